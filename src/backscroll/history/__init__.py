@@ -1,0 +1,1 @@
+"""Events, views, safe cuts, token estimates and budgets. Pure: no I/O."""
