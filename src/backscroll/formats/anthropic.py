@@ -1,0 +1,43 @@
+"""Anthropic Messages."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from backscroll.formats.base import WireFormat
+from backscroll.formats.blocks import read_blocks
+from backscroll.formats.fields import objects, require_content, require_role, string
+from backscroll.formats.openai_chat import refuse_chat_calls
+from backscroll.formats.origins import attribute
+from backscroll.history.events import Content, Message
+
+# The API takes the system prompt beside the messages, but saved lists often begin with it.
+_ROLES = ("user", "assistant", "system")
+
+
+class Anthropic(WireFormat):
+    name = "anthropic"
+
+    def recognises(self, rows: Sequence[Message]) -> bool:
+        # Gateways put Anthropic's blocks into chat messages too.
+        if any(row.get("tool_calls") or row.get("role") in ("tool", "developer") for row in rows):
+            return False
+        return any(_is_own(block) for row in rows if "role" in row for block in objects(row, "content"))
+
+    def read(self, message: Message) -> Content:
+        role = require_role(message, _ROLES)
+        refuse_chat_calls(message)
+        return attribute(role, read_blocks(require_content(message)))
+
+    def user_message(self, text: str) -> Message:
+        return {"role": "user", "content": text}
+
+    def tool_results(self, calls: Sequence[str], text: str) -> list[Message]:
+        results = [{"type": "tool_result", "tool_use_id": call, "content": text} for call in calls]
+        return [{"role": "user", "content": results}] if results else []
+
+    def tool_definition(self, name: str, description: str, schema: dict[str, Any]) -> dict[str, Any]:
+        return {"name": name, "description": description, "input_schema": schema}
+
+
+def _is_own(block: Message) -> bool:
+    return "source" in block or string(block, "type").endswith(("tool_use", "tool_result", "thinking"))

@@ -1,0 +1,85 @@
+"""Content blocks as parts. The formats' block types do not clash, so one reader serves them all."""
+
+from backscroll.formats.fields import mapping, string, to_json
+from backscroll.formats.media import MEDIA_BLOCKS, lift_data_urls, read_media, readable_json
+from backscroll.history.events import Kind, Message, Part
+
+
+def read_blocks(content: object) -> list[Part]:
+    """Read a string, a block or a list of them. What is not understood is kept as JSON text."""
+    if isinstance(content, str):
+        return lift_data_urls(Part(Kind.TEXT, content)) if content else []
+    if isinstance(content, list | tuple):
+        return [part for block in content for part in read_blocks(block)]
+    if isinstance(content, dict):
+        return _read_block(content)
+    return [] if content is None else readable_json(content)
+
+
+def plain_text(content: object) -> str:
+    return "\n".join(part.text for part in read_blocks(content) if part.kind is Kind.TEXT)
+
+
+def reasoning(text: str, encrypted: str = "") -> list[Part]:
+    if not text and not encrypted:
+        return []
+    return lift_data_urls(Part(Kind.REASONING, text, size=len(encrypted)))
+
+
+def call(tool: str, arguments: object, call_id: str = "") -> list[Part]:
+    if not isinstance(arguments, str):
+        arguments = "" if arguments is None else to_json(arguments)
+    return lift_data_urls(Part(Kind.CALL, arguments, tool, call_id))
+
+
+def result(content: object, call_id: str = "", *, tool: str = "", failed: bool = False) -> list[Part]:
+    """One result part with all of the text, followed by the media that came with it."""
+    texts, sized = [], []
+    for part in read_blocks(content):
+        if part.kind is Kind.MEDIA or part.size:
+            sized.append(part)
+        else:
+            texts.append(part.labelled())
+    return [Part(Kind.RESULT, "\n".join(texts), tool, call_id, failed), *sized]
+
+
+def tool_message(message: Message) -> list[Part]:
+    """A result that is a message of its own, as pi and DSH write it."""
+    return result(
+        message.get("content"),
+        string(message, "toolCallId"),
+        tool=string(message, "toolName"),
+        failed=bool(message.get("isError")),
+    )
+
+
+def _read_block(block: Message) -> list[Part]:
+    match kind := string(block, "type"):
+        case "text" | "input_text" | "output_text" | "summary_text" | "reasoning_text" if "text" in block:
+            return read_blocks(block["text"])
+        case "refusal":
+            return read_blocks(block.get("refusal"))
+        case "thinking" | "reasoning" | "redacted_thinking":
+            text = "" if block.get("redacted") else string(block, "thinking", "text", "reasoning")
+            # Beside its text a signature costs nothing more; alone, it is the reasoning.
+            return reasoning(text, "" if text else string(block, "data", "signature", "thinkingSignature"))
+        case "tool_use" | "toolCall" | "tool-call":
+            arguments = block.get("input", block.get("arguments"))
+            return call(string(block, "name"), arguments, string(block, "id"))
+        case "tool_result":
+            failed = bool(block.get("is_error"))
+            return result(block.get("content"), string(block, "tool_use_id"), failed=failed)
+        # The provider runs these itself, so no later message has to answer them.
+        case _ if kind.endswith("_tool_use"):
+            return call(string(block, "name"), block.get("input"))
+        case _ if kind.endswith("_tool_result"):
+            failed = bool(block.get("is_error")) or "error_code" in mapping(block, "content")
+            return result(block.get("content"), tool=kind.removesuffix("_tool_result"), failed=failed)
+        case "document" if string(source := mapping(block, "source"), "type") in ("text", "content"):
+            # It costs tokens and can be searched like any text, but it is not the user speaking.
+            parts = read_blocks(source.get("data", source.get("content")))
+            return [part._replace(kind=Kind.REMINDER) if part.kind is Kind.TEXT else part for part in parts]
+        case _ if kind in MEDIA_BLOCKS:
+            return [read_media(block)]
+        case _:
+            return readable_json(block)

@@ -1,0 +1,52 @@
+"""Claude Code's session logs: Anthropic messages, each wrapped in a row."""
+
+from collections.abc import Iterator, Sequence
+
+from backscroll.formats.anthropic import Anthropic
+from backscroll.formats.base import Format
+from backscroll.formats.blocks import plain_text
+from backscroll.formats.fields import mapping, require_object, string
+from backscroll.history.events import Content, Entry, Message, Origin
+
+_MESSAGES = Anthropic()
+
+
+class ClaudeCode(Format):
+    name = "claude-code"
+
+    def recognises(self, rows: Sequence[Message]) -> bool:
+        return any(_was_seen(row) and "message" in row for row in rows)
+
+    def read(self, message: Message) -> Content:
+        content = _MESSAGES.read(require_object(message, "message"))
+        injected = message.get("isMeta") or message.get("isCompactSummary")
+        return content._replace(origin=Origin.HOST) if injected and content.origin is Origin.USER else content
+
+    def entries(self, rows: Sequence[Message]) -> Iterator[Entry]:
+        written: set[str] = set()  # resuming can write old rows again
+        for row in _conversation(rows):
+            if uuid := string(row, "uuid"):
+                if uuid in written:
+                    continue
+                written.add(uuid)
+            if row.get("isCompactSummary"):
+                yield Entry(row, summary=plain_text(mapping(row, "message").get("content")))
+            else:
+                yield Entry(row)
+
+    def session_id(self, rows: Sequence[Message]) -> str | None:
+        first = next(iter(_conversation(rows)), {})
+        session = string(first, "sessionId")
+        if session and first.get("isSidechain"):  # a subagent's log bears its parent's id
+            return f"{session}-{string(first, 'agentId', 'uuid')}"
+        return session or None
+
+
+def _was_seen(row: Message) -> bool:
+    return row.get("type") in ("user", "assistant") and not row.get("isApiErrorMessage")
+
+
+def _conversation(rows: Sequence[Message]) -> list[Message]:
+    """The main conversation, or the subagent's if the log holds nothing else."""
+    seen = [row for row in rows if _was_seen(row)]
+    return [row for row in seen if not row.get("isSidechain")] or seen

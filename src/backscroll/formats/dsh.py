@@ -1,0 +1,82 @@
+"""DeepSeek Harness session logs. Each row is read alone, so any slice of a log will do."""
+
+from collections.abc import Iterator, Sequence
+
+from backscroll.errors import InvalidInput
+from backscroll.formats.base import Format
+from backscroll.formats.blocks import plain_text, read_blocks, tool_message
+from backscroll.formats.fields import mapping, require_content, require_object, require_role, string
+from backscroll.formats.origins import attribute
+from backscroll.history.events import Content, Entry, Message, Origin
+
+VERSION = 4
+
+_ROLES = ("system", "developer", "user", "assistant", "tool")
+_SUMMARY_OPEN, _SUMMARY_CLOSE = "<compacted-summary>", "</compacted-summary>"
+
+
+class Dsh(Format):
+    name = "dsh"
+
+    def recognises(self, rows: Sequence[Message]) -> bool:
+        return any(_is_header(row) or ("surfaceOp" in row and "seq" in row) for row in rows)
+
+    def read(self, message: Message) -> Content:
+        require_object(message, "data")
+        body = _body(message)
+        role = require_role(body, _ROLES)
+        if role == "tool":
+            return attribute(role, tool_message(body))
+        parts = read_blocks(require_content(body))
+        if role == "user" and _source(message) not in ("user", ""):
+            return Content(Origin.HOST, tuple(parts))
+        return attribute(role, parts)
+
+    def entries(self, rows: Sequence[Message]) -> Iterator[Entry]:
+        for row in rows:
+            if _is_header(row) and row.get("version") != VERSION:
+                raise InvalidInput(
+                    f"this is a DSH log of format {row.get('version')!r:.20}, "
+                    f"and only format {VERSION} (session.v{VERSION}.jsonl) can be read"
+                )
+            if row.get("surfaceOp"):
+                yield _entry(row)
+
+    def session_id(self, rows: Sequence[Message]) -> str | None:
+        return string(next(filter(_is_header, rows), {}), "id") or None
+
+
+def _is_header(row: Message) -> bool:
+    return row.get("type") == "session" and "createdAt" in row
+
+
+def _body(row: Message) -> Message:
+    """A user row's data is the message itself; the other rows wrap theirs."""
+    data = mapping(row, "data")
+    return mapping(data, "message") or data
+
+
+def _source(row: Message) -> str:
+    return string(mapping(_body(row), "source"), "kind")
+
+
+def _entry(row: Message) -> Entry:
+    seq = row.get("seq")
+    if not isinstance(seq, int) or seq < 0:
+        raise InvalidInput(f'a {string(row, "type")!r:.40} row has no valid "seq"')
+    if row["surfaceOp"] == "append":
+        return Entry(row, seq)
+    operation = mapping(row, "surfaceOp")
+    start, end = operation.get("startSeq"), operation.get("endSeq")
+    if operation.get("op") != "replace" or not isinstance(start, int) or not isinstance(end, int):
+        raise InvalidInput(f'the "surfaceOp" of seq {seq} is not one of DSH format {VERSION}')
+    if _source(row) == "compact-checkpoint":
+        return Entry(row, seq, (start, end), summary=_unwrap(plain_text(_body(row).get("content"))))
+    pruned = row.get("type") == "tool/result" and start == end
+    return Entry(row, seq, (start, end), original=start if pruned else None)
+
+
+def _unwrap(checkpoint: str) -> str:
+    _, opened, rest = checkpoint.partition(_SUMMARY_OPEN)
+    summary, closed, _ = rest.rpartition(_SUMMARY_CLOSE)
+    return summary.removeprefix("\n").removesuffix("\n") if opened and closed else checkpoint

@@ -1,0 +1,120 @@
+"""Who wrote a message. Hosts and tools also write in the user role, and must not pass as the user."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from backscroll.history.events import Content, Kind, Origin, Part
+
+QUOTED_RESULT = "[Result of an earlier tool call]"
+
+_ROLES = {
+    "assistant": Origin.ASSISTANT,
+    "system": Origin.SYSTEM,
+    "developer": Origin.SYSTEM,
+    "tool": Origin.TOOL,
+    "function": Origin.TOOL,
+}
+_HOST_TAGS = (
+    # Claude Code
+    "system-reminder",
+    "command-name",
+    "command-message",
+    "command-args",
+    "local-command-caveat",
+    "local-command-stdout",
+    "local-command-stderr",
+    "bash-input",
+    "bash-stdout",
+    "bash-stderr",
+    "ide_opened_file",
+    "ide_selection",
+    "ide_diagnostics",
+    "task-notification",
+    "user-prompt-submit-hook",
+    # Codex
+    "environment_context",
+    "user_instructions",
+    "user_shell_command",
+    "turn_aborted",
+    "subagent_notification",
+    "skill",
+    # OpenHands
+    "EXTRA_INFO",
+)
+_CLOSERS = {f"<{tag}>": f"</{tag}>" for tag in _HOST_TAGS} | {"[Request interrupted": "]"}
+_OPENER = re.compile("|".join(map(re.escape, _CLOSERS)))
+_WHITESPACE = re.compile(r"\s*")
+# A text that starts like this is the host's to its end.
+_HOST_PREFIXES = (
+    "# AGENTS.md instructions",
+    "Caveat: The messages below were generated",
+    "This session is being continued from a previous conversation",
+    QUOTED_RESULT,
+)
+
+
+def attribute(role: str, parts: Sequence[Part]) -> Content:
+    """Give a message its origin, and mark what a host put beside the user's words."""
+    if role != "user":
+        return Content(_ROLES.get(role, Origin.HOST), tuple(parts))
+    parts = tuple(piece for part in parts for piece in _separate(part))
+    kinds = {part.kind for part in parts if part.kind is not Kind.TEXT or not part.text.isspace()}
+    if Kind.TEXT in kinds:
+        return Content(Origin.USER, parts)
+    if Kind.RESULT in kinds:
+        return Content(Origin.TOOL, parts)
+    return Content(Origin.HOST if kinds == {Kind.REMINDER} else Origin.USER, parts)
+
+
+def _separate(part: Part) -> list[Part]:
+    if part.kind is not Kind.TEXT:
+        return [part]
+    text = part.text
+    if text.lstrip().startswith(_HOST_PREFIXES):
+        return [Part(Kind.REMINDER, text)]
+    pieces, done = [], 0
+    for start, end in _host_spans(text):
+        if text[done:start].strip():
+            pieces += [Part(Kind.TEXT, text[done:start]), Part(Kind.REMINDER, text[start:end])]
+        else:
+            pieces.append(Part(Kind.REMINDER, text[done:end]))
+        done = end
+    if not pieces:
+        return [part]
+    if done < len(text):
+        pieces.append(Part(Kind.TEXT, text[done:]))
+    # `Content.text` puts a newline between parts, which restores the one taken off here.
+    return [*(piece._replace(text=piece.text.removesuffix("\n")) for piece in pieces[:-1]), pieces[-1]]
+
+
+def _host_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Each run of closed host wrappers, with the whitespace after it, as far as the next words' line."""
+    unclosed: set[str] = set()  # remembered, so that the scan stays linear
+    start = end = position = 0
+    while match := _OPENER.search(text, position):
+        opener, position = match[0], match.end()
+        adjoins = end > 0 and match.start() == end
+        # Mid-line, a tag is more likely the user asking about it. Only reminders get appended there.
+        placed = adjoins or opener == "<system-reminder>" or _starts_line(text, match.start())
+        if not placed or opener in unclosed:
+            continue
+        if (close := text.find(_CLOSERS[opener], position)) < 0:
+            unclosed.add(opener)
+            continue
+        if not adjoins:
+            if end:
+                yield start, _before_indent(text, start, end)
+            start = match.start()
+        space = _WHITESPACE.match(text, close + len(_CLOSERS[opener]))
+        assert space
+        end = position = space.end()
+    if end:
+        yield start, end if end == len(text) else _before_indent(text, start, end)
+
+
+def _starts_line(text: str, position: int) -> bool:
+    return position == 0 or text[position - 1] == "\n"
+
+
+def _before_indent(text: str, start: int, end: int) -> int:
+    return start + len(text[start:end].rstrip(" \t"))
