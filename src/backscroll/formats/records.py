@@ -11,6 +11,12 @@ from backscroll.formats.encoding import TOO_DEEP
 _DECODER = json.JSONDecoder()
 _NEXT_VALUE = re.compile(r"[^ \t\r\n\ufeff]")  # joined files have a BOM each
 _HALF_TOKEN = re.compile(r"[\w.+\\-]{0,12}")  # of a literal, a number or an escape
+# What people leave in a file, by the character at which the parser stops.
+_STRAY = {
+    "`": "a Markdown code fence",
+    **dict.fromkeys("/#", "a comment"),
+    **dict.fromkeys("\r\n", "the line ends inside a string"),
+}
 
 
 class Record(NamedTuple):
@@ -68,8 +74,10 @@ def _explain(error: json.JSONDecodeError, first_line: int) -> str:
         return f"{place}: a NUL byte; the file is binary, or must be saved again as UTF-8"
     if error.pos == len(error.doc):
         cause = "the file ends too soon"
-    elif error.doc.startswith(("\n", "\r"), error.pos):
-        cause = "the line ends inside a string"
+    elif error.doc[error.pos] in "]}" and error.doc[: error.pos].rstrip().endswith(","):
+        cause = "a trailing comma"
+    elif error.doc[error.pos] in _STRAY:
+        cause = _STRAY[error.doc[error.pos]]
     else:
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
     within = f", in the value that starts on line {first_line}" if first_line != error.lineno else ""
