@@ -1,0 +1,1 @@
+"""The summary model: its protocol, its failures, and clients for the two common APIs."""
