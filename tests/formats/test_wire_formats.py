@@ -6,9 +6,7 @@ from backscroll.errors import InvalidInput
 from backscroll.formats import FORMATS, format_named
 from backscroll.history.events import Kind, Origin, Part
 
-CHAT, RESPONSES, ANTHROPIC = WIRE = [
-    FORMATS[name] for name in ("openai-chat", "openai-responses", "anthropic")
-]
+CHAT, RESPONSES, ANTHROPIC = WIRE = [FORMATS[name] for name in ("openai-chat", "openai-responses", "anthropic")]
 BASE64 = "QUJD" * 100
 URL = f"data:image/png;base64,{BASE64}"
 REMINDER = "<system-reminder>Be brief.</system-reminder>"

@@ -107,9 +107,7 @@ async def test_a_rate_limit_says_how_long_to_wait(model, server):
 async def test_a_server_that_is_down_is_named(kind):
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))
-        model = kind(
-            "small", context_window=1000, base_url=f"http://127.0.0.1:{not_listening.getsockname()[1]}"
-        )
+        model = kind("small", context_window=1000, base_url=f"http://127.0.0.1:{not_listening.getsockname()[1]}")
         with pytest.raises(ModelError, match=r"127\.0\.0\.1") as caught:
             await model.complete(REQUEST)
     assert caught.value.code == Failure.TRANSPORT

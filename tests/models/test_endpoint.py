@@ -41,9 +41,7 @@ def test_an_empty_key_keeps_the_environments_key_back(monkeypatch):
     assert resolve(PROVIDER, "http://localhost:8080", "").key is None
 
 
-@pytest.mark.parametrize(
-    "url", ["localhost:8080", "ftp://host", "http://", "http://host:port", "http://a\nb"]
-)
+@pytest.mark.parametrize("url", ["localhost:8080", "ftp://host", "http://", "http://host:port", "http://a\nb"])
 def test_an_unusable_address_names_its_setting(url):
     with pytest.raises(InvalidInput, match="base_url"):
         resolve(PROVIDER, url, None)

@@ -38,9 +38,7 @@ CACHED = {"prompt_tokens_details": {"cached_tokens": 23}}
         (OpenAIChatModel, chat("The capital of", "length", prompt_tokens=24, completion_tokens=3, **CACHED)),
         (
             AnthropicModel,
-            message(
-                "The capital of", "max_tokens", cache_read_input_tokens=23, input_tokens=1, output_tokens=3
-            ),
+            message("The capital of", "max_tokens", cache_read_input_tokens=23, input_tokens=1, output_tokens=3),
         ),
     ],
 )
@@ -70,9 +68,7 @@ async def test_llama_cpp_refuses_an_overflow_alike_on_both_apis(model, server):
     ],
 )
 async def test_ollama_answers_without_cache_fields(model, server, body):
-    assert await replay(model, server, 200, body) == ModelReply(
-        text="Paris.", input_tokens=24, output_tokens=5
-    )
+    assert await replay(model, server, 200, body) == ModelReply(text="Paris.", input_tokens=24, output_tokens=5)
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,7 @@ from backscroll.formats.pi import Pi
 
 # From the most general to the most particular: a file is in the last one that recognises it.
 FORMATS: dict[str, Format] = {
-    format.name: format
-    for format in (OpenAIChat(), OpenAIResponses(), Anthropic(), ClaudeCode(), Codex(), Pi(), Dsh())
+    format.name: format for format in (OpenAIChat(), OpenAIResponses(), Anthropic(), ClaudeCode(), Codex(), Pi(), Dsh())
 }
 
 

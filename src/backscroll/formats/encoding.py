@@ -9,9 +9,7 @@ from backscroll.errors import InvalidInput
 TOO_DEEP = f"the message is nested deeper than the limit of {limits.MAX_NESTING} levels"
 
 _CONTAINERS = (dict, list, tuple)
-_encode = json.JSONEncoder(
-    ensure_ascii=False, check_circular=False, allow_nan=False, separators=(",", ":")
-).encode
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, allow_nan=False, separators=(",", ":")).encode
 
 
 def encode_message(message: object) -> bytes:

@@ -106,9 +106,7 @@ def _is_langchain(row: Message) -> bool:
     if "role" in row:
         return False
     messages = objects(mapping(row, "values"), "messages") or [row]
-    return any(
-        item.get("type") in ("human", "ai") or ("lc" in item and "kwargs" in item) for item in messages
-    )
+    return any(item.get("type") in ("human", "ai") or ("lc" in item and "kwargs" in item) for item in messages)
 
 
 def _recognise(rows: list[Message]) -> Format:

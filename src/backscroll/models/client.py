@@ -48,9 +48,7 @@ class SdkModel(ABC, Generic[Client]):
         if not isinstance(name, str) or not name.strip():
             raise InvalidInput("The model needs a name")
         if isinstance(context_window, bool) or not isinstance(context_window, int) or context_window <= 0:
-            raise InvalidInput(
-                f"Set context_window to the number of tokens that {name} holds, not {context_window!r}"
-            )
+            raise InvalidInput(f"Set context_window to the number of tokens that {name} holds, not {context_window!r}")
         self.name = name
         self.context_window = context_window
         self._endpoint = resolve(self._provider, base_url, api_key)

@@ -24,9 +24,7 @@ class AnthropicMessages(Wire):
             content = message["content"]
             blocks = content if isinstance(content, list) else []
             calls = [(b["id"], to_json(b["input"])) for b in blocks if b["type"] == "tool_use"]
-            results = [
-                (b["tool_use_id"], text_of(b.get("content"))) for b in blocks if b["type"] == "tool_result"
-            ]
+            results = [(b["tool_use_id"], text_of(b.get("content"))) for b in blocks if b["type"] == "tool_result"]
             yield Message(message["role"], text_of(content), calls, results)
 
     def response(self, model, reply, usage):
@@ -66,9 +64,7 @@ class AnthropicMessages(Wire):
                 yield sse({"type": "content_block_delta", "index": index, "delta": delta})
             yield sse({"type": "content_block_stop", "index": index})
         stop = {"stop_reason": response["stop_reason"], "stop_sequence": None}
-        yield sse(
-            {"type": "message_delta", "delta": stop, "usage": {"output_tokens": usage["output_tokens"]}}
-        )
+        yield sse({"type": "message_delta", "delta": stop, "usage": {"output_tokens": usage["output_tokens"]}})
         yield sse({"type": "message_stop"})
 
     def overflow(self, input_tokens, cap, window):

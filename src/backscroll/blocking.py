@@ -1,0 +1,120 @@
+"""The synchronous API: the async one, run on a private loop thread, so that it works inside other loops."""
+
+import asyncio
+import functools
+import os
+import threading
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from backscroll.database import AsyncDatabase
+from backscroll.errors import InvalidInput
+from backscroll.models.protocol import Model
+from backscroll.session import AsyncSession
+from backscroll.store.worker import Worker
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_starting = threading.Lock()
+
+
+@functools.cache
+def _loop(process: int) -> asyncio.AbstractEventLoop:
+    """One for each process: a fork does not inherit the thread."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="backscroll", daemon=True).start()
+    return loop
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    if threading.current_thread().name == "backscroll":
+        work.close()
+        raise InvalidInput("a callback or a Model cannot call the synchronous API: it would wait for itself")
+    with _starting:
+        loop = _loop(os.getpid())
+    future = asyncio.run_coroutine_threadsafe(work, loop)
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # after Ctrl-C, this closes the model's requests
+
+
+def _blocking(
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Any, P], T]:
+    @functools.wraps(method)
+    def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return wait_for(method(self._async, *args, **kwargs))
+
+    return call
+
+
+class Session:
+    """Made by `Database.session`. Each method is `AsyncSession`'s, waited for."""
+
+    def __init__(self, session: AsyncSession) -> None:
+        self._async = session
+
+    @property
+    def id(self) -> str:
+        return self._async.id
+
+    @property
+    def tool(self) -> dict[str, Any]:
+        """The definition of `lcm_recall`, in the session's format."""
+        return self._async.tool
+
+    append = _blocking(AsyncSession.append)
+    extend = _blocking(AsyncSession.extend)
+    sync = _blocking(AsyncSession.sync)
+    messages = _blocking(AsyncSession.messages)
+    context = _blocking(AsyncSession.context)
+    compact = _blocking(AsyncSession.compact)
+    backoff = _blocking(AsyncSession.backoff)
+    search = _blocking(AsyncSession.search)
+    expand = _blocking(AsyncSession.expand)
+    describe = _blocking(AsyncSession.describe)
+    recall = _blocking(AsyncSession.recall)
+
+
+class Database:
+    """Made by `connect`."""
+
+    def __init__(self, database: AsyncDatabase) -> None:
+        self._async = database
+
+    def session(
+        self,
+        id: str,
+        *,
+        format: str | None = None,
+        context_window: int | None = None,
+        summary_model: Model | None = None,
+        model: str | None = None,
+        **settings: Any,
+    ) -> Session:
+        """Open a session, creating it if need be. `model` picks from `model_policies`, as "provider/model"."""
+        opening = self._async.session(
+            id,
+            format=format,
+            context_window=context_window,
+            summary_model=summary_model,
+            model=model,
+            **settings,
+        )
+        return Session(wait_for(opening))
+
+    close = _blocking(AsyncDatabase.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def connect(path: str | os.PathLike[str]) -> Database:
+    """Open or create a database."""
+    return Database(AsyncDatabase(Worker(Path(path).expanduser())))

@@ -1,0 +1,15 @@
+"""The `backscroll` command."""
+
+import sys
+
+from backscroll.cli.app import app
+from backscroll.cli.output import complain
+from backscroll.errors import BackscrollError, ContextTooSmall, InvalidInput, NotFound
+
+
+def main() -> None:
+    try:
+        app(prog_name="backscroll")
+    except BackscrollError as error:
+        complain(f"error: {error}")
+        sys.exit(2 if isinstance(error, InvalidInput | NotFound | ContextTooSmall) else 1)

@@ -1,0 +1,38 @@
+"""The commands, and the options that they share."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from backscroll.cli import compact, recall, transfer
+from backscroll.cli.options import Home
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(version("backscroll"))
+        raise typer.Exit
+
+
+@app.callback()
+def _shared(
+    context: typer.Context,
+    db: Annotated[Path | None, typer.Option(envvar="BACKSCROLL_DB", help="The database file.")] = None,
+    config: Annotated[Path | None, typer.Option(envvar="BACKSCROLL_CONFIG", help="A TOML file of settings.")] = None,
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Compact long agent sessions without losing any of them, and get any text back."""
+    context.obj = Home(db, config)
+
+
+app.command("compact")(compact.compact)
+app.command("import")(transfer.import_files)
+app.command("export")(transfer.export)
+app.command("search")(recall.search)
+app.command("expand")(recall.expand)
+app.command("describe")(recall.describe)
+app.command("sessions")(recall.sessions)

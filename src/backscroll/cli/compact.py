@@ -1,0 +1,105 @@
+"""`compact`."""
+
+import os
+from contextlib import closing
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import backscroll
+from backscroll.cli.options import Assignments, FormatName, Home, NewSessionId, Output
+from backscroll.cli.output import check_output, complain, counted, progress_bar, show_json
+from backscroll.compaction.forest import Progress
+from backscroll.errors import InvalidInput
+from backscroll.history.budget import Budget
+from backscroll.record.importing import import_file
+from backscroll.settings import Settings, parse_assignments
+from backscroll.store.connection import Connection
+
+
+class Api(StrEnum):
+    OPENAI = "openai"
+    ANTHROPIC = "anthropic"
+
+
+def compact(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help="A message list or an agent's log.")],
+    context_window: Annotated[int | None, typer.Option(help="The working model's window, in tokens.")] = None,
+    session: NewSessionId = None,
+    output: Output = None,
+    format: FormatName = None,
+    focus: Annotated[str | None, typer.Option(help="What the summary should give most room to.")] = None,
+    summary_model: Annotated[str | None, typer.Option(help="Default: none, which writes a digest.")] = None,
+    summary_window: Annotated[int | None, typer.Option(help="The summary model's window, in tokens.")] = None,
+    base_url: Annotated[str | None, typer.Option(help="Default: the provider's own.")] = None,
+    api: Annotated[Api, typer.Option(help="The protocol that the summary model speaks.")] = Api.OPENAI,
+    api_key_env: Annotated[str | None, typer.Option(metavar="VAR", help="The variable that holds the key.")] = None,
+    model: Annotated[str | None, typer.Option(metavar="PROVIDER/MODEL", help="Picks from model_policies.")] = None,
+    assignments: Assignments = None,
+) -> None:
+    """Import a transcript, compact it, and write the view as a JSON list of messages."""
+    home = Home.of(context)
+    flags = {
+        "context_window": context_window,
+        "summary_model": summary_model,
+        "summary_window": summary_window,
+    }
+    given = {
+        **parse_assignments(assignments or []),
+        **{name: v for name, v in flags.items() if v is not None},
+    }
+    settings = Settings.of({**dict(Settings.of({**home.config(), **given}).for_model(model)), **given})
+    if settings.context_window is None:
+        raise InvalidInput("the working model's window is unknown: pass --context-window")
+    Budget.of(settings, overhead=0)
+    summariser = _summariser(settings, api, base_url, api_key_env)
+    check_output(output, file, home.db)
+    with closing(Connection(home.db)) as db:
+        imported = import_file(db, file, session, format)
+    for warning in imported.warnings:
+        complain(f"warning: {warning}")
+    with backscroll.connect(home.db) as database:
+        opened = database.session(imported.session, **{**dict(settings), "summary_model": summariser})
+        report = _with_bar(opened, focus) if summariser else opened.compact()
+        show_json(opened.context(), output)
+    complain(f"{imported.session}: {_told(report)}")
+
+
+def _summariser(settings: Settings, api: Api, base_url: str | None, key_name: str | None) -> backscroll.Model | None:
+    if not settings.summary_model:
+        if base_url or key_name:
+            raise InvalidInput("--base-url and --api-key-env are for a summary model: pass --summary-model too")
+        return None
+    if settings.summary_window is None:
+        raise InvalidInput("the summary model's window is unknown: pass --summary-window")
+    if key_name and not os.environ.get(key_name):
+        # The value is not repeated: people paste the key itself here.
+        shown = key_name if key_name.isidentifier() and key_name.isupper() else "that --api-key-env names"
+        raise InvalidInput(f"the environment variable {shown} is not set")
+    client = backscroll.AnthropicModel if api is Api.ANTHROPIC else backscroll.OpenAIChatModel
+    key = os.environ[key_name] if key_name else None
+    return client(settings.summary_model, context_window=settings.summary_window, base_url=base_url, api_key=key)
+
+
+def _with_bar(session: backscroll.Session, focus: str | None) -> backscroll.Report:
+    with progress_bar() as bar:
+        task = bar.add_task("Summarising", total=None, visible=False)
+
+        def draw(progress: Progress) -> None:
+            doing = "Merging" if progress.phase == "merging" else "Summarising"
+            bar.update(task, description=doing, completed=progress.done, total=progress.total, visible=True)
+
+        return session.compact(focus=focus, on_progress=draw)
+
+
+def _told(report: backscroll.Report) -> str:
+    if not (report.model or report.digest):
+        return f"nothing to compact; about {report.tokens_before:,} tokens (estimated)"
+    sizes = f"about {report.tokens_before:,} -> {report.tokens_after:,} tokens (estimated)"
+    if report.digest:
+        return f"{sizes}, by a digest, as no --summary-model was given; {report.seconds:.1f} s"
+    usage = f"{report.input_tokens:,} tokens in, {report.output_tokens:,} out"
+    return f"{sizes}; {counted(report.calls, 'call')}, {report.reused} cached; {usage}; {report.seconds:.1f} s"

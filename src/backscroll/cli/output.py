@@ -1,0 +1,66 @@
+"""Writing to a terminal or a file. Transcript text never reaches either as a control code."""
+
+import json
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from backscroll.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+# Control codes but for tab and line ends, the marks that reorder text, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]|\r(?!\n)")
+
+
+def show(text: str) -> None:
+    sys.stdout.buffer.write(f"{_UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)}\n".encode())
+    sys.stdout.flush()
+
+
+def complain(text: str) -> None:
+    print(_UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text), file=sys.stderr)
+
+
+def show_json(value: Any, path: Path | None = None) -> None:
+    text = _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False, indent=2))
+    if path is None or path == Path("-"):
+        show(text)
+        return
+    try:
+        path.write_text(f"{text}\n", encoding="utf-8")
+    except OSError as error:
+        raise InvalidInput(f"{path}: {error.strerror}") from None
+
+
+def check_output(path: Path | None, *precious: Path) -> None:
+    """Before any work is paid for."""
+    if path is None:
+        return
+    if path.is_dir() or not path.parent.is_dir():
+        raise InvalidInput(f"{path}: cannot be written; it is a folder, or its folder does not exist")
+    if any(path.resolve() == other.resolve() for other in precious):
+        raise InvalidInput(f"{path}: writing there would destroy the original; choose another --output")
+
+
+@contextmanager
+def progress_bar() -> Iterator["Progress"]:
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+    )
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        yield bar
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -1,0 +1,112 @@
+"""`search`, `expand`, `describe` and `sessions`."""
+
+from dataclasses import asdict
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from backscroll.cli.options import AsJson, Home, SessionId
+from backscroll.cli.output import complain, show, show_json
+from backscroll.compaction.backoff import Backoff
+from backscroll.history.events import Origin
+from backscroll.recall import describe as describing
+from backscroll.recall import expand as expanding
+from backscroll.recall.across import search_across
+from backscroll.recall.search import search as search_one
+from backscroll.recall.tool import Arguments
+from backscroll.record.catalogue import every_session, find_session, info
+
+
+def search(
+    context: typer.Context,
+    query: Annotated[str, typer.Argument(help="Words, a name, a path or a question.")],
+    session: Annotated[str | None, typer.Option(metavar="ID", help="Default: every session.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=1000)] = 10,
+    origin: Annotated[Origin | None, typer.Option(help="Only events from this origin.")] = None,
+    tool: Annotated[str | None, typer.Option(help="Only this tool's calls and results.")] = None,
+    first_seq: Annotated[int | None, typer.Option(min=0)] = None,
+    last_seq: Annotated[int | None, typer.Option(min=0)] = None,
+    newest: Annotated[bool, typer.Option("--newest", help="Newest matches first.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Search events and summaries."""
+    scope = Arguments.of({"origin": origin, "tool": tool, "first_seq": first_seq, "last_seq": last_seq}).scope
+    with Home.of(context).existing() as db, db.reading():
+        if session is None:
+            hits, problems = search_across(every_session(db), query, scope, limit, newest=newest)
+        else:
+            hits, problems = search_one(find_session(db, session), query, scope, limit, newest=newest), []
+    if as_json:
+        show_json([asdict(hit) for hit in hits])
+    else:
+        for hit in hits:
+            place = hit.node or f"#{hit.seq}"
+            show(" ".join(filter(None, [hit.session, place, hit.origin, hit.tool])))
+            show(f"    {' '.join(hit.snippet.split())}")
+        if not hits:
+            complain("no matches")
+    for problem in problems:
+        complain(f"warning: {problem}")
+    if hits.scan_stopped_at is not None:
+        complain(f"warning: the scan inside words stopped early; go on with --last-seq {hits.scan_stopped_at}")
+
+
+def expand(
+    context: typer.Context,
+    session: SessionId,
+    seq: Annotated[int | None, typer.Option(help="An event.")] = None,
+    node: Annotated[str | None, typer.Option(metavar="ID", help="All that is under a summary.")] = None,
+    query: Annotated[str | None, typer.Option(help="The best match.")] = None,
+    offset: Annotated[int | None, typer.Option(min=0, help="Where to start, in characters.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show exact text, a page at a time."""
+    with Home.of(context).reading(session) as store:
+        page = expanding.expand(store, seq=seq, node=node, query=query, offset=offset)
+    if as_json:
+        show_json(asdict(page))
+        return
+    show(page.text)
+    if page.next_offset is not None:
+        target = f"--node {page.node}" if page.node else f"--seq {page.seq}"
+        complain(f"{page.next_offset:,} of {page.total:,} characters; next: {target} --offset {page.next_offset}")
+
+
+def describe(
+    context: typer.Context,
+    session: SessionId,
+    node: Annotated[str | None, typer.Argument(help="Default: the whole DAG.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a session's summaries, or one of them."""
+    with Home.of(context).reading(session) as store:
+        backoff = Backoff.from_json(store.facts.get("backoff"))
+        if not as_json:
+            show(describing.describe(store, node) + (f"\n{backoff}" if backoff and not node else ""))
+        elif node:
+            show_json(asdict(store.node(node)))
+        else:
+            checkpoint = store.graph.current()
+            roots = [asdict(root) for root in checkpoint.roots] if checkpoint else []
+            live = [row.seq for row in store.events.in_view()]
+            show_json({**asdict(info(store)), "roots": roots, "live": live, "backoff": backoff and asdict(backoff)})
+
+
+def sessions(context: typer.Context, as_json: AsJson = False) -> None:
+    """List the sessions, with their sizes."""
+    home = Home.of(context)
+    found = []
+    if home.db.exists():
+        with home.existing() as db:
+            found = [info(store) for store in every_session(db)]
+    if as_json:
+        show_json([{"session": session.id, **asdict(session)} for session in found])
+    elif not found:
+        complain(f"no sessions in {home.db}")
+    else:
+        show(f"{'EVENTS':>8} {'~TOKENS':>11} {'KIB':>8}  {'CHANGED':16}  {'FORMAT':16}  SESSION")
+        for one in found:
+            sizes = f"{one.events:8,} {one.tokens:11,} {-(-one.bytes // 1024):8,}"
+            format = one.format + " (linked)" * bool(one.log)
+            show(f"{sizes}  {datetime.fromtimestamp(one.updated):%Y-%m-%d %H:%M}  {format:16}  {one.id}")

@@ -1,0 +1,109 @@
+"""One summary from the model, with its retries."""
+
+import asyncio
+from dataclasses import dataclass
+
+from backscroll.compaction.checks import accept
+from backscroll.compaction.chunks import Chunk
+from backscroll.compaction.prompts import Brief
+from backscroll.errors import Failure, InvalidInput, ModelError
+from backscroll.history.budget import default_output
+from backscroll.history.tokens import estimate
+from backscroll.models.protocol import Model, ModelRequest
+from backscroll.settings import DEFAULT_LEAF_TOKENS, Settings
+
+FIRST_RETRY_SECONDS = 0.5
+_MARGIN = 0.15
+_SMALLEST_CHUNK = 100
+_TRANSIENT = (Failure.TRANSPORT, Failure.RATE_LIMIT, Failure.TIMEOUT)
+_BAD_OUTPUT = (Failure.EMPTY, Failure.DEGENERATE)
+
+
+@dataclass
+class Usage:
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class Caller:
+    def __init__(self, model: Model, settings: Settings, brief: Brief, *, scale: float = 1.0) -> None:
+        self.model, self.settings, self.brief = model, settings, brief
+        self.usage = Usage()
+        self.cap = settings.summary_tokens or default_output(model.context_window)
+        self._scale = max(1.0, scale)
+        self._slots = asyncio.Semaphore(settings.concurrency)
+        self._framing = estimate(brief.system) + estimate(brief.prompt(Chunk(()), self.cap)) + 16
+        self.capacity = int((model.context_window - self.cap) * (1 - _MARGIN) / self._scale) - self._framing
+        if self.capacity < _SMALLEST_CHUNK:
+            raise InvalidInput(
+                f"the summary model's window ({model.context_window:,}) has no room beside its prompt and "
+                f"summary_tokens ({self.cap:,}): raise summary_window, or lower summary_tokens"
+            )
+        wanted = settings.leaf_tokens or DEFAULT_LEAF_TOKENS
+        self.leaf_tokens = self.capacity if wanted == "auto" else min(wanted, self.capacity)
+
+    async def summarise(self, chunk: Chunk, target: int) -> str:
+        prompt = self.brief.prompt(chunk, min(target, self.cap * 3 // 5))
+        sent = self._framing + chunk.tokens
+        ceiling = self.model.context_window - int(sent * self._scale * 1.05)
+        cap, transient, truncated, refused = self.cap, 0, 0, 0
+        async with self._slots:
+            while True:
+                try:
+                    return accept(await self._ask(prompt, cap, sent), chunk)
+                except ModelError as error:
+                    if error.code in _TRANSIENT and transient < self.settings.transport_retries:
+                        await self._wait(error, transient)
+                        transient += 1
+                    elif error.code is Failure.TRUNCATED and truncated < self.settings.truncation_retries:
+                        if cap >= ceiling:
+                            raise
+                        cap = min(2 * cap, ceiling)
+                        truncated += 1
+                    elif error.code in _BAD_OUTPUT and refused < min(1, self.settings.transport_retries):
+                        refused += 1
+                    elif truncated and error.code in (Failure.OVERFLOW, Failure.REJECTED):
+                        cause = f"the summary was cut off, and a cap of {cap:,} tokens was refused: {error}"
+                        raise ModelError(Failure.TRUNCATED, cause) from error
+                    else:
+                        raise
+
+    async def _ask(self, prompt: str, cap: int, sent: int) -> str:
+        request = ModelRequest(
+            system=self.brief.system,
+            prompt=prompt,
+            max_tokens=cap,
+            reasoning_effort=self.settings.reasoning_effort,
+        )
+        self.usage.calls += 1
+        try:
+            async with asyncio.timeout(self.settings.request_timeout):
+                reply = await self.model.complete(request)
+        except TimeoutError:
+            cause = f"the summary model did not answer within request_timeout ({self.settings.request_timeout:g} s)"
+            raise ModelError(Failure.TIMEOUT, cause) from None
+        except ModelError:
+            raise
+        except Exception as error:  # someone's own Model: its faults must not get a session stuck
+            raise ModelError(Failure.REJECTED, f"the summary model raised {type(error).__name__}: {error}") from error
+        self.usage.input_tokens += reply.input_tokens or 0
+        self.usage.output_tokens += reply.output_tokens or 0
+        if reply.input_tokens and self._was_cut(reply.input_tokens, request, sent):
+            cause = f"the summary model read only {reply.input_tokens:,} of about {sent:,} tokens; check its window"
+            raise ModelError(Failure.OVERFLOW, cause)
+        if reply.truncated:
+            raise ModelError(Failure.TRUNCATED, f"the summary was truncated at its cap of {cap:,} tokens")
+        return reply.text
+
+    async def _wait(self, error: ModelError, attempt: int) -> None:
+        seconds = max(error.retry_after or 0, FIRST_RETRY_SECONDS * 2**attempt)
+        if seconds > min(self.settings.request_timeout, self.settings.job_timeout):
+            raise error
+        await asyncio.sleep(seconds)
+
+    def _was_cut(self, read: int, request: ModelRequest, sent: int) -> bool:
+        """Ollama drops what does not fit and answers as if all were well. Only its usage shows it."""
+        # Some servers report characters / 4, which is low on Chinese with nothing lost.
+        least = min(sent, (len(request.system) + len(request.prompt)) // 4)
+        return read < 0.65 * least or read >= self.model.context_window

@@ -1,0 +1,164 @@
+"""Cutting a span into the chunks that the summariser reads."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+from backscroll.history.cuts import groups
+from backscroll.history.events import Content, Event, Kind, Origin, Part
+from backscroll.history.fold import fold
+from backscroll.history.nodes import Node, Source
+from backscroll.history.quoting import well_formed
+from backscroll.history.tokens import estimate, head
+
+_FOLDED_CHARS = {Kind.RESULT: 1200, Kind.CALL: 1000, Kind.REMINDER: 600, Kind.REASONING: 600}
+_FRAME_TOKENS = 24
+
+
+@dataclass(frozen=True)
+class Piece:
+    """An event or a summary as the summariser reads it, or a stretch of one."""
+
+    label: str  # an origin, or "summary"
+    seqs: str
+    text: str
+    source: Source | None = None
+
+    @classmethod
+    def of_event(cls, event: Event) -> Self:
+        parts = tuple(_folded(part, event) for part in event.parts)
+        return cls(event.origin, str(event.seq), Content(event.origin, parts).text, Source(event.seq))
+
+    @classmethod
+    def of_node(cls, node: Node) -> Self:
+        return cls("summary", f"{node.first_seq}-{node.last_seq}", node.text)
+
+    @cached_property
+    def markup(self) -> str:
+        text = well_formed(self.text).replace("<", "&lt;")
+        return f'<event seq="{self.seqs}" origin="{self.label}">{text}</event>'
+
+    @cached_property
+    def tokens(self) -> int:
+        return estimate(self.markup) + 1
+
+    def cut(self, at: int) -> tuple[Self, Self]:
+        first = second = self.source
+        if self.source:
+            first = self.source._replace(end=self.source.start + at)
+            second = self.source._replace(start=self.source.start + at)
+        return replace(self, text=self.text[:at], source=first), replace(self, text=self.text[at:], source=second)
+
+
+Unit = tuple[Piece, ...]  # pieces that are best read together, such as a call and its result
+
+
+@dataclass(frozen=True)
+class Chunk:
+    units: tuple[Unit, ...]
+
+    @classmethod
+    def of(cls, pieces: Sequence[Piece]) -> Self:
+        return cls(tuple((piece,) for piece in pieces))
+
+    @cached_property
+    def pieces(self) -> list[Piece]:
+        return [piece for unit in self.units for piece in unit]
+
+    @cached_property
+    def tokens(self) -> int:
+        return sum(piece.tokens for piece in self.pieces)
+
+    @cached_property
+    def markup(self) -> str:
+        return "\n".join(piece.markup for piece in self.pieces)
+
+    @property
+    def sources(self) -> list[Source]:
+        return [piece.source for piece in self.pieces if piece.source]
+
+    @property
+    def verbatim(self) -> str:
+        return well_formed("\n".join(f"#{piece.seqs} {piece.label}: {piece.text}" for piece in self.pieces))
+
+    @property
+    def fingerprint(self) -> bytes:
+        return hashlib.sha256("".join(piece.markup for piece in self.pieces).encode()).digest()
+
+    def halves(self) -> list["Chunk"]:
+        """Split at the safest boundary near the middle."""
+        if len(self.units) == 1:
+            if len(self.pieces) > 1:
+                return Chunk.of(self.pieces).halves()
+            piece = self.pieces[0]
+            return [Chunk.of([half]) for half in piece.cut(len(piece.text) // 2)]
+        at, tokens = 0, 0
+        while at < len(self.units) - 1 and tokens < self.tokens / 2:
+            tokens += _weigh(self.units[at])
+            at += 1
+        return [Chunk(self.units[:at]), Chunk(self.units[at:])]
+
+
+def units_of(events: Sequence[Event], limit: int) -> Iterator[Unit]:
+    """Tool-safe groups. Only one that is larger than a leaf is broken up."""
+    for group in groups(events):
+        unit = tuple(Piece.of_event(event) for event in group)
+        if _weigh(unit) <= limit:
+            yield unit
+        else:
+            yield from ((part,) for piece in unit for part in within(piece, limit))
+
+
+def within(piece: Piece, limit: int) -> Iterator[Piece]:
+    # The length is tested first, so that a huge text is not weighed again after each cut.
+    while len(piece.text) > limit * 12 or piece.tokens > limit:
+        room = limit - _FRAME_TOKENS
+        start = head(piece.text, room)
+        while (over := replace(piece, text=start).tokens - limit) > 0 and len(start) > 1:
+            start = start[: max(1, len(start) * limit // (limit + over) - 1)]  # escaping made it longer
+        line_end = start.rfind("\n", len(start) * 9 // 10) + 1
+        first, piece = piece.cut(line_end or max(1, len(start)))
+        yield first
+    yield piece
+
+
+def pack(units: Sequence[Unit], limit: int, is_written: Callable[[bytes], bool] = lambda _: False) -> list[Chunk]:
+    """Fill chunks greedily, but end one wherever a leaf written earlier ended.
+
+    That keeps finished leaves useful after a split, a failed job or a change of calibration.
+    """
+    chunks: list[Chunk] = []
+    start = 0
+    while start < len(units):
+        end, tokens, digest = start + 1, 0, hashlib.sha256()
+        for at in range(start, len(units)):
+            tokens += _weigh(units[at])
+            if tokens > 2 * limit:
+                break
+            for piece in units[at]:
+                digest.update(piece.markup.encode())
+            if is_written(digest.digest()):
+                end = at + 1
+                break
+            if tokens <= limit:
+                end = at + 1
+        chunks.append(Chunk(tuple(units[start:end])))
+        start = end
+    return chunks
+
+
+def _weigh(unit: Unit) -> int:
+    return sum(piece.tokens for piece in unit)
+
+
+def _folded(part: Part, event: Event) -> Part:
+    is_hosts = part.kind is Kind.TEXT and event.origin is Origin.HOST
+    chars = _FOLDED_CHARS.get(Kind.REMINDER if is_hosts else part.kind)
+    text = fold(part.text, event.seq, chars) if chars and len(part.text) > 2 * chars else part.text
+    if part.kind is Kind.REMINDER and event.origin is not Origin.HOST:
+        text = f"[host reminder, not the user's words] {text}"
+    if part.failed:
+        text = f"[failed] {text}"
+    return part._replace(text=text)

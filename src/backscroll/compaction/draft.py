@@ -1,0 +1,48 @@
+"""A finished compaction that is not committed yet."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from backscroll.compaction import checkpoint
+from backscroll.compaction.notes import Notes
+from backscroll.compaction.plan import Plan
+from backscroll.errors import CompactionError, Failure
+from backscroll.history.nodes import Node
+from backscroll.history.tokens import MESSAGE_TOKENS, estimate
+from backscroll.history.view import Checkpoint
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """What a compaction did. The view's sizes are estimates; input and output are what the model reported."""
+
+    tokens_before: int
+    tokens_after: int
+    events: int = 0
+    calls: int = 0
+    reused: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    seconds: float = 0.0
+    model: str | None = None
+    digest: bool = False
+    external: bool = False  # a host's own compaction
+
+
+@dataclass(frozen=True)
+class Draft:
+    checkpoint: Checkpoint
+    base: int  # the id of the checkpoint that it follows, or 0
+    span: tuple[int, ...]
+    nodes: tuple[Node, ...]
+    notes: Notes
+    report: Report
+
+
+def write_checkpoint(plan: Plan, summary: str, roots: Sequence[Node], notes: Notes) -> Checkpoint:
+    text = checkpoint.write(plan.size, summary, roots, notes, plan.tail)
+    tokens = MESSAGE_TOKENS + estimate(text)
+    if tokens > plan.size:
+        cause = f"the checkpoint has about {tokens:,} tokens, and there is room for {plan.size:,}"
+        raise CompactionError(Failure.OVERSIZED, cause)
+    return Checkpoint(text, tokens, tuple(roots), summary)

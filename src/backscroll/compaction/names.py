@@ -1,0 +1,52 @@
+"""The file names and identifiers most likely to be needed again."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from backscroll.history.events import Event, Kind, Origin, Part
+
+_KEPT = 1500
+_HALF_LIFE_EVENTS = 80
+_SCANNED_CHARS = 60_000
+_TOKEN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*(?:(?:[-.][A-Za-z0-9_]+)*\.[a-z][a-z0-9]{0,4}\b(?!\())?")
+_COMPOUND = re.compile(r"[a-z0-9][A-Z]|[A-Z]{2}[a-z]{2}|[A-Za-z0-9]_[A-Za-z0-9]")
+_FILE = re.compile(
+    r"\.(?:py[ix]?|[cm]?[jt]sx?|go|rs|rb|java|kts?|swift|c|h|[ch]pp|cc|cs|php|lua|sh|sql|html?|s?css|vue|md|rst"
+    r"|txt|jsonl?|ya?ml|toml|ini|cfg|conf|xml|csv|tsv|log|lock|mod|env|proto|plist|ipynb|pdf|png|jpg|svg|zip|gz|db)$"
+)
+_ESCAPE = re.compile(r"\\[nrt]")
+_ARGUMENT_NAME = re.compile(r'(?<!\\)"\w+": ?')
+
+
+def names_in(text: str) -> Iterable[str]:
+    for token in dict.fromkeys(_TOKEN.findall(text[:_SCANNED_CHARS])):
+        if _FILE.search(token):
+            if len(token) <= 80:
+                yield token
+        else:
+            yield from (word for word in re.split(r"[-.]", token) if 4 < len(word) <= 60 and _COMPOUND.search(word))
+
+
+def names_of(part: Part) -> Iterable[str]:
+    if part.kind is Kind.CALL:
+        return names_in(_ESCAPE.sub(" ", _ARGUMENT_NAME.sub(" ", part.text[:_SCANNED_CHARS])))
+    return names_in(part.text)
+
+
+def collect(earlier: Mapping[str, float], events: Sequence[Event]) -> dict[str, float]:
+    """Scores, best first. A mention counts more in a call than in its output, and fades with age."""
+    recent = events[-20 * _HALF_LIFE_EVENTS :]
+    fade = 0.5 ** (len(recent) / _HALF_LIFE_EVENTS)
+    scores = {name: score * fade for name, score in earlier.items()}
+    for age, event in enumerate(reversed(recent)):
+        for part in event.parts:
+            if weight := _weight(part, event) * 0.5 ** (age / _HALF_LIFE_EVENTS):
+                for name in names_of(part):
+                    scores[name] = scores.get(name, 0) + weight
+    return dict(sorted(scores.items(), key=lambda item: -item[1])[:_KEPT])
+
+
+def _weight(part: Part, event: Event) -> float:
+    if part.is_recall or part.kind in (Kind.REMINDER, Kind.MEDIA) or event.origin is Origin.HOST:
+        return 0
+    return {Kind.CALL: 4, Kind.TEXT: 3}.get(part.kind, 1)

@@ -1,0 +1,56 @@
+"""The checkpoint's own words."""
+
+from typing import NamedTuple
+
+
+class Phrases(NamedTuple):
+    opening: str
+    digest: str
+    words: str
+    current: str
+    ledger: str
+    names: str
+    map: str
+    more: str
+    changed: str
+    read: str
+    ran: str
+    failed: str
+    no_output: str
+
+
+ENGLISH = Phrases(
+    opening="This stands for events #{first}-#{last}. lcm_recall returns their exact text.",
+    digest="DIGEST, not a summary: no model has read #{first}-#{last}. Excerpts:",
+    words="The user's own words, as history. Their rules still hold.",
+    current="latest request",
+    ledger="From tool calls:",
+    names="Names seen; each is a search key:",
+    map="Nodes to expand:",
+    more="({count} more: use lcm_recall)",
+    changed="changed",
+    read="read",
+    ran="ran",
+    failed="FAILED",
+    no_output="no output",
+)
+
+CHINESE = Phrases(
+    opening="此检查点代替事件 #{first}-#{last}。用 lcm_recall 可取回原文。",
+    digest="摘录（DIGEST），不是总结：#{first}-#{last} 未经模型阅读。节选如下：",
+    words="用户的原话（历史记录），其中的规则仍然有效。",
+    current="最新请求",
+    ledger="工具调用记录：",
+    names="出现过的名称，均可用于搜索：",
+    map="可展开的节点：",
+    more="（另有 {count} 项，请用 lcm_recall）",
+    changed="修改",
+    read="读取",
+    ran="运行",
+    failed="失败",
+    no_output="无输出",
+)
+
+
+def phrases_for(language: str) -> Phrases:
+    return CHINESE if language == "Chinese" else ENGLISH

@@ -1,0 +1,79 @@
+"""Choosing the span that a compaction replaces."""
+
+from dataclasses import dataclass
+
+from backscroll.history.budget import SMALLEST_CHECKPOINT, Budget
+from backscroll.history.cuts import groups, newest_turn, pair
+from backscroll.history.events import Event
+from backscroll.history.nodes import NodeKind
+from backscroll.history.view import View, weigh
+
+_MOST_OF_SPAN = 0.7  # a checkpoint that saves less is not worth the provider's prompt cache
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Replace the view's checkpoint and its first live events, the `span`, by at most `size` tokens."""
+
+    view: View
+    span: tuple[Event, ...]
+    size: int
+
+    @property
+    def tail(self) -> tuple[Event, ...]:
+        return self.view.live[len(self.span) :]
+
+    @property
+    def replaced_tokens(self) -> int:
+        return self.view.checkpoint_tokens + weigh(self.span)
+
+
+def choose_span(view: View, budget: Budget, *, can_fold: bool = True) -> Plan | None:
+    """All but the tail; or None if a checkpoint would save nothing.
+
+    The newest turn stays whatever its size, unless it cannot fit and cannot be folded in the view.
+    """
+    runs = groups(view.live)
+    cut = newest_turn(runs)
+    tail = [event for run in runs[cut:] for event in run]
+    tokens, media = weigh(tail), _media(tail)
+    left = budget.room - tokens
+    is_huge = left < min(budget.checkpoint // 2, view.history_tokens - tokens) or media > budget.media_bytes
+    if is_huge and not can_fold:
+        return whole_view(view, budget)
+    while cut:
+        tokens += weigh(runs[cut - 1])
+        media += _media(runs[cut - 1])
+        if tokens > budget.tail or media > budget.media_bytes // 4:
+            break
+        cut -= 1
+    span = view.live[: sum(len(run) for run in runs[:cut])]
+    return _plan(view, span, budget.checkpoint if is_huge else min(budget.checkpoint, left))
+
+
+def whole_view(view: View, budget: Budget) -> Plan | None:
+    """Everything but a call that still waits for its result."""
+    last = groups(view.live)[-1] if view.live else []
+    kept = last if pair(last).unanswered else []
+    span = view.live[: len(view.live) - len(kept)]
+    return _plan(view, span, min(budget.checkpoint, budget.room))
+
+
+def is_worthwhile(plan: Plan, budget: Budget) -> bool:
+    """Whether to compact a view that still fits. With a big newest turn, the span can be a sliver."""
+    return plan.replaced_tokens - plan.size >= budget.trigger / 10
+
+
+def _plan(view: View, span: tuple[Event, ...], size: int) -> Plan | None:
+    replaced = view.checkpoint_tokens + weigh(span)
+    # An old checkpoint is dense already: only the new events must shrink.
+    size = min(size, view.checkpoint_tokens + int(weigh(span) * _MOST_OF_SPAN))
+    if not span:
+        has_digest = any(root.kind is NodeKind.DIGEST for root in view.roots)
+        if replaced <= size and not has_digest:
+            return None
+    return Plan(view, span, size) if size >= SMALLEST_CHECKPOINT else None
+
+
+def _media(events: list[Event]) -> int:
+    return sum(event.media_bytes for event in events)

@@ -1,0 +1,131 @@
+"""One session's compaction jobs: from a plan to a draft, with the cache and the back-off."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import asdict, dataclass, replace
+
+from backscroll.compaction.backoff import Backoff
+from backscroll.compaction.caller import Caller
+from backscroll.compaction.checkpoint import summary_room
+from backscroll.compaction.digest import grow_digests
+from backscroll.compaction.draft import Draft, Report, write_checkpoint
+from backscroll.compaction.forest import Cache, Forest, Progress
+from backscroll.compaction.notes import Notes
+from backscroll.compaction.plan import Plan
+from backscroll.compaction.prompts import Brief
+from backscroll.errors import CompactionError, Failure
+from backscroll.history.events import Event
+from backscroll.history.nodes import Node, NodeKind
+from backscroll.history.view import weigh
+from backscroll.models.protocol import Model
+from backscroll.recall.expand import sources_under
+from backscroll.record.checkpoints import notes_of
+from backscroll.settings import Settings
+from backscroll.store.session import SessionStore
+from backscroll.store.worker import Worker
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a compaction runs with, fixed when it begins."""
+
+    model: Model
+    settings: Settings
+    scale: float = 1.0
+    focus: str = ""
+    on_progress: Callable[[Progress], object] | None = None
+
+
+class Compactor:
+    def __init__(self, worker: Worker, store: SessionStore) -> None:
+        self._worker, self._store = worker, store
+
+    async def summarise(self, plan: Plan, job: Job) -> Draft:
+        started = time.monotonic()
+        notes = await self._worker.read(lambda: self._notes(plan))
+        roots, events = await self._worker.read(lambda: self._without_digests(plan))
+        async with self._forest(job, notes) as forest:
+            target, most = summary_room(plan.size)
+            chunks = await self._worker.run(lambda: forest.cut(events))
+            roots, summary = await forest.grow(roots, chunks, target=target, most=most)
+            draft = await self._worker.run(lambda: _draft(plan, summary, roots, forest.made, notes, started))
+        await self._worker.write(self._store.cache.release)
+        report = replace(draft.report, **asdict(forest.usage), reused=forest.reused, model=job.model.name)
+        return replace(draft, report=report)
+
+    async def digest(self, plan: Plan) -> Draft:
+        def write() -> Draft:
+            started = time.monotonic()
+            roots, made = grow_digests(plan.view.roots, plan.span)
+            earlier = plan.view.checkpoint.summary if plan.view.checkpoint else ""
+            draft = _draft(plan, earlier, roots, made, self._notes(plan), started)
+            return replace(draft, report=replace(draft.report, digest=True))
+
+        return await self._worker.read(write)
+
+    async def write_ahead(self, plan: Plan, job: Job) -> None:
+        """Summarise the leaves that are already full, into the cache."""
+        if weigh(plan.span) <= Caller(job.model, job.settings, Brief("")).leaf_tokens:
+            return
+        notes = await self._worker.read(lambda: self._notes(plan))
+        _, events = await self._worker.read(lambda: self._without_digests(plan))
+        async with self._forest(job, notes) as forest:
+            chunks = await self._worker.run(lambda: forest.cut(events))
+            await forest.write_ahead(chunks[:-1])
+
+    async def backoff(self) -> Backoff | None:
+        return Backoff.from_json(await self._worker.read(lambda: self._store.facts.get("backoff")))
+
+    async def back_off(self, error: CompactionError, model: str) -> None:
+        backoff = Backoff.after(error, model, await self.backoff())
+        await self._worker.write(lambda: self._store.facts.set("backoff", asdict(backoff)))
+
+    @asynccontextmanager
+    async def _forest(self, job: Job, notes: Notes) -> AsyncIterator[Forest]:
+        seconds, cache = job.settings.job_timeout, self._store.cache
+
+        async def save(key: str, text: str) -> None:
+            await self._worker.write(lambda: cache.save(key, text, seconds))
+
+        brief = Brief(job.settings.guidance, notes.language, notes.user_sample, job.focus[:2000])
+        caller = Caller(job.model, job.settings, brief, scale=job.scale)
+        known = await self._worker.write(lambda: cache.hold(seconds))
+        try:
+            try:
+                async with asyncio.timeout(seconds):
+                    yield Forest(caller, Cache(known, save), job.on_progress)
+            except TimeoutError:
+                cause = f"the compaction took over job_timeout ({seconds:g} s); its finished leaves are kept"
+                raise CompactionError(Failure.TIMEOUT, cause) from None
+        except CompactionError as error:
+            await self.back_off(error, job.model.name)
+            raise
+        if caller.usage.calls:
+            await self._worker.write(lambda: self._store.facts.set("backoff", None))
+
+    def _notes(self, plan: Plan) -> Notes:
+        return notes_of(self._store, plan.view.checkpoint).after(plan.span)
+
+    def _without_digests(self, plan: Plan) -> tuple[list[Node], list[Event]]:
+        """The roots to keep, and the events to summarise: those under digests, then the span."""
+        store, roots = self._store, plan.view.roots
+        digests = [root for root in roots if root.kind is NodeKind.DIGEST]
+        seqs = dict.fromkeys(source.seq for digest in digests for source in sources_under(store, digest))
+        events = [store.event(store.event_row(seq)) for seq in seqs]
+        return [root for root in roots if root.kind is not NodeKind.DIGEST], [*events, *plan.span]
+
+
+def _draft(
+    plan: Plan, summary: str, roots: Sequence[Node], made: Sequence[Node], notes: Notes, started: float
+) -> Draft:
+    checkpoint = write_checkpoint(plan, summary, roots, notes)
+    report = Report(
+        tokens_before=plan.view.tokens,
+        tokens_after=plan.view.tokens - plan.replaced_tokens + checkpoint.tokens,
+        events=len(plan.span),
+        seconds=time.monotonic() - started,
+    )
+    base = plan.view.checkpoint.id if plan.view.checkpoint else 0
+    return Draft(checkpoint, base, tuple(event.seq for event in plan.span), tuple(made), notes, report)

@@ -1,0 +1,75 @@
+"""A database of sessions."""
+
+import asyncio
+import os
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any, Self
+from weakref import WeakValueDictionary
+
+from backscroll.errors import InvalidInput
+from backscroll.models.protocol import Model
+from backscroll.record.catalogue import open_session
+from backscroll.record.record import Record
+from backscroll.session import AsyncSession
+from backscroll.settings import Settings
+from backscroll.store.worker import Worker
+from backscroll.viewer import Viewer
+
+
+class AsyncDatabase:
+    """Made by `connect_async`."""
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._viewers: WeakValueDictionary[int, Viewer] = WeakValueDictionary()
+
+    async def session(
+        self,
+        id: str,
+        *,
+        format: str | None = None,
+        context_window: int | None = None,
+        summary_model: Model | None = None,
+        model: str | None = None,
+        **settings: Any,
+    ) -> AsyncSession:
+        """Open a session, creating it if need be. `model` picks from `model_policies`, as "provider/model"."""
+        if summary_model is not None and not hasattr(summary_model, "complete"):
+            raise InvalidInput("summary_model must be a Model, such as OpenAIChatModel(name, context_window=...)")
+        chosen = Settings.of({**settings, "context_window": context_window}).for_model(model)
+        store = await self._worker.run(lambda: open_session(self._worker.db, id, format))
+        viewer = self._viewers.setdefault(store.id, Viewer(self._worker, Record(store)))
+        return AsyncSession(viewer, chosen, summary_model)
+
+    async def close(self) -> None:
+        """Cancel any running compaction, which then commits nothing, and close the file."""
+        for viewer in list(self._viewers.values()):
+            await viewer.cancel()
+        await self._worker.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+
+class _Connecting:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def __await__(self) -> Generator[Any, None, AsyncDatabase]:
+        return self.__aenter__().__await__()
+
+    async def __aenter__(self) -> AsyncDatabase:
+        self._database = AsyncDatabase(await asyncio.to_thread(Worker, self._path))
+        return self._database
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._database.close()
+
+
+def connect_async(path: str | os.PathLike[str]) -> _Connecting:
+    """Open or create a database. Await it, or use it in `async with`."""
+    return _Connecting(Path(path).expanduser())

@@ -1,0 +1,65 @@
+"""How a working model's window is shared out."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from backscroll.errors import ContextTooSmall, InvalidInput
+from backscroll.history.view import View
+from backscroll.settings import Settings
+
+SMALLEST_CHECKPOINT = 160
+LARGEST_CHECKPOINT = 16_000
+
+
+def default_output(window: int) -> int:
+    return min(window // 8, 8192)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Limits on a view's history, in estimated tokens. The system prompt and tools are already taken off."""
+
+    room: int
+    trigger: int
+    prepare: int
+    tail: int
+    checkpoint: int
+    media_bytes: int
+
+    @classmethod
+    def of(cls, settings: Settings, *, overhead: int, scale: float = 1.0) -> Self:
+        """`scale` is how many tokens the model really counts for one that we estimate."""
+        window = settings.context_window
+        if window is None:
+            raise InvalidInput("the working model's window is unknown: set context_window")
+        reserve = default_output(window) if settings.max_output_tokens is None else settings.max_output_tokens
+        usable = int((window - reserve) / scale)
+        room = usable - overhead
+        if room <= 0:
+            raise ContextTooSmall(
+                f"the system prompt and tools (about {round(overhead * scale):,} tokens) and the output reserve "
+                f"({reserve:,}) do not fit a context_window of {window:,}"
+            )
+
+        def level(ratio: float) -> int:
+            # Under a heavy system prompt the plain share would be reached at once, on every turn.
+            return int(max(ratio * usable - overhead, ratio * room / 2))
+
+        trigger = level(settings.threshold_ratio)
+        wanted = settings.retain_ratio * usable if settings.retain_tokens is None else settings.retain_tokens / scale
+        tail = int(min(wanted, 0.6 * room if overhead < usable / 2 else 0.25 * room))
+        checkpoint = min(0.36 * (room - tail), 0.5 * (trigger - tail), LARGEST_CHECKPOINT)
+        return cls(
+            room=room,
+            trigger=trigger,
+            prepare=level(settings.prepare_ratio),
+            tail=tail,
+            checkpoint=max(int(checkpoint), SMALLEST_CHECKPOINT),
+            media_bytes=settings.max_media_bytes,
+        )
+
+    def fits(self, view: View) -> bool:
+        return view.history_tokens <= self.room and view.media_bytes <= self.media_bytes
+
+    def is_due(self, view: View) -> bool:
+        return view.history_tokens > self.trigger or view.media_bytes > self.media_bytes

@@ -1,0 +1,18 @@
+"""Correcting the estimate by what a model reports."""
+
+_MARGIN = 1.05
+_PLAUSIBLE = (0.4, 4.0)  # outside this, the server cut the input or counted something else
+_LEAST_SAMPLE = 300
+
+
+def calibrated(scale: float, estimated: int, reported: int) -> float:
+    """The new scale, in real tokens per estimated one. It rises at once and falls by halves."""
+    if estimated < _LEAST_SAMPLE or not _PLAUSIBLE[0] <= reported / estimated <= _PLAUSIBLE[1]:
+        return scale
+    observed = reported / estimated * _MARGIN
+    return round(max(observed, (observed + scale) / 2), 2)
+
+
+def after_overflow(scale: float, estimated: int, usable: int) -> float:
+    """A refusal shows that `estimated` tokens were more than the `usable` real ones."""
+    return round(min(max(scale * 1.15, 1.15 * usable / max(estimated, 1)), max(scale * 2, 2), 8), 2)

@@ -1,0 +1,64 @@
+"""Where a view may be cut without making it an invalid request."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from backscroll.history.events import Event, Kind, Origin
+
+
+class Pairing(NamedTuple):
+    """How calls and results match up, by position in a list of events."""
+
+    answered_at: dict[int, int]  # a calling event -> its last result
+    unanswered: dict[int, list[str]]
+    orphans: set[int]  # events with a result that answers no call
+
+
+def pair(events: Sequence[Event]) -> Pairing:
+    pairing = Pairing({}, {}, set())
+    waiting: dict[str, list[int]] = {}  # a list, because some hosts use one id many times
+    for at, event in enumerate(events):
+        if event.results:
+            if all(waiting.get(call) for call in event.results):
+                for call in event.results:
+                    if waiting[call]:
+                        pairing.answered_at[waiting[call].pop()] = at
+            else:
+                pairing.orphans.add(at)
+        for call in event.calls:
+            waiting.setdefault(call, []).append(at)
+    for call, callers in waiting.items():
+        for at in callers:
+            pairing.unanswered.setdefault(at, []).append(call)
+    return pairing
+
+
+def same_reply(before: Event, after: Event) -> bool:
+    """Whether two events are items of one model reply.
+
+    The Responses API refuses a reasoning item without the item that followed it, and the reverse.
+    """
+    if before.origin is not Origin.ASSISTANT or after.origin is not Origin.ASSISTANT:
+        return False
+    return bool(after.calls) or all(part.kind is Kind.REASONING for part in before.parts)
+
+
+def groups(events: Sequence[Event]) -> list[list[Event]]:
+    """The smallest runs of events that keep every call with its results."""
+    answered_at = pair(events).answered_at
+    runs: list[list[Event]] = []
+    open_until = -1
+    for at, event in enumerate(events):
+        if at > open_until and not (at and same_reply(events[at - 1], event)):
+            runs.append([])
+        runs[-1].append(event)
+        open_until = max(open_until, answered_at.get(at, at))
+    return runs
+
+
+def newest_turn(runs: Sequence[Sequence[Event]]) -> int:
+    """The first of the groups that the model has yet to answer: the last, with a host's notes after it."""
+    at = len(runs) - 1
+    while at > 0 and runs[at][0].origin in (Origin.HOST, Origin.SYSTEM) and len(runs) - at < 8:
+        at -= 1
+    return max(at, 0)

@@ -1,0 +1,55 @@
+"""The summary DAG."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple, Self
+
+FAN_IN = 4
+
+
+class NodeKind(StrEnum):
+    LEAF = "leaf"
+    BRANCH = "branch"
+    EXTERNAL = "external"
+    DIGEST = "digest"
+
+
+class Source(NamedTuple):
+    """An event, or the stretch `start:end` of one that is larger than a leaf."""
+
+    seq: int
+    start: int = 0
+    end: int | None = None
+
+
+@dataclass(frozen=True)
+class Node:
+    """A summary of its `children`, and then of its `sources`, in view order."""
+
+    id: str
+    kind: NodeKind
+    level: int
+    text: str
+    children: tuple[str, ...]
+    sources: tuple[Source, ...]
+    first_seq: int
+    last_seq: int
+
+    @classmethod
+    def of(cls, kind: NodeKind, text: str, *, children: Sequence[Self] = (), sources: Sequence[Source] = ()) -> Self:
+        child_ids = tuple(child.id for child in children)
+        seqs = [seq for child in children for seq in (child.first_seq, child.last_seq)]
+        seqs += [source.seq for source in sources]
+        content = ascii((kind.value, text, child_ids, [tuple(source) for source in sources]))
+        return cls(
+            id="n" + hashlib.sha256(content.encode()).hexdigest()[:12],
+            kind=kind,
+            level=max((child.level + 1 for child in children), default=0),
+            text=text,
+            children=child_ids,
+            sources=tuple(sources),
+            first_seq=min(seqs),
+            last_seq=max(seqs),
+        )

@@ -1,0 +1,26 @@
+"""Transcript text is data: it may never open or close one of our delimiters."""
+
+import html
+import re
+
+_OUR_TAGS = re.compile(
+    r"<(?=\s*/?\s*(?:backscroll-checkpoint|compacted-summary|summary|user-words|said|ledger|names|map"
+    r"|event|node|transcript|system-reminder)(?![\w-]))",
+    re.IGNORECASE,
+)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def well_formed(text: str) -> str:
+    """Without lone surrogates, which JSON can hold but no provider or index accepts."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def inert(text: str) -> str:
+    """Word for word, except for anything that looks like one of our tags."""
+    return _OUR_TAGS.sub("&lt;", well_formed(text))
+
+
+def tagged(tag: str, text: str, **attributes: object) -> str:
+    labels = "".join(f' {name}="{html.escape(str(value))}"' for name, value in attributes.items())
+    return f"<{tag}{well_formed(labels)}>{inert(text)}</{tag}>"

@@ -1,0 +1,60 @@
+"""What the model is sent: the system prompt, a checkpoint, then the live tail."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from backscroll.history.events import Event
+from backscroll.history.nodes import Node
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    text: str
+    tokens: int
+    roots: tuple[Node, ...]
+    summary: str  # the newest model-written one, which a digest shows again
+    seq: int | None = None  # where a host's log holds it as an event
+    id: int = 0  # given by the store
+
+
+@dataclass(frozen=True)
+class View:
+    pinned: tuple[Event, ...]
+    checkpoint: Checkpoint | None
+    live: tuple[Event, ...]
+    live_tokens: int
+    media_bytes: int
+
+    @classmethod
+    def of(cls, pinned: Sequence[Event], checkpoint: Checkpoint | None, live: Sequence[Event]) -> Self:
+        return cls(tuple(pinned), checkpoint, (), 0, 0).extended(live)
+
+    def extended(self, events: Sequence[Event]) -> Self:
+        return replace(
+            self,
+            live=(*self.live, *events),
+            live_tokens=self.live_tokens + weigh(events),
+            media_bytes=self.media_bytes + sum(event.media_bytes for event in events),
+        )
+
+    @property
+    def roots(self) -> tuple[Node, ...]:
+        return self.checkpoint.roots if self.checkpoint else ()
+
+    @property
+    def checkpoint_tokens(self) -> int:
+        return self.checkpoint.tokens if self.checkpoint else 0
+
+    @property
+    def history_tokens(self) -> int:
+        """All that compaction can shrink."""
+        return self.checkpoint_tokens + self.live_tokens
+
+    @property
+    def tokens(self) -> int:
+        return weigh(self.pinned) + self.history_tokens
+
+
+def weigh(events: Iterable[Event]) -> int:
+    return sum(event.tokens for event in events)

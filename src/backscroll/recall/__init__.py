@@ -1,0 +1,1 @@
+"""Getting history back: search terms, ranking, describe, expand, and the tool."""

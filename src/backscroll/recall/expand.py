@@ -1,0 +1,105 @@
+"""The exact text of an event, or of all that lies under a node, a page at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from backscroll.errors import InvalidInput, NotFound
+from backscroll.history.nodes import Node, Source
+from backscroll.recall.search import search
+from backscroll.store.events import EventRow, State
+from backscroll.store.index import Scope
+from backscroll.store.session import SessionStore
+
+PAGE_CHARS = 8000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Page:
+    """Offsets count code points. `next_offset` is None at the end."""
+
+    text: str
+    offset: int
+    next_offset: int | None
+    total: int
+    seq: int | None = None
+    node: str | None = None
+    origin: str | None = None
+    retracted: bool = False
+
+
+def expand(
+    store: SessionStore,
+    *,
+    seq: int | None = None,
+    node: str | None = None,
+    query: str | None = None,
+    offset: int | None = None,
+    chars: int = PAGE_CHARS,
+) -> Page:
+    if [seq, node, query].count(None) != 2:
+        raise InvalidInput("expand takes exactly one of seq, node and query")
+    if query is not None:
+        hits = search(store, query, Scope(), 5)
+        if not hits:
+            raise NotFound(f"nothing in session {store.name!r} matches {query[:80]!r}")
+        best = next((hit for hit in hits if not hit.node and hit.exact == hits[0].exact), hits[0])
+        if best.node:
+            node = best.node
+        else:
+            seq = best.seq
+            if offset is None and best.offset > chars // 2:
+                offset = best.offset
+    if node is not None:
+        return _node_page(store, store.node(node), offset or 0, chars)
+    assert seq is not None
+    row = _original(store, store.event_row(seq))
+    text = store.text(row)
+    next_offset = _next_offset(offset := offset or 0, chars, len(text))
+    return Page(
+        text=text[offset : offset + chars], offset=offset, next_offset=next_offset, total=len(text),
+        seq=row.seq, origin=row.origin, retracted=row.state == State.RETRACTED,
+    )  # fmt: skip
+
+
+def sources_under(store: SessionStore, node: Node) -> Iterator[Source]:
+    waiting: list[Node | tuple[Source, ...]] = [node]  # a host's checkpoints can nest deeper than the stack
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, Node):
+            waiting += [item.sources, *map(store.node, reversed(item.children))]
+        else:
+            yield from item
+
+
+def _node_page(store: SessionStore, node: Node, offset: int, chars: int) -> Page:
+    """Only the events on the page are read: the lengths of the others are on record."""
+    sources = list(sources_under(store, node))
+    rows = store.events.among({source.seq for source in sources})
+    pieces, at = [], 0
+    for source in sources:
+        row = _original(store, rows[source.seq])
+        start, end, _ = slice(source.start, source.end).indices(row.chars)
+        header = "\n" * bool(at) + f"--- #{row.seq} {row.origin}{' (continued)' * bool(start)} ---\n"
+        length = len(header) + max(0, end - start)
+        if at < offset + chars and at + length > offset:
+            pieces.append((header + store.text(row)[start:end])[max(0, offset - at) : offset + chars - at])
+        at += length
+    return Page(
+        text="".join(pieces),
+        offset=offset,
+        next_offset=_next_offset(offset, chars, at),
+        total=at,
+        node=node.id,
+    )
+
+
+def _original(store: SessionStore, row: EventRow) -> EventRow:
+    while row.original is not None and row.original < row.seq:
+        row = store.event_row(row.original)
+    return row
+
+
+def _next_offset(offset: int, chars: int, total: int) -> int | None:
+    if not 0 <= offset <= total:
+        raise InvalidInput(f"offset {offset} is outside the text, which has {total} characters")
+    return offset + chars if offset + chars < total else None

@@ -1,0 +1,123 @@
+"""Search over one session's events and summaries."""
+
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from backscroll.history.events import RECALL_TOOL, Content, Kind
+from backscroll.recall import terms
+from backscroll.recall.query import Query
+from backscroll.recall.ranking import rank
+from backscroll.recall.snippets import flatten, snippet
+from backscroll.store.events import EventRow, State
+from backscroll.store.index import Scope
+from backscroll.store.session import SessionStore
+from backscroll.store.sessions import NODE_BIT
+
+SCAN_CHARS = 16_000_000
+_SCAN_SECONDS = 2.0
+_CHECKED_FOR_SPELLING = 40
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hit:
+    """A match in an event; or in a summary, when it has a `node`, and `seq` is the first that it covers."""
+
+    session: str
+    seq: int
+    snippet: str
+    offset: int  # of the snippet, for `expand`
+    origin: str
+    tool: str | None = None
+    node: str | None = None
+    exact: bool = False  # it holds the whole query, and not just some of its words
+    score: float = 0.0
+
+
+class Hits(list[Hit]):
+    """Best first. `scan_stopped_at` is the seq at which a scan gave up, with older events unread."""
+
+    scan_stopped_at: int | None = None
+
+
+def searchable_text(content: Content, recall_calls: Iterable[str] = ()) -> str:
+    """All but recall's own traffic, which would otherwise find itself."""
+    return "\n".join(
+        # In JSON, "\n" would glue an "n" to the word after it.
+        part.text.replace("\\n", " ").replace("\\t", " ") if part.kind is Kind.CALL else part.text
+        for part in content.parts
+        if not (part.is_recall or part.kind is Kind.MEDIA or part.call_id in recall_calls)
+    )
+
+
+def search(store: SessionStore, text: str, scope: Scope, limit: int, *, newest: bool = False) -> Hits:
+    query = Query.parse(text)
+    hits = Hits()
+    if not query.literal:
+        return hits
+    exact, loose = rank(store, query, scope, limit, newest=newest)
+    if newest:
+        exact, loose = (dict(sorted(s.items(), key=_age)) for s in (exact, {} if exact else loose))
+    found = _hits(store, query, exact, exact=True)
+    if newest or (query.literal.isalpha() and len(query.words) == 1):
+        hits += islice(found, limit)
+    else:
+        # Terms drop punctuation, so `a.b` and `a::b` tie until the text is read.
+        candidates = list(islice(found, max(limit, _CHECKED_FOR_SPELLING)))
+        hits += sorted(candidates, key=lambda hit: query.literal not in hit.snippet)[:limit]
+    if not hits and (query.is_one_name or not loose) and not all(map(terms.is_unspaced, query.literal)):
+        _scan(store, query, scope, limit, hits)
+    seen = {hit.seq for hit in hits if not hit.node}
+    others = {number: score for number, score in loose.items() if number not in seen}
+    hits += islice(_hits(store, query, others, exact=False), limit - len(hits))
+    return hits
+
+
+def _age(item: tuple[int, float]) -> tuple[bool, int]:
+    return item[0] >= NODE_BIT, -item[0]
+
+
+def _hits(store: SessionStore, query: Query, scores: dict[int, float], *, exact: bool) -> Iterator[Hit]:
+    for number, score in scores.items():
+        if number < NODE_BIT:
+            if (row := store.events.get(number)) and _is_searched(row):
+                yield _event_hit(store, row, store.text(row), query, exact, score)
+        elif node := store.graph.standing_node(number):
+            text, offset = snippet(node.text, query)
+            yield Hit(
+                session=store.name, seq=node.first_seq, snippet=text, offset=offset, origin="summary",
+                node=node.id, exact=exact, score=score,
+            )  # fmt: skip
+
+
+def _event_hit(store: SessionStore, row: EventRow, text: str, query: Query, exact: bool, score: float) -> Hit:
+    text, offset = snippet(text, query)
+    return Hit(
+        session=store.name, seq=row.seq, snippet=text, offset=offset, origin=row.origin,
+        tool=row.tools or None, exact=exact, score=score,
+    )  # fmt: skip
+
+
+def _scan(store: SessionStore, query: Query, scope: Scope, limit: int, hits: Hits) -> None:
+    """Read the text itself, newest first, for what no term starts with: a piece from inside a word."""
+    needle, chars, deadline = flatten(query.literal), 0, time.monotonic() + _SCAN_SECONDS
+    last = NODE_BIT if scope.last_seq is None else scope.last_seq
+    for row in store.events.between(min(scope.first_seq or 0, NODE_BIT), last, newest_first=True):
+        if chars > SCAN_CHARS or time.monotonic() > deadline:
+            hits.scan_stopped_at = row.seq
+            return
+        is_in_scope = scope.origin in (None, row.origin) and (
+            not scope.tool or scope.tool.lower() in row.tools.lower().split()
+        )
+        if is_in_scope and _is_searched(row):
+            chars += row.chars
+            if needle in flatten(text := store.text(row)):
+                hits.append(_event_hit(store, row, text, query, True, 0))
+                if len(hits) == limit:
+                    return
+
+
+def _is_searched(row: EventRow) -> bool:
+    is_recall = bool(row.tools) and all(tool.endswith(RECALL_TOOL) for tool in row.tools.split())
+    return row.state not in (State.RETRACTED, State.CHECKPOINT) and row.original is None and not is_recall

@@ -1,0 +1,82 @@
+"""Cutting text into search terms: stemmed words, the parts of identifiers, and grams of unspaced scripts."""
+
+import re
+import unicodedata
+
+import Stemmer
+
+VERSION = 1  # raise it with any change to the terms: indexes are then rebuilt
+
+# Scripts that join their words, or glue particles to them: Thai and its neighbours, kana, Han, Hangul.
+_UNSPACED = (
+    "\u0e01-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af"
+    "\uf900-\ufaff\U00020000-\U000323af"
+)
+_MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
+_ASCII_WORD = re.compile("[A-Za-z0-9]+")
+_WORD = re.compile(f"[{_UNSPACED}]+|(?:[^\\W_{_UNSPACED}]+|[{_MARKS}])+")
+_IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
+_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_ACCENTS = dict.fromkeys([*range(0x300, 0x370), *range(0x591, 0x5C8), *range(0x64B, 0x660)], "")
+_ACCENTS |= {ord(letter): plain for letter, plain in zip("øłđıæœ", ("o", "l", "d", "i", "ae", "oe"), strict=True)}
+_LONGEST_TERM = 48
+_CACHED_WORDS = 60_000
+
+_stem = Stemmer.Stemmer("english", 0).stemWord
+
+
+def is_unspaced(text: str) -> bool:
+    return bool(_IS_UNSPACED.match(text))
+
+
+def plain(text: str) -> str:
+    """Without case or accents."""
+    if text.isascii():
+        return text.lower()
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFKD", text).casefold().translate(_ACCENTS))
+
+
+def words(text: str) -> list[str]:
+    if text.isascii():
+        return _ASCII_WORD.findall(text)
+    return _WORD.findall(unicodedata.normalize("NFKC", text))
+
+
+def parts(word: str) -> list[str]:
+    return [word] if len(word) > 4 * _LONGEST_TERM else _HUMP.split(word)
+
+
+def term(word: str) -> str:
+    word = plain(word)[:_LONGEST_TERM]
+    return _stem(word) if word.isalpha() and word.isascii() else word
+
+
+def grams(run: str) -> list[str]:
+    """Every pair of characters, then the last alone: so each character starts a term."""
+    return [run[at : at + 2] for at in range(len(run))]
+
+
+class _Terms(dict[str, str]):
+    """Each word's terms, remembered: most words have been seen before."""
+
+    def __missing__(self, word: str) -> str:
+        if not word.isascii() and is_unspaced(word):
+            return " ".join(grams(word))
+        if len(self) > _CACHED_WORDS:
+            self.clear()
+        terms = " ".join(map(term, parts(word)))
+        if len(word) <= _LONGEST_TERM:
+            self[word] = terms
+        return terms
+
+
+_terms = _Terms()
+
+
+def cut(text: str) -> str:
+    """The terms of a text, in order, between spaces."""
+    found = words(text)
+    terms = list(map(_terms.__getitem__, found))
+    # A camelCase name is also a term as a whole. It goes last, so as not to break a phrase.
+    wholes = {word for word, cut in zip(found, terms, strict=True) if " " in cut and word.isascii()}
+    return " ".join([*terms, *map(term, sorted(wholes))])

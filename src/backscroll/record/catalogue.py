@@ -1,0 +1,69 @@
+"""Finding, creating and listing sessions."""
+
+from dataclasses import dataclass
+
+from backscroll.errors import InvalidInput, NotFound
+from backscroll.formats import format_named
+from backscroll.store import sessions
+from backscroll.store.connection import Connection
+from backscroll.store.session import SessionStore
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionInfo:
+    id: str
+    format: str
+    events: int
+    tokens: int  # an estimate, over all of its events
+    bytes: int  # in the database, without its share of the index
+    log: str | None  # the host's file, if it is linked
+    updated: float  # seconds since the epoch
+
+
+def find_session(db: Connection, name: str) -> SessionStore:
+    with db.reading():
+        row = sessions.find(db, _checked(name))
+    if row is None:
+        raise NotFound(f"there is no session {name!r} in {db.path}; `backscroll sessions` lists them")
+    return SessionStore(db, row)
+
+
+def open_session(db: Connection, name: str, format: str | None) -> SessionStore:
+    """Find or create it. A format that is named must be the one stored."""
+    wanted = format_named(format or "openai-chat").name
+    try:
+        store = find_session(db, name)
+    except NotFound:
+        with db.writing():
+            sessions.create(db, name, wanted)
+            store = find_session(db, name)
+    if format and store.format.name != format:
+        raise InvalidInput(f"session {name!r} holds {store.format.name} messages, not {format}; choose another id")
+    return store
+
+
+def every_session(db: Connection) -> list[SessionStore]:
+    """The most recently changed first."""
+    with db.reading():
+        return [SessionStore(db, row) for row in sessions.every(db)]
+
+
+def info(store: SessionStore) -> SessionInfo:
+    with store.db.reading():
+        row = store.row()
+        events, tokens, size = sessions.size(store.db, row.id)
+    return SessionInfo(
+        id=row.name,
+        format=row.format,
+        events=events,
+        tokens=tokens,
+        bytes=size,
+        log=row.log,
+        updated=row.updated,
+    )
+
+
+def _checked(name: str) -> str:
+    if not (isinstance(name, str) and 0 < len(name) <= 512 and name.isprintable()):
+        raise InvalidInput(f"a session id is 1 to 512 printable characters, not {name!r:.60}")
+    return name

@@ -1,0 +1,123 @@
+"""One session's record, with its view kept in memory."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from backscroll.compaction.draft import Draft
+from backscroll.errors import CompactionError, Failure, InvalidInput
+from backscroll.formats.encoding import encode_message
+from backscroll.history.events import Entry, Event, Origin
+from backscroll.history.tokens import estimate_content
+from backscroll.history.view import View
+from backscroll.record import checkpoints
+from backscroll.record.indexing import Indexer
+from backscroll.store import sessions
+from backscroll.store.events import EventRow, State
+from backscroll.store.session import SessionStore
+
+_canonical = json.JSONEncoder(sort_keys=True, check_circular=False, separators=(",", ":")).encode
+_KEPT_IN_MEMORY = 2000  # a longer batch is an import, whose view may never be asked for
+
+
+def message_hash(message: Any) -> bytes:
+    return hashlib.blake2b(_canonical(message).encode(), digest_size=12).digest()
+
+
+class Record:
+    def __init__(self, store: SessionStore) -> None:
+        self.store = store
+        self._view: View | None = None
+        self._revision = -1
+        self._next_seq = 0
+        self._indexer: Indexer | None = None
+
+    def view(self) -> View:
+        with self.store.db.reading():
+            self._refresh()
+            self._view = self._view or self.store.view()
+            return self._view
+
+    def add(self, entries: Iterable[Entry], *, first_index: int = 0) -> list[int]:
+        seqs: list[int] = []
+        appended: list[Event] = []
+        with self._changing():
+            is_opening = not (self._view and self._view.live) and not self.store.events.has_history()
+            for entry in entries:
+                try:
+                    event, encoded = self._event(entry)
+                except InvalidInput as error:
+                    raise InvalidInput(f"message {first_index + len(seqs)}: {error}") from None
+                is_opening = is_opening and event.origin is Origin.SYSTEM
+                if entry.replaces or entry.summary is not None or is_opening or len(seqs) > _KEPT_IN_MEMORY:
+                    self._view = None
+                self._put(entry, event, encoded, State.PINNED if is_opening else State.LIVE)
+                seqs.append(event.seq)
+                if self._view:
+                    appended.append(event)
+            if self._view:
+                self._view = self._view.extended(appended)
+        return seqs
+
+    def retract(self, from_seq: int) -> None:
+        with self._changing():
+            self.store.events.retract(from_seq, self.store.graph.drop_from(from_seq))
+            self._view = self._indexer = None
+
+    def commit(self, draft: Draft) -> None:
+        """Compare and swap: only if the span is still what was summarised."""
+        with self._changing():
+            view = self.view()
+            span = tuple(event.seq for event in view.live[: len(draft.span)])
+            if draft.base != (view.checkpoint.id if view.checkpoint else 0) or span != draft.span:
+                raise CompactionError(Failure.STALE, "the session changed while it was being summarised")
+            self._view = View.of(view.pinned, checkpoints.save(self.store, draft), view.live[len(span) :])
+
+    def _event(self, entry: Entry) -> tuple[Event, bytes]:
+        encoded = encode_message(entry.message)
+        message = json.loads(encoded) if self._view else entry.message  # the caller may change theirs later
+        content = self.store.format.read(message)
+        seq = self._next_seq if entry.seq is None else entry.seq
+        if not self._next_seq <= seq < sessions.NODE_BIT:
+            raise InvalidInput(f"seq {seq} is out of order, or belongs to another log; choose another session")
+        self._next_seq = seq + 1
+        return Event(seq, message, content, estimate_content(content), message_hash(message)), encoded
+
+    def _put(self, entry: Entry, event: Event, encoded: bytes, state: State) -> None:
+        position = event.seq
+        if entry.summary is not None and checkpoints.adopt(self.store, entry, event):
+            state = State.CHECKPOINT
+        elif entry.replaces and (replaced := self._stretch(*entry.replaces)):
+            self.store.events.leave_view([row.seq for row in replaced], State.REPLACED)
+            position, state = replaced[0].position, State(replaced[0].state)
+        self._indexer = self._indexer or Indexer.resumed(self.store)
+        tools = self._indexer.add(event, is_indexed=state is not State.CHECKPOINT and entry.original is None)
+        chars = len(event.content.text)
+        row = EventRow(event.seq, position, state, event.origin, tools, event.tokens, chars, event.hash, entry.original)
+        self.store.events.add(row, encoded)
+
+    def _stretch(self, first: int, last: int) -> Sequence[EventRow]:
+        rows = self.store.events.in_view()
+        seqs = [row.seq for row in rows]
+        return rows[seqs.index(first) : seqs.index(last) + 1] if first in seqs and last in seqs else []
+
+    def _refresh(self) -> None:
+        """Forget what is in memory if another handle or process has written."""
+        row = self.store.row()
+        if row.revision != self._revision:
+            self._view = self._indexer = None
+            self._revision, self._next_seq = row.revision, row.next_seq
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self.store.db.writing():
+            self._refresh()
+            self.store.db.on_rollback(self._doubt)
+            yield
+            sessions.advance(self.store.db, self.store.id, self._next_seq)
+            self._revision += 1
+
+    def _doubt(self) -> None:
+        self._revision = -1

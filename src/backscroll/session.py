@@ -1,0 +1,143 @@
+"""One conversation: its record, its view, and recall over it."""
+
+import copy
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from backscroll.compaction.backoff import Backoff
+from backscroll.compaction.draft import Report
+from backscroll.compaction.forest import Progress
+from backscroll.errors import InvalidInput
+from backscroll.formats.base import WireFormat
+from backscroll.formats.openai_chat import OpenAIChat
+from backscroll.history.events import RECALL_TOOL, Entry, Message
+from backscroll.history.tokens import estimate_json
+from backscroll.history.view import View
+from backscroll.models.protocol import Model
+from backscroll.recall.describe import describe
+from backscroll.recall.expand import Page, expand
+from backscroll.recall.search import Hits, search
+from backscroll.recall.tool import DESCRIPTION, SCHEMA, Arguments, recall, reply_tokens
+from backscroll.record import matching
+from backscroll.record.request import messages_of
+from backscroll.settings import Settings
+from backscroll.store.events import State
+from backscroll.viewer import Reading, Terms, Viewer
+
+
+class AsyncSession:
+    """Made by `AsyncDatabase.session`."""
+
+    def __init__(self, viewer: Viewer, settings: Settings, model: Model | None) -> None:
+        self._viewer, self._worker, self._record = viewer, viewer.worker, viewer.record
+        self._store = viewer.record.store
+        self._settings = settings
+        self._terms = Terms(settings, model, beside=0)  # those of the last `context`
+
+    @property
+    def id(self) -> str:
+        return self._store.name
+
+    @property
+    def tool(self) -> dict[str, Any]:
+        """The definition of `lcm_recall`, in the session's format."""
+        format = self._store.format if isinstance(self._store.format, WireFormat) else OpenAIChat()
+        return format.tool_definition(RECALL_TOOL, DESCRIPTION, copy.deepcopy(SCHEMA))
+
+    async def append(self, message: Message) -> int:
+        """Add one message, and return its seq."""
+        return (await self.extend([message]))[0]
+
+    async def extend(self, messages: Iterable[Message]) -> list[int]:
+        """Add all of the messages, or on an error none."""
+        entries = _entries(messages)
+        return await self._worker.run(lambda: self._record.add(entries))
+
+    async def sync(self, messages: Iterable[Message]) -> list[int]:
+        """Take the whole conversation: add what is new, and retract what is no longer in it."""
+        entries = _entries(messages)
+        return (await self._worker.run(lambda: matching.sync(self._record, entries))).added
+
+    async def messages(self) -> list[Message]:
+        """The original messages, compacted or not, less those retracted."""
+        store = self._store
+        return await self._worker.read(
+            lambda: [store.message(row) for row in store.events.between() if row.state != State.RETRACTED]
+        )
+
+    async def context(
+        self, *, tools: Any = None, system: Any = None, max_output_tokens: int | None = None
+    ) -> list[Message]:
+        """The messages to send, compacted if they must be. `tools` and `system` are counted, not included."""
+        settings = self._settings
+        if max_output_tokens is not None:
+            settings = Settings.of({**dict(settings), "max_output_tokens": max_output_tokens})
+        terms = self._terms = replace(
+            self._terms, settings=settings, beside=estimate_json(tools) + estimate_json(system)
+        )
+
+        def at_once() -> Reading | list[Message]:
+            now = self._viewer.read(terms)
+            return self._sent(now.fitted) if now.fitted and not now.budget.is_due(now.view) else now
+
+        now = await self._worker.read(at_once)
+        if isinstance(now, list):
+            return now
+        view = await self._viewer.make_room(terms, now, background=False)
+        return await self._worker.run(lambda: self._sent(view))
+
+    async def compact(
+        self, *, focus: str | None = None, on_progress: Callable[[Progress], object] | None = None
+    ) -> Report:
+        """Compact now; with no summary model, into a digest. A failure raises, and changes nothing."""
+        return await self._viewer.compact(self._terms, focus or "", on_progress)
+
+    async def backoff(self) -> Backoff | None:
+        """The summary model's last failure, until it next succeeds."""
+        return await self._viewer.compactor.backoff()
+
+    async def search(
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        origin: str | None = None,
+        tool: str | None = None,
+        first_seq: int | None = None,
+        last_seq: int | None = None,
+        newest: bool = False,
+    ) -> Hits:
+        filters = {"origin": origin, "tool": tool, "first_seq": first_seq, "last_seq": last_seq}
+        scope = Arguments.of({**filters, "limit": limit}).scope
+        return await self._worker.read(lambda: search(self._store, query, scope, limit, newest=newest))
+
+    async def expand(
+        self,
+        *,
+        seq: int | None = None,
+        node: str | None = None,
+        query: str | None = None,
+        offset: int | None = None,
+    ) -> Page:
+        """A page of exact text. With a query and no offset, it opens at the best match."""
+        return await self._worker.read(lambda: expand(self._store, seq=seq, node=node, query=query, offset=offset))
+
+    async def describe(self, node: str | None = None) -> str:
+        text = await self._worker.read(lambda: describe(self._store, node))
+        backoff = await self.backoff() if node is None else None
+        return f"{text}\n{backoff}" if backoff else text
+
+    async def recall(self, arguments: Mapping[str, Any] | str) -> str:
+        """Answer a call of `lcm_recall`. Its arguments may be a mapping or their JSON."""
+        tokens = reply_tokens(self._settings.context_window)
+        return await self._worker.read(lambda: recall(self._store, arguments, tokens))
+
+    def _sent(self, view: View) -> list[Message]:
+        return messages_of(view, self._store.format)
+
+
+def _entries(messages: Iterable[Message]) -> list[Entry]:
+    if isinstance(messages, str | Mapping):
+        raise InvalidInput("expected a list of messages; `append` takes a single one")
+    return [Entry(message) for message in messages]

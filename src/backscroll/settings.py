@@ -1,0 +1,123 @@
+"""The one validated model behind the library's options, the config file, `--set` and the settings page."""
+
+import json
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from backscroll.errors import InvalidInput
+
+Ratio = Annotated[float, Field(gt=0, le=1)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+DEFAULT_LEAF_TOKENS = 24_000
+DEFAULT_GUIDANCE = (
+    "Prefer facts to narration. Keep exact file paths, commands, identifiers, numbers and error messages. "
+    "Say what was tried and failed, so that it is not tried again. Leave out pleasantries and routine output."
+)
+
+
+class Policy(BaseModel):
+    """Other settings for one exact model: every extra key is a setting."""
+
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+    provider: str
+    model: str
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", protected_namespaces=(), defer_build=True)
+
+    context_window: PositiveInt | None = None
+    max_output_tokens: NonNegativeInt | None = None
+    threshold_ratio: Ratio = 0.8
+    retain_ratio: Annotated[float, Field(ge=0, lt=1)] = 0.16
+    retain_tokens: NonNegativeInt | None = None
+    prepare_ratio: Ratio = 0.6
+    max_media_bytes: PositiveInt = 16 * 2**20
+
+    summary_model: str | None = None
+    summary_window: PositiveInt | None = None
+    summary_tokens: Annotated[int, Field(ge=32)] | None = None
+    reasoning_effort: str | None = None
+    guidance: Annotated[str, Field(max_length=8000)] = DEFAULT_GUIDANCE
+    leaf_tokens: Annotated[int, Field(ge=100)] | Literal["auto"] | None = None
+    concurrency: Annotated[int, Field(ge=1, le=32)] = 2
+    request_timeout: Seconds = 240
+    job_timeout: Seconds = 600
+    transport_retries: Annotated[int, Field(ge=0, le=10)] = 2
+    truncation_retries: Annotated[int, Field(ge=0, le=10)] = 2
+    last_resort: bool = True
+
+    model_policies: tuple[Policy, ...] = ()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.retain_tokens is None and self.retain_ratio >= self.threshold_ratio:
+            raise ValueError("retain_ratio must be below threshold_ratio, or every turn would compact")
+        for policy in self.model_policies:
+            try:
+                self._with(policy)
+            except InvalidInput as error:
+                raise ValueError(f"policy for {policy.provider}/{policy.model}: {error}") from None
+        return self
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise InvalidInput(explain(error)) from None
+
+    def for_model(self, name: str | None) -> Self:
+        """The settings in force for the working model `provider/model`."""
+        matches = [policy for policy in self.model_policies if f"{policy.provider}/{policy.model}" == name]
+        return self._with(matches[-1]) if matches else self
+
+    def _with(self, policy: Policy) -> Self:
+        return self.of({**self.model_dump(exclude={"model_policies"}), **(policy.model_extra or {})})
+
+
+def explain(error: ValidationError) -> str:
+    """Name each bad field once, with what is wrong. Values are left out: one might be a key."""
+    problems: dict[str, str] = {}
+    for problem in error.errors():
+        field = f"{problem['loc'][0]}: " if problem["loc"] else ""
+        cause = "unknown name" if problem["type"] == "extra_forbidden" else problem["msg"]
+        problems.setdefault(field, cause.removeprefix("Value error, "))
+    return "; ".join(field + cause for field, cause in problems.items())
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Read `KEY=VALUE` pairs. A value is JSON where it can be, and text otherwise."""
+    values: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InvalidInput(f"--set takes KEY=VALUE, not {assignment!r}")
+        try:
+            values[key.strip()] = json.loads(value) if value else None
+        except ValueError:
+            values[key.strip()] = value
+    return values
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InvalidInput(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise InvalidInput(f"{path}: {error}") from None

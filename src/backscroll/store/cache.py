@@ -1,0 +1,48 @@
+"""Finished summaries that no commit has made live yet."""
+
+import time
+
+from backscroll.store.connection import Connection
+
+KEEP_SECONDS = 7 * 24 * 3600
+SESSION_ENTRIES = 128
+ALL_ENTRIES = 512
+ENTRY_BYTES = 128 * 1024
+
+
+class SummaryCache:
+    def __init__(self, db: Connection, session: int) -> None:
+        self._db, self._session = db, session
+
+    def hold(self, seconds: float) -> dict[str, str]:
+        """The session's entries, safe from eviction while its job may run."""
+        self._evict()
+        query = "UPDATE cache SET held_until = ? WHERE session = ? RETURNING key, text"
+        return dict(self._db.execute(query, (time.time() + seconds, self._session)))
+
+    def save(self, key: str, text: str, hold_seconds: float) -> None:
+        if len(text.encode()) <= ENTRY_BYTES:
+            now = time.time()
+            self._db.execute(
+                "REPLACE INTO cache VALUES (?, ?, ?, ?, ?)",
+                (self._session, key, text, now, now + hold_seconds),
+            )
+
+    def release(self) -> None:
+        self._db.execute("UPDATE cache SET held_until = 0 WHERE session = ?", (self._session,))
+        self._evict()
+
+    def _evict(self) -> None:
+        now = time.time()
+        self._db.execute(
+            """DELETE FROM cache WHERE held_until < ? AND (created < ? OR rowid IN (
+                   SELECT rowid FROM (
+                       SELECT rowid, row_number() OVER (PARTITION BY session ORDER BY created DESC) AS age FROM cache
+                   ) WHERE age > ?))""",
+            (now, now - KEEP_SECONDS, SESSION_ENTRIES),
+        )
+        self._db.execute(
+            """DELETE FROM cache WHERE held_until < ?
+               AND rowid IN (SELECT rowid FROM cache ORDER BY created DESC LIMIT -1 OFFSET ?)""",
+            (now, ALL_ENTRIES),
+        )

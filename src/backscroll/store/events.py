@@ -1,0 +1,97 @@
+"""A session's events. A body is written once; only an event's state ever changes."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from backscroll.store import blobs
+from backscroll.store.connection import Connection
+from backscroll.store.sessions import NODE_BIT
+
+
+class State(StrEnum):
+    PINNED = "pinned"  # the system prompt, which is never compacted
+    LIVE = "live"
+    COVERED = "covered"
+    RETRACTED = "retracted"
+    REPLACED = "replaced"  # by a later event of the host's, such as a pruned copy
+    CHECKPOINT = "checkpoint"  # a checkpoint, as a host's log holds it
+
+
+class EventRow(NamedTuple):
+    seq: int
+    position: int
+    state: str
+    origin: str
+    tools: str  # the names of those called or answered, between spaces
+    tokens: int
+    chars: int
+    hash: bytes
+    original: int | None = None
+    frame: int | None = None
+    checkpoint: int | None = None
+
+
+_SELECT = f"SELECT id & {NODE_BIT - 1}, {', '.join(EventRow._fields[1:])} FROM events"
+
+
+class Events:
+    def __init__(self, db: Connection, session: int) -> None:
+        self._db, self._base = db, session << 32
+        self._ids = self._base, self._base + NODE_BIT - 1
+
+    def add(self, row: EventRow, encoded: bytes | None) -> None:
+        self._db.execute("INSERT INTO events VALUES (?,?,?,?,?,?,?,?,?,?,?)", (self._base + row.seq, *row[1:]))
+        if encoded is not None:
+            self._db.execute("INSERT INTO bodies VALUES (?, ?)", (self._base + row.seq, blobs.compress(encoded)))
+
+    def get(self, seq: int) -> EventRow | None:
+        if not 0 <= seq < NODE_BIT:
+            return None
+        row = self._db.execute(f"{_SELECT} WHERE id = ?", (self._base + seq,)).fetchone()
+        return EventRow(*row) if row else None
+
+    def among(self, seqs: Iterable[int]) -> dict[int, EventRow]:
+        query = f"{_SELECT} WHERE id IN (SELECT value + ? FROM json_each(?))"
+        return {row[0]: EventRow(*row) for row in self._db.execute(query, (self._base, json.dumps(list(seqs))))}
+
+    def between(self, first: int = 0, last: int = NODE_BIT - 1, *, newest_first: bool = False) -> Iterator[EventRow]:
+        query = f"{_SELECT} WHERE id BETWEEN ? AND ? ORDER BY id {'DESC' if newest_first else 'ASC'}"
+        ids = self._base + max(first, 0), self._base + min(last, NODE_BIT - 1)
+        return map(EventRow._make, self._db.execute(query, ids))
+
+    def in_view(self) -> list[EventRow]:
+        query = f"""{_SELECT} INDEXED BY events_in_view
+                    WHERE state IN ('pinned', 'live') AND id BETWEEN ? AND ? ORDER BY position"""
+        return [EventRow(*row) for row in self._db.execute(query, self._ids)]
+
+    def has_history(self) -> bool:
+        """Whether anything but a system prompt stands."""
+        query = """SELECT 1 FROM events WHERE id BETWEEN ? AND ? AND state IN ('live', 'covered')
+                   ORDER BY id DESC LIMIT 1"""
+        return bool(self._db.execute(query, self._ids).fetchone())
+
+    def standing(self) -> list[tuple[int, bytes]]:
+        """The seq and hash of all that is not retracted."""
+        query = "SELECT id - ?1, hash FROM events WHERE id BETWEEN ?1 AND ?2 AND state != 'retracted'"
+        return self._db.execute(query, self._ids).fetchall()
+
+    def body(self, seq: int) -> bytes | None:
+        row = self._db.execute("SELECT body FROM bodies WHERE id = ?", (self._base + seq,)).fetchone()
+        return row[0] if row else None
+
+    def leave_view(self, seqs: Sequence[int], state: State, checkpoint: int | None = None) -> None:
+        query = "UPDATE events SET state = ?, checkpoint = ? WHERE id = ?"
+        self._db.executemany(query, ((state.value, checkpoint, self._base + seq) for seq in seqs))
+
+    def retract(self, from_seq: int, dropped: Sequence[int]) -> None:
+        """Retract all from a seq on, and return to the view what only the dropped checkpoints covered."""
+        if dropped:
+            self._db.execute(
+                """UPDATE events SET state = 'live', checkpoint = NULL
+                   WHERE id BETWEEN ? AND ? AND state = 'covered' AND checkpoint >= ?""",
+                (*self._ids, min(dropped)),
+            )
+        query = "UPDATE events SET state = 'retracted', checkpoint = NULL WHERE id BETWEEN ? AND ?"
+        self._db.execute(query, (self._base + from_seq, self._ids[1]))

@@ -1,0 +1,118 @@
+"""A session's nodes and checkpoints."""
+
+import hashlib
+import json
+import time
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+from backscroll.history.nodes import Node, NodeKind, Source
+from backscroll.history.view import Checkpoint
+from backscroll.store import blobs
+from backscroll.store.connection import Connection
+from backscroll.store.sessions import NODE_BIT, id_range
+
+
+class CheckpointRow(NamedTuple):
+    id: int
+    created: float
+    report: dict[str, Any]
+
+
+def node_from_json(fields: dict[str, Any]) -> Node:
+    sources = tuple(Source(*source) for source in fields["sources"])
+    return Node(
+        **{
+            **fields,
+            "kind": NodeKind(fields["kind"]),
+            "children": tuple(fields["children"]),
+            "sources": sources,
+        }
+    )
+
+
+def text_hash(text: str) -> bytes:
+    return hashlib.sha256(text.encode(errors="replace")).digest()[:16]
+
+
+class Graph:
+    def __init__(self, db: Connection, session: int) -> None:
+        self._db, self._session = db, session
+        self._base = session << 32
+
+    def add_node(self, node: Node, checkpoint: int) -> int | None:
+        """Returns the number under which to index it; None if a dropped checkpoint had made it already."""
+        query = "UPDATE nodes SET checkpoint = ? WHERE session = ? AND name = ?"
+        if self._db.execute(query, (checkpoint, self._session, node.id)).rowcount:
+            return None
+        (last,) = self._db.execute(
+            "SELECT max(id) FROM nodes WHERE id BETWEEN ? AND ?", id_range(self._session)
+        ).fetchone()
+        number: int = last - self._base + 1 if last else NODE_BIT
+        row = (self._base + number, self._session, node.id, checkpoint, blobs.pack(asdict(node)))
+        self._db.execute("INSERT INTO nodes VALUES (?, ?, ?, ?, ?)", row)
+        return number
+
+    def node(self, name: str) -> Node | None:
+        row = self._db.execute(
+            "SELECT body FROM nodes WHERE session = ? AND name = ?", (self._session, name)
+        ).fetchone()
+        return node_from_json(blobs.unpack(row[0])) if row else None
+
+    def standing_node(self, number: int) -> Node | None:
+        row = self._db.execute(
+            """SELECT nodes.body FROM nodes JOIN checkpoints ON checkpoints.id = checkpoint
+               WHERE nodes.id = ? AND standing""",
+            (self._base + number,),
+        ).fetchone()
+        return node_from_json(blobs.unpack(row[0])) if row else None
+
+    def nodes(self) -> Iterator[tuple[int, Node]]:
+        for id, body in self._db.execute("SELECT id, body FROM nodes WHERE session = ?", (self._session,)):
+            yield id - self._base, node_from_json(blobs.unpack(body))
+
+    def add_checkpoint(self, checkpoint: Checkpoint, last_seq: int, notes: Any, report: dict[str, Any]) -> int:
+        body = {**vars(checkpoint), "roots": [root.id for root in checkpoint.roots]}
+        cursor = self._db.execute(
+            """INSERT INTO checkpoints (session, last_seq, hash, created, report, body, notes)
+               VALUES (?, ?, ?, ?, ?, ?, ?)""",
+            (self._session, last_seq, text_hash(checkpoint.text), time.time(), json.dumps(report),
+             blobs.pack(body), blobs.pack(notes)),
+        )  # fmt: skip
+        assert cursor.lastrowid
+        return cursor.lastrowid
+
+    def current(self) -> Checkpoint | None:
+        query = "SELECT max(id) FROM checkpoints WHERE session = ? AND standing = 1"
+        (id,) = self._db.execute(query, (self._session,)).fetchone()
+        return self.checkpoint(id) if id else None
+
+    def checkpoint(self, id: int) -> Checkpoint | None:
+        row = self._db.execute(
+            "SELECT body FROM checkpoints WHERE id = ? AND session = ?", (id, self._session)
+        ).fetchone()
+        if not row:
+            return None
+        fields = blobs.unpack(row[0])
+        roots = tuple(root for name in fields["roots"] if (root := self.node(name)))
+        return Checkpoint(**{**fields, "roots": roots, "id": id})
+
+    def notes(self, checkpoint: int) -> Any:
+        return blobs.unpack(self._db.execute("SELECT notes FROM checkpoints WHERE id = ?", (checkpoint,)).fetchone()[0])
+
+    def history(self) -> list[CheckpointRow]:
+        query = "SELECT id, created, report FROM checkpoints WHERE session = ? AND standing = 1 ORDER BY id"
+        rows = self._db.execute(query, (self._session,))
+        return [CheckpointRow(id, created, json.loads(report)) for id, created, report in rows]
+
+    def last_covered_by(self, text: str) -> int | None:
+        """If this is the text of a checkpoint, the last seq that it stands for."""
+        query = "SELECT max(last_seq) FROM checkpoints WHERE session = ? AND hash = ?"
+        last: int | None = self._db.execute(query, (self._session, text_hash(text))).fetchone()[0]
+        return last
+
+    def drop_from(self, seq: int) -> list[int]:
+        """Drop the checkpoints that cover this seq or a later one."""
+        query = "UPDATE checkpoints SET standing = 0 WHERE session = ? AND standing = 1 AND last_seq >= ? RETURNING id"
+        return [id for (id,) in self._db.execute(query, (self._session, seq))]

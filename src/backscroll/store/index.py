@@ -1,0 +1,58 @@
+"""The search index: contentless FTS5, over terms that `recall.terms` cuts."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from backscroll.store.connection import Connection
+from backscroll.store.sessions import NODE_BIT
+
+
+class Phrase(NamedTuple):
+    """Terms in a row. With `is_prefix`, the last may be the start of a term."""
+
+    terms: tuple[str, ...]
+    is_prefix: bool = False
+
+
+class Scope(NamedTuple):
+    """Which events to search. Summaries are searched only when nothing is narrowed."""
+
+    origin: str | None = None
+    tool: str | None = None
+    first_seq: int | None = None
+    last_seq: int | None = None
+
+
+class Index:
+    def __init__(self, db: Connection, session: int) -> None:
+        self._db, self._base = db, session << 32
+
+    def add(self, number: int, terms: str) -> None:
+        if terms:
+            self._db.execute("INSERT INTO terms (rowid, text) VALUES (?, ?)", (self._base + number, terms))
+
+    def scores(self, phrases: Sequence[Phrase], scope: Scope, limit: int, *, newest: bool = False) -> dict[int, float]:
+        """BM25 by seq or node number: of the best, or the newest, entries that hold all the phrases."""
+        last = 2 * NODE_BIT - 1 if scope == Scope() else NODE_BIT - 1
+        if scope.last_seq is not None:
+            last = min(last, scope.last_seq)
+        join = "CROSS JOIN events ON events.id = terms.rowid" if scope.origin or scope.tool else ""
+        query = f"""
+            SELECT terms.rowid - :base, -bm25(terms) AS score FROM terms {join}
+            WHERE terms MATCH :match AND terms.rowid BETWEEN :base + :first AND :base + :last
+            {"AND origin = :origin" if scope.origin else ""}
+            {"AND instr(lower(' ' || tools || ' '), lower(' ' || :tool || ' '))" if scope.tool else ""}
+            ORDER BY {"terms.rowid" if newest else "score"} DESC LIMIT :limit"""
+        values = {
+            "base": self._base,
+            "first": min(scope.first_seq or 0, NODE_BIT),
+            "last": last,
+            "limit": limit,
+        }
+        match = " AND ".join(map(_quoted, phrases))
+        return dict(self._db.execute(query, {**values, "match": match, "origin": scope.origin, "tool": scope.tool}))
+
+
+def _quoted(phrase: Phrase) -> str:
+    """Quoted, nothing that a user types is query syntax."""
+    return '"' + " ".join(phrase.terms).replace('"', "") + '"' + "*" * phrase.is_prefix

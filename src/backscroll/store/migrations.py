@@ -1,0 +1,72 @@
+"""The database's formats. Format N is the first N scripts, and the list is only ever added to."""
+
+APPLICATION_ID = 0x42534352  # "BSCR"
+
+MIGRATIONS = [
+    """
+    CREATE TABLE sessions (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        name TEXT NOT NULL UNIQUE,
+        format TEXT NOT NULL,
+        log TEXT,                              -- the host's file, for a linked session
+        next_seq INTEGER NOT NULL DEFAULT 0,
+        revision INTEGER NOT NULL DEFAULT 0,   -- raised by every change to the view
+        created REAL NOT NULL,
+        updated REAL NOT NULL
+    );
+    CREATE TABLE facts (
+        session INTEGER NOT NULL,              -- 0 for the database itself
+        name TEXT NOT NULL,
+        value TEXT NOT NULL,
+        PRIMARY KEY (session, name)
+    ) WITHOUT ROWID;
+
+    -- In these tables an id is session << 32 | seq, so that a range confines a query to one session.
+    CREATE TABLE events (
+        id INTEGER PRIMARY KEY,
+        position INTEGER NOT NULL,             -- the view's order, which a host's edits part from seq order
+        state TEXT NOT NULL,
+        origin TEXT NOT NULL,
+        tools TEXT NOT NULL,
+        tokens INTEGER NOT NULL,
+        chars INTEGER NOT NULL,
+        hash BLOB NOT NULL,
+        original INTEGER,                      -- the seq of which this is a shortened copy
+        frame INTEGER,                         -- its byte offset in the host's log
+        checkpoint INTEGER                     -- the one that first covered it
+    );
+    CREATE INDEX events_in_view ON events (id) WHERE state IN ('pinned', 'live');
+    CREATE TABLE bodies (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
+    CREATE VIRTUAL TABLE terms USING fts5 (text, content = '', tokenize = 'ascii');
+
+    CREATE TABLE nodes (
+        id INTEGER PRIMARY KEY,                -- numbered from 1 << 31, above every seq
+        session INTEGER NOT NULL,
+        name TEXT NOT NULL,
+        checkpoint INTEGER NOT NULL,
+        body BLOB NOT NULL,
+        UNIQUE (session, name)
+    );
+    CREATE TABLE checkpoints (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        session INTEGER NOT NULL,
+        standing INTEGER NOT NULL DEFAULT 1,
+        last_seq INTEGER NOT NULL,             -- a retraction at or before this seq drops it
+        hash BLOB NOT NULL,
+        created REAL NOT NULL,
+        report TEXT NOT NULL,
+        body BLOB NOT NULL,
+        notes BLOB NOT NULL
+    );
+    CREATE INDEX checkpoints_of_session ON checkpoints (session, standing, id);
+
+    CREATE TABLE cache (
+        session INTEGER NOT NULL,
+        key TEXT NOT NULL,
+        text TEXT NOT NULL,
+        created REAL NOT NULL,
+        held_until REAL NOT NULL,
+        PRIMARY KEY (session, key)
+    );
+    """,
+]

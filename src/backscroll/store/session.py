@@ -1,0 +1,63 @@
+"""All that is stored for one session."""
+
+from backscroll.errors import NotFound
+from backscroll.formats import format_named
+from backscroll.history.events import Event, Message
+from backscroll.history.nodes import Node
+from backscroll.history.view import View
+from backscroll.store import blobs, sessions
+from backscroll.store.cache import SummaryCache
+from backscroll.store.connection import Connection
+from backscroll.store.events import EventRow, Events, State
+from backscroll.store.graph import Graph
+from backscroll.store.index import Index
+
+
+class SessionStore:
+    def __init__(self, db: Connection, row: sessions.SessionRow) -> None:
+        self.db, self.id, self.name = db, row.id, row.name
+        self.format = format_named(row.format)
+        self.events = Events(db, row.id)
+        self.graph = Graph(db, row.id)
+        self.index = Index(db, row.id)
+        self.cache = SummaryCache(db, row.id)
+        self.facts = sessions.Facts(db, row.id)
+
+    def row(self) -> sessions.SessionRow:
+        row = sessions.find(self.db, self.name)
+        if row is None or row.id != self.id:
+            raise NotFound(f"session {self.name!r} has been forgotten")
+        return row
+
+    def event_row(self, seq: int) -> EventRow:
+        row = self.events.get(seq)
+        if row is None:
+            last = self.row().next_seq - 1
+            known = f"its seqs end at {last}" if last >= 0 else "it is empty"
+            raise NotFound(f"session {self.name!r} has no event with seq {seq}; {known}")
+        return row
+
+    def message(self, row: EventRow) -> Message:
+        body = self.events.body(row.seq)
+        if body is None:
+            raise NotFound(f"the text of event {row.seq} is missing; run `backscroll doctor`")
+        message: Message = blobs.unpack(body)
+        return message
+
+    def event(self, row: EventRow) -> Event:
+        message = self.message(row)
+        return Event(row.seq, message, self.format.read(message), row.tokens, row.hash)
+
+    def text(self, row: EventRow) -> str:
+        return self.format.read(self.message(row)).text
+
+    def node(self, name: str) -> Node:
+        node = self.graph.node(name) if name.isascii() else None
+        if node is None:
+            raise NotFound(f"session {self.name!r} has no node {name[:40]!r}; `describe` lists its nodes")
+        return node
+
+    def view(self) -> View:
+        rows = self.events.in_view()
+        pinned = [self.event(row) for row in rows if row.state == State.PINNED]
+        return View.of(pinned, self.graph.current(), [self.event(row) for row in rows if row.state == State.LIVE])

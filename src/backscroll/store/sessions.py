@@ -1,0 +1,80 @@
+"""The list of sessions, and small facts about each."""
+
+import json
+import time
+from typing import Any, NamedTuple
+
+from backscroll.store.connection import Connection
+
+_COLUMNS = "id, name, format, log, next_seq, revision, created, updated"
+NODE_BIT = 1 << 31
+
+
+class SessionRow(NamedTuple):
+    id: int
+    name: str
+    format: str
+    log: str | None
+    next_seq: int
+    revision: int
+    created: float
+    updated: float
+
+
+def id_range(session: int) -> tuple[int, int]:
+    """The first and last id of a session's events and nodes."""
+    return session << 32, (session + 1 << 32) - 1
+
+
+def find(db: Connection, name: str) -> SessionRow | None:
+    row = db.execute(f"SELECT {_COLUMNS} FROM sessions WHERE name = ?", (name,)).fetchone()
+    return SessionRow(*row) if row else None
+
+
+def every(db: Connection) -> list[SessionRow]:
+    return [SessionRow(*row) for row in db.execute(f"SELECT {_COLUMNS} FROM sessions ORDER BY updated DESC")]
+
+
+def create(db: Connection, name: str, format: str, log: str | None = None) -> None:
+    db.execute(
+        "INSERT OR IGNORE INTO sessions (name, format, log, created, updated) VALUES (?, ?, ?, ?4, ?4)",
+        (name, format, log, time.time()),
+    )
+
+
+def advance(db: Connection, session: int, next_seq: int) -> None:
+    db.execute(
+        "UPDATE sessions SET next_seq = ?, revision = revision + 1, updated = ? WHERE id = ?",
+        (next_seq, time.time(), session),
+    )
+
+
+def size(db: Connection, session: int) -> tuple[int, int, int]:
+    """Its events, their estimated tokens, and the bytes that it takes outside the shared index."""
+    ids = id_range(session)
+    events, tokens = db.execute("SELECT count(*), total(tokens) FROM events WHERE id BETWEEN ? AND ?", ids).fetchone()
+    (stored,) = db.execute(
+        """SELECT (SELECT total(length(body)) FROM bodies WHERE id BETWEEN ?1 AND ?2)
+                + (SELECT total(length(body)) FROM nodes WHERE session = ?3)
+                + (SELECT total(length(body) + length(notes)) FROM checkpoints WHERE session = ?3)""",
+        (*ids, session),
+    ).fetchone()
+    return events, int(tokens), int(stored) + 48 * events
+
+
+class Facts:
+    """Named JSON values, such as a session's calibration and back-off."""
+
+    def __init__(self, db: Connection, session: int = 0) -> None:
+        self._db, self._session = db, session
+
+    def get(self, name: str, default: Any = None) -> Any:
+        query = "SELECT value FROM facts WHERE session = ? AND name = ?"
+        row = self._db.execute(query, (self._session, name)).fetchone()
+        return json.loads(row[0]) if row else default
+
+    def set(self, name: str, value: Any) -> None:
+        if value is None:
+            self._db.execute("DELETE FROM facts WHERE session = ? AND name = ?", (self._session, name))
+        else:
+            self._db.execute("REPLACE INTO facts VALUES (?, ?, ?)", (self._session, name, json.dumps(value)))
