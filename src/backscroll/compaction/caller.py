@@ -63,7 +63,7 @@ class Caller:
                         truncated += 1
                     elif error.code in _BAD_OUTPUT and refused < min(1, self.settings.transport_retries):
                         refused += 1
-                    elif truncated and error.code in (Failure.OVERFLOW, Failure.REJECTED):
+                    elif truncated and error.code is Failure.REJECTED:
                         cause = f"the summary was cut off, and a cap of {cap:,} tokens was refused: {error}"
                         raise ModelError(Failure.TRUNCATED, cause) from error
                     else:

@@ -113,7 +113,7 @@ def units_of(events: Sequence[Event], limit: int) -> Iterator[Unit]:
 
 def within(piece: Piece, limit: int) -> Iterator[Piece]:
     # The length is tested first, so that a huge text is not weighed again after each cut.
-    while len(piece.text) > limit * 12 or piece.tokens > limit:
+    while len(piece.text) > limit * 4 or piece.tokens > limit:
         room = limit - _FRAME_TOKENS
         start = head(piece.text, room)
         while (over := replace(piece, text=start).tokens - limit) > 0 and len(start) > 1:

@@ -77,7 +77,9 @@ def estimate(text: str) -> int:
         total += sum(classes.count(pattern) * cost for pattern, cost in _SCRIPT_COSTS.items())
         total += _RARE_HAN_COST * _rare_han(text)
     # No tokenizer keeps whole the very long words of DNA, minified code or gibberish.
-    return math.ceil(total + 3.5 * classes.count(b"l" * 12))
+    total += 3.5 * classes.count(b"l" * 12)
+    # Small vocabularies, and hosts that count for themselves, need at least this much for plain prose.
+    return math.ceil(max(total, len(text) / 4))
 
 
 def _rare_han(text: str) -> int:
@@ -109,7 +111,7 @@ def estimate_json(value: Any) -> int:
 
 def head(text: str, tokens: int) -> str:
     """A start of `text` that is estimated at no more than `tokens`."""
-    text = text[: max(0, tokens) * 12]
+    text = text[: max(0, tokens) * 4]
     while (cost := estimate(text)) > tokens and text:
         text = text[: int(len(text) * tokens / cost * 0.98)]
     return text

@@ -1,0 +1,28 @@
+import pytest
+
+import backscroll
+from backscroll.compaction import caller
+from tests.support.command import run  # noqa: F401 (a fixture)
+from tests.support.server import ScriptedServer
+
+
+@pytest.fixture
+def db(tmp_path):
+    with backscroll.connect(tmp_path / "test.db") as database:
+        yield database
+
+
+@pytest.fixture
+def server():
+    with ScriptedServer() as scripted:
+        yield scripted
+
+
+@pytest.fixture
+def model(server):
+    return backscroll.OpenAIChatModel("summariser", base_url=server.url, context_window=8000)
+
+
+@pytest.fixture(autouse=True)
+def quick_retries(monkeypatch):
+    monkeypatch.setattr(caller, "FIRST_RETRY_SECONDS", 0.001)

@@ -1,0 +1,35 @@
+"""The command line, run in this process through its real entry point."""
+
+import json
+import sys
+from typing import NamedTuple
+
+import pytest
+
+from backscroll.cli import main
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capfd):
+    monkeypatch.setenv("BACKSCROLL_DB", str(tmp_path / "test.db"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.delenv("BACKSCROLL_CONFIG", raising=False)
+
+    def command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["backscroll", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exited:
+            main()
+        return Outcome(exited.value.code, *capfd.readouterr())
+
+    return command
