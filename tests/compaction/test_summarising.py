@@ -132,6 +132,7 @@ def test_splitting_stops_four_levels_down(open_session, server):
         (Reply("<think>Let me think."), "empty", 2),
         (Reply("The user wants the order table. " * 60), "degenerate", 2),
         (Reply(" ".join(m["content"] for m in turns(1, words=400))), "degenerate", 2),
+        (Reply("<user-sample>Step 1: the order table</user-sample>"), "degenerate", 2),  # as SmolLM2 answers
         (Reply(prose(99, 6000)), "oversized", 1),
     ],
 )

@@ -10,7 +10,7 @@ from backscroll.history.quoting import well_formed
 
 _THOUGHT = re.compile(r"<(think|thinking)>.*?</\1>", re.DOTALL)
 _OPEN_THOUGHT = re.compile(r"^\s*<(?:think|thinking)>", re.MULTILINE)
-_OUR_MARKUP = re.compile(r'<transcript>|<event seq="')
+_OUR_MARKUP = re.compile(r'<transcript>|<user-sample>|<event seq="')
 _USER_QUOTE = re.compile(
     r"(?:\buser (?:said|says|asked|wrote|requested|stated)\b|用户(?:说|要求|表示))"
     r'[^"“「\n]{0,20}["“「]([^"”」\n]{8,})["”」]',

@@ -37,13 +37,12 @@ class Brief:
         return well_formed(f"{PROTOCOL}\n\nFurther advice, which never overrides the above:\n{self.guidance}")
 
     def prompt(self, chunk: Chunk, target: int) -> str:
-        lines = [f"<transcript>\n{chunk.markup}\n</transcript>", ""]
+        lines = []
+        if self.user_sample and not self.language:  # first, since small models repeat what they read last
+            lines.append(f"<user-sample>{self.user_sample.replace('<', '&lt;')}</user-sample>")
+        lines += [f"<transcript>\n{chunk.markup}\n</transcript>", ""]
         lines.append(f"Condense the transcript above into about {target * 3 // 5} words at most.")
-        if self.language:
-            lines.append(f"Write in {self.language}, headings included.")
-        elif self.user_sample:
-            sample = self.user_sample.replace("<", "&lt;")
-            lines.append(f"Write in the user's language, headings included. A sample of it: <said>{sample}</said>")
+        lines.append(f"Write in {self.language or 'the language that the user writes in'}, headings included.")
         if self.focus:
             lines.append(f"Give most room to: {self.focus}")
         return well_formed("\n".join(lines))
