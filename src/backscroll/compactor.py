@@ -121,11 +121,5 @@ def _draft(
     plan: Plan, summary: str, roots: Sequence[Node], made: Sequence[Node], notes: Notes, started: float
 ) -> Draft:
     checkpoint = write_checkpoint(plan, summary, roots, notes)
-    report = Report(
-        tokens_before=plan.view.tokens,
-        tokens_after=plan.view.tokens - plan.replaced_tokens + checkpoint.tokens,
-        events=len(plan.span),
-        seconds=time.monotonic() - started,
-    )
-    base = plan.view.checkpoint.id if plan.view.checkpoint else 0
-    return Draft(checkpoint, base, tuple(event.seq for event in plan.span), tuple(made), notes, report)
+    report = Report.of(plan.view, plan.span, checkpoint, seconds=time.monotonic() - started)
+    return Draft.of(plan.view, plan.span, checkpoint, made, notes, report)

@@ -24,6 +24,8 @@ class Outcome(NamedTuple):
 def run(tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("BACKSCROLL_DB", str(tmp_path / "test.db"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    monkeypatch.setenv("DSH_HOME", str(tmp_path / "dsh"))
     monkeypatch.delenv("BACKSCROLL_CONFIG", raising=False)
 
     def command(*arguments):

@@ -10,6 +10,6 @@ from backscroll.errors import BackscrollError, ContextTooSmall, InvalidInput, No
 def main() -> None:
     try:
         app(prog_name="backscroll")
-    except BackscrollError as error:
+    except (BackscrollError, OSError) as error:
         complain(f"error: {error}")
-        sys.exit(2 if isinstance(error, InvalidInput | NotFound | ContextTooSmall) else 1)
+        sys.exit(2 if isinstance(error, InvalidInput | NotFound | ContextTooSmall | OSError) else 1)

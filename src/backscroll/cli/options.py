@@ -1,7 +1,7 @@
 """Options that several commands take, and where the database and settings are."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,9 +9,12 @@ from typing import Annotated, Any
 import platformdirs
 import typer
 
+from backscroll.dsh.home import plugin_database
 from backscroll.errors import NotFound
 from backscroll.formats import FORMATS
-from backscroll.record.catalogue import find_session
+from backscroll.record.catalogue import every_session, find_session
+from backscroll.record.following import catch_up
+from backscroll.record.record import Record
 from backscroll.settings import read_config
 from backscroll.store.connection import Connection
 from backscroll.store.session import SessionStore
@@ -46,12 +49,33 @@ class Home:
         path = self.named_config or platformdirs.user_config_path("backscroll") / "config.toml"
         return read_config(path) if self.named_config or path.exists() else {}
 
-    def existing(self) -> closing[Connection]:
-        if not self.db.exists():
-            raise NotFound(f"there is no database at {self.db}, and so no session; `backscroll import` makes one")
-        return closing(Connection(self.db))
+    @property
+    def databases(self) -> list[Path]:
+        """Those that exist. Unless one is named, the DSH plugin's is looked in too."""
+        return [path for path in ([self.db] if self.named_db else [self.db, plugin_database()]) if path.exists()]
+
+    def holding(self, session: str) -> Path:
+        for path in self.databases:
+            with closing(Connection(path)) as db, suppress(NotFound):
+                find_session(db, session)
+                return path
+        places = " or ".join(map(str, self.databases or [self.db]))
+        raise NotFound(f"there is no session {session!r} in {places}; `backscroll sessions` lists them")
 
     @contextmanager
     def reading(self, session: str) -> Iterator[SessionStore]:
-        with self.existing() as db, db.reading():
-            yield find_session(db, session)
+        with closing(Connection(self.holding(session))) as db:
+            store = find_session(db, session)
+            catch_up(Record(store))
+            with db.reading():
+                yield store
+
+    @contextmanager
+    def reading_all(self) -> Iterator[list[SessionStore]]:
+        with ExitStack() as stack:
+            stores = []
+            for path in self.databases:
+                db = stack.enter_context(closing(Connection(path)))
+                stack.enter_context(db.reading())
+                stores += every_session(db)
+            yield stores

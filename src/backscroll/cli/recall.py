@@ -15,7 +15,7 @@ from backscroll.recall import expand as expanding
 from backscroll.recall.across import search_across
 from backscroll.recall.search import search as search_one
 from backscroll.recall.tool import Arguments
-from backscroll.record.catalogue import every_session, find_session, info
+from backscroll.record.catalogue import info
 
 
 def search(
@@ -32,11 +32,12 @@ def search(
 ) -> None:
     """Search events and summaries."""
     scope = Arguments.of({"origin": origin, "tool": tool, "first_seq": first_seq, "last_seq": last_seq}).scope
-    with Home.of(context).existing() as db, db.reading():
-        if session is None:
-            hits, problems = search_across(every_session(db), query, scope, limit, newest=newest)
-        else:
-            hits, problems = search_one(find_session(db, session), query, scope, limit, newest=newest), []
+    if session is None:
+        with Home.of(context).reading_all() as stores:
+            hits, problems = search_across(stores, query, scope, limit, newest=newest)
+    else:
+        with Home.of(context).reading(session) as store:
+            hits, problems = search_one(store, query, scope, limit, newest=newest), []
     if as_json:
         show_json([asdict(hit) for hit in hits])
     else:
@@ -96,10 +97,8 @@ def describe(
 def sessions(context: typer.Context, as_json: AsJson = False) -> None:
     """List the sessions, with their sizes."""
     home = Home.of(context)
-    found = []
-    if home.db.exists():
-        with home.existing() as db:
-            found = [info(store) for store in every_session(db)]
+    with home.reading_all() as stores:
+        found = [info(store) for store in stores]
     if as_json:
         show_json([{"session": session.id, **asdict(session)} for session in found])
     elif not found:

@@ -1,15 +1,17 @@
 """A finished compaction that is not committed yet."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 from backscroll.compaction import checkpoint
 from backscroll.compaction.notes import Notes
 from backscroll.compaction.plan import Plan
 from backscroll.errors import CompactionError, Failure
+from backscroll.history.events import Event
 from backscroll.history.nodes import Node
 from backscroll.history.tokens import MESSAGE_TOKENS, estimate
-from backscroll.history.view import Checkpoint
+from backscroll.history.view import Checkpoint, View, weigh
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +30,11 @@ class Report:
     digest: bool = False
     external: bool = False  # a host's own compaction
 
+    @classmethod
+    def of(cls, view: View, span: Sequence[Event], checkpoint: Checkpoint, **details: Any) -> Self:
+        after = view.tokens - view.checkpoint_tokens - weigh(span) + checkpoint.tokens
+        return cls(tokens_before=view.tokens, tokens_after=after, events=len(span), **details)
+
 
 @dataclass(frozen=True)
 class Draft:
@@ -37,6 +44,22 @@ class Draft:
     nodes: tuple[Node, ...]
     notes: Notes
     report: Report
+
+    @classmethod
+    def of(
+        cls,
+        view: View,
+        span: Sequence[Event],
+        checkpoint: Checkpoint,
+        nodes: Iterable[Node],
+        notes: Notes,
+        report: Report,
+    ) -> Self:
+        return cls(checkpoint, view.checkpoint_id, tuple(event.seq for event in span), tuple(nodes), notes, report)
+
+    def applies_to(self, view: View) -> bool:
+        """Whether the view still begins with what was summarised."""
+        return self.base == view.checkpoint_id and self.span == tuple(e.seq for e in view.live[: len(self.span)])
 
 
 def write_checkpoint(plan: Plan, summary: str, roots: Sequence[Node], notes: Notes) -> Checkpoint:

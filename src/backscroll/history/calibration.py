@@ -13,6 +13,11 @@ def calibrated(scale: float, estimated: int, reported: int) -> float:
     return round(max(observed, (observed + scale) / 2), 2)
 
 
+def is_implausible(estimated: int, reported: int, window: int) -> bool:
+    """Some gateways add up a whole turn's requests, and report more than the model could have read."""
+    return reported > 1.1 * window and estimated < 0.75 * window
+
+
 def after_overflow(scale: float, estimated: int, usable: int) -> float:
     """A refusal shows that `estimated` tokens were more than the `usable` real ones."""
-    return round(min(max(scale * 1.15, 1.15 * usable / max(estimated, 1)), max(scale * 2, 2), 8), 2)
+    return round(min(max(scale * 1.3, 1.15 * usable / max(estimated, 1)), 8), 2)

@@ -116,3 +116,4 @@ class Entry:
     original: int | None = None  # the event of which this is a shortened copy
     summary: str | None = None
     keeps: int = 0
+    frame: int | None = None  # where a linked session's log holds it; we then keep no copy

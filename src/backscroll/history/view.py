@@ -43,6 +43,10 @@ class View:
         return self.checkpoint.roots if self.checkpoint else ()
 
     @property
+    def checkpoint_id(self) -> int:
+        return self.checkpoint.id if self.checkpoint else 0
+
+    @property
     def checkpoint_tokens(self) -> int:
         return self.checkpoint.tokens if self.checkpoint else 0
 

@@ -54,6 +54,12 @@ def is_overflow(status: int | None, text: str) -> bool:
     return status == 413 or (status not in (401, 402, 403) and bool(_OVERFLOW.search(text)))
 
 
+def window_named_in(text: str) -> int | None:
+    """The context window that an overflow error gives, if it gives one."""
+    match = re.search(r"maximum context length is (\d{4,8}) tokens|tokens > (\d{4,8}) maximum", text)
+    return int(match[1] or match[2]) if match else None
+
+
 def classify(
     status: int | None, text: str, retry_after: float | None = None, *, secret: str | None = None
 ) -> ModelError:

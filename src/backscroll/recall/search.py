@@ -53,6 +53,7 @@ def searchable_text(content: Content, recall_calls: Iterable[str] = ()) -> str:
 
 def search(store: SessionStore, text: str, scope: Scope, limit: int, *, newest: bool = False) -> Hits:
     query = Query.parse(text)
+    store.check_log()
     hits = Hits()
     if not query.literal:
         return hits

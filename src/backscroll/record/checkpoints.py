@@ -1,5 +1,7 @@
 """Making checkpoints live: our own, and those that a host wrote."""
 
+import hashlib
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from backscroll.compaction.draft import Draft, Report
@@ -7,9 +9,10 @@ from backscroll.compaction.notes import Notes
 from backscroll.history.events import Entry, Event
 from backscroll.history.nodes import Node, NodeKind, Source
 from backscroll.history.quoting import well_formed
-from backscroll.history.view import Checkpoint, View, weigh
+from backscroll.history.view import Checkpoint, View
 from backscroll.record.indexing import index_node
 from backscroll.store.events import State
+from backscroll.store.graph import node_from_json
 from backscroll.store.session import SessionStore
 
 
@@ -28,26 +31,54 @@ def save(store: SessionStore, draft: Draft) -> Checkpoint:
     return replace(checkpoint, id=id)
 
 
+def offer(store: SessionStore, draft: Draft, span: Sequence[Event]) -> None:
+    """Keep a draft until a host's log shows whether it was committed."""
+    fields = {
+        "summary": draft.checkpoint.summary,
+        "roots": [root.id for root in draft.checkpoint.roots],
+        "nodes": [asdict(node) for node in draft.nodes],
+        "notes": vars(draft.notes),
+        "report": asdict(draft.report),
+    }
+    store.graph.offer(_key(draft.checkpoint.text, span), fields)
+
+
 def adopt(store: SessionStore, entry: Entry, event: Event) -> bool:
-    """Take a host's checkpoint as an external node. False if it does not replace the view's oldest history."""
+    """Follow a checkpoint in a host's log. False if it does not replace the view's oldest history."""
     view = store.view()
     span = _replaced(view, entry)
     if span is None or not (span or view.roots):
         return False
     summary = well_formed(entry.summary or "")
+    save(store, _offered(store, view, span, summary, event) or _external(store, view, span, summary, event))
+    return True
+
+
+def _offered(store: SessionStore, view: View, span: Sequence[Event], text: str, event: Event) -> Draft | None:
+    fields = store.graph.offered(key := _key(text, span))
+    if fields is None:
+        return None
+    nodes = {node.id: node for node in map(node_from_json, fields["nodes"])}
+    named = {*fields["roots"], *(child for node in nodes.values() for child in node.children)}
+    if any(name not in nodes and store.graph.node(name) is None for name in named):
+        return None  # a fork, whose earlier checkpoints were not known as ours
+    store.graph.offer(key, fields, taken=True)
+    roots = tuple(nodes.get(name) or store.node(name) for name in fields["roots"])
+    checkpoint = Checkpoint(event.content.text, event.tokens, roots, fields["summary"], seq=event.seq)
+    return Draft.of(
+        view, span, checkpoint, nodes.values(), Notes.from_json(fields["notes"]), Report(**fields["report"])
+    )
+
+
+def _external(store: SessionStore, view: View, span: Sequence[Event], summary: str, event: Event) -> Draft:
     node = Node.of(NodeKind.EXTERNAL, summary, children=view.roots, sources=[Source(e.seq) for e in span])
     checkpoint = Checkpoint(event.content.text, event.tokens, (node,), summary, seq=event.seq)
-    after = view.tokens - view.checkpoint_tokens - weigh(span) + event.tokens
-    draft = Draft(
-        checkpoint=checkpoint,
-        base=view.checkpoint.id if view.checkpoint else 0,
-        span=tuple(e.seq for e in span),
-        nodes=(node,),
-        notes=notes_of(store, view.checkpoint).after(span),
-        report=Report(tokens_before=view.tokens, tokens_after=after, events=len(span), external=True),
-    )
-    save(store, draft)
-    return True
+    notes = notes_of(store, view.checkpoint).after(span)
+    return Draft.of(view, span, checkpoint, [node], notes, Report.of(view, span, checkpoint, external=True))
+
+
+def _key(text: str, span: Sequence[Event]) -> bytes:
+    return hashlib.sha256(b"".join([text.strip().encode(), *(event.hash for event in span)])).digest()
 
 
 def _replaced(view: View, entry: Entry) -> tuple[Event, ...] | None:

@@ -3,7 +3,7 @@
 from itertools import islice
 from typing import Self
 
-from backscroll.history.events import RECALL_TOOL, Event, Kind
+from backscroll.history.events import RECALL_TOOL, Content, Kind
 from backscroll.history.nodes import Node, NodeKind
 from backscroll.history.quoting import well_formed
 from backscroll.recall import terms
@@ -26,21 +26,21 @@ class Indexer:
         newest = list(islice(store.events.between(newest_first=True), 64))
         for row in reversed(newest):
             if row.tools and row.origin == "assistant":
-                indexer._note_calls(store.event(row))
+                indexer._note_calls(store.event(row).content)
         return indexer
 
-    def add(self, event: Event, *, is_indexed: bool = True) -> str:
+    def add(self, seq: int, content: Content, *, is_indexed: bool = True) -> str:
         """Returns the names of the tools that the event calls or answers."""
-        self._note_calls(event)
-        used = [part for part in event.parts if part.kind in (Kind.CALL, Kind.RESULT)]
+        self._note_calls(content)
+        used = [part for part in content.parts if part.kind in (Kind.CALL, Kind.RESULT)]
         tools = [(part.call_id, part.tool or self._tools.get(part.call_id, "")) for part in used]
         if is_indexed:
             recalls = {call for call, tool in tools if call and tool.endswith(RECALL_TOOL)}
-            self._store.index.add(event.seq, terms.cut(searchable_text(event.content, recalls)))
+            self._store.index.add(seq, terms.cut(searchable_text(content, recalls)))
         return well_formed(" ".join(dict.fromkeys(tool[:100] for _, tool in tools if tool)))
 
-    def _note_calls(self, event: Event) -> None:
-        for part in event.parts:
+    def _note_calls(self, content: Content) -> None:
+        for part in content.parts:
             if part.kind is Kind.CALL:
                 self._tools[part.call_id] = part.tool
         while len(self._tools) > _OPEN_CALLS:

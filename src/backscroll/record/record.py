@@ -9,6 +9,7 @@ from typing import Any
 from backscroll.compaction.draft import Draft
 from backscroll.errors import CompactionError, Failure, InvalidInput
 from backscroll.formats.encoding import encode_message
+from backscroll.formats.spill import unspilled
 from backscroll.history.events import Entry, Event, Origin
 from backscroll.history.tokens import estimate_content
 from backscroll.history.view import View
@@ -70,10 +71,9 @@ class Record:
         """Compare and swap: only if the span is still what was summarised."""
         with self._changing():
             view = self.view()
-            span = tuple(event.seq for event in view.live[: len(draft.span)])
-            if draft.base != (view.checkpoint.id if view.checkpoint else 0) or span != draft.span:
+            if not draft.applies_to(view):
                 raise CompactionError(Failure.STALE, "the session changed while it was being summarised")
-            self._view = View.of(view.pinned, checkpoints.save(self.store, draft), view.live[len(span) :])
+            self._view = View.of(view.pinned, checkpoints.save(self.store, draft), view.live[len(draft.span) :])
 
     def _event(self, entry: Entry) -> tuple[Event, bytes]:
         encoded = encode_message(entry.message)
@@ -92,11 +92,18 @@ class Record:
         elif entry.replaces and (replaced := self._stretch(*entry.replaces)):
             self.store.events.leave_view([row.seq for row in replaced], State.REPLACED)
             position, state = replaced[0].position, State(replaced[0].state)
+        content = event.content
+        if entry.seq is not None and entry.original is None and (whole := unspilled(content)):
+            content = whole
+            self.store.events.add_spill(event.seq, content.text)
         self._indexer = self._indexer or Indexer.resumed(self.store)
-        tools = self._indexer.add(event, is_indexed=state is not State.CHECKPOINT and entry.original is None)
-        chars = len(event.content.text)
-        row = EventRow(event.seq, position, state, event.origin, tools, event.tokens, chars, event.hash, entry.original)
-        self.store.events.add(row, encoded)
+        is_indexed = state is not State.CHECKPOINT and entry.original is None
+        tools = self._indexer.add(event.seq, content, is_indexed=is_indexed)
+        row = EventRow(
+            event.seq, position, state, event.origin, tools, event.tokens, len(content.text), event.hash,
+            entry.original, entry.frame,
+        )  # fmt: skip
+        self.store.events.add(row, encoded if entry.frame is None else None)
 
     def _stretch(self, first: int, last: int) -> Sequence[EventRow]:
         rows = self.store.events.in_view()

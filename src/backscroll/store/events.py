@@ -81,6 +81,16 @@ class Events:
         row = self._db.execute("SELECT body FROM bodies WHERE id = ?", (self._base + seq,)).fetchone()
         return row[0] if row else None
 
+    def add_spill(self, seq: int, text: str) -> None:
+        self._db.execute("INSERT INTO spills VALUES (?, ?)", (self._base + seq, blobs.pack(text)))
+
+    def spill(self, seq: int) -> str | None:
+        row = self._db.execute("SELECT body FROM spills WHERE id = ?", (self._base + seq,)).fetchone()
+        return blobs.unpack(row[0]) if row else None
+
+    def move(self, seq: int, frame: int) -> None:
+        self._db.execute("UPDATE events SET frame = ? WHERE id = ?", (frame, self._base + seq))
+
     def leave_view(self, seqs: Sequence[int], state: State, checkpoint: int | None = None) -> None:
         query = "UPDATE events SET state = ?, checkpoint = ? WHERE id = ?"
         self._db.executemany(query, ((state.value, checkpoint, self._base + seq) for seq in seqs))

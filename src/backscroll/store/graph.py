@@ -112,6 +112,17 @@ class Graph:
         last: int | None = self._db.execute(query, (self._session, text_hash(text))).fetchone()[0]
         return last
 
+    def offer(self, key: bytes, draft: Any, *, taken: bool = False) -> None:
+        """A session has one job at a time, so a new offer ends any that the host did not take."""
+        self._db.execute("DELETE FROM offers WHERE session = ? AND NOT taken", (self._session,))
+        self._db.execute("REPLACE INTO offers VALUES (?, ?, ?, ?)", (key, self._session, taken, blobs.pack(draft)))
+
+    def offered(self, key: bytes) -> Any:
+        """From any session: the key hashes the sources, so only a fork can share it."""
+        query = "SELECT body FROM offers WHERE key = ? ORDER BY session = ? DESC"
+        row = self._db.execute(query, (key, self._session)).fetchone()
+        return blobs.unpack(row[0]) if row else None
+
     def drop_from(self, seq: int) -> list[int]:
         """Drop the checkpoints that cover this seq or a later one."""
         query = "UPDATE checkpoints SET standing = 0 WHERE session = ? AND standing = 1 AND last_seq >= ? RETURNING id"

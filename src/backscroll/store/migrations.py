@@ -37,6 +37,8 @@ MIGRATIONS = [
     );
     CREATE INDEX events_in_view ON events (id) WHERE state IN ('pinned', 'live');
     CREATE TABLE bodies (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
+    -- Whole texts, of which a host logged only a part.
+    CREATE TABLE spills (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
     CREATE VIRTUAL TABLE terms USING fts5 (text, content = '', tokenize = 'ascii');
 
     CREATE TABLE nodes (
@@ -59,6 +61,14 @@ MIGRATIONS = [
         notes BLOB NOT NULL
     );
     CREATE INDEX checkpoints_of_session ON checkpoints (session, standing, id);
+    -- Checkpoints offered to a host. Its log decides which are committed, in this session or a fork.
+    CREATE TABLE offers (
+        key BLOB NOT NULL,
+        session INTEGER NOT NULL,
+        taken INTEGER NOT NULL,
+        body BLOB NOT NULL,
+        PRIMARY KEY (key, session)
+    );
 
     CREATE TABLE cache (
         session INTEGER NOT NULL,

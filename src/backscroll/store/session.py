@@ -1,8 +1,11 @@
 """All that is stored for one session."""
 
-from backscroll.errors import NotFound
+from pathlib import Path
+
+from backscroll.errors import InvalidInput, NotFound
 from backscroll.formats import format_named
-from backscroll.history.events import Event, Message
+from backscroll.formats.frames import read_frames
+from backscroll.history.events import Event, Message, Origin
 from backscroll.history.nodes import Node
 from backscroll.history.view import View
 from backscroll.store import blobs, sessions
@@ -22,6 +25,7 @@ class SessionStore:
         self.index = Index(db, row.id)
         self.cache = SummaryCache(db, row.id)
         self.facts = sessions.Facts(db, row.id)
+        self._frame: tuple[int, dict[int, Message]] = (-1, {})  # the last one read from a host's log
 
     def row(self) -> sessions.SessionRow:
         row = sessions.find(self.db, self.name)
@@ -39,6 +43,8 @@ class SessionStore:
 
     def message(self, row: EventRow) -> Message:
         body = self.events.body(row.seq)
+        if body is None and row.frame is not None:
+            return self._logged(row.seq, row.frame)
         if body is None:
             raise NotFound(f"the text of event {row.seq} is missing; run `backscroll doctor`")
         message: Message = blobs.unpack(body)
@@ -49,7 +55,8 @@ class SessionStore:
         return Event(row.seq, message, self.format.read(message), row.tokens, row.hash)
 
     def text(self, row: EventRow) -> str:
-        return self.format.read(self.message(row)).text
+        spill = self.events.spill(row.seq) if row.origin == Origin.TOOL else None
+        return self.format.read(self.message(row)).text if spill is None else spill
 
     def node(self, name: str) -> Node:
         node = self.graph.node(name) if name.isascii() else None
@@ -61,3 +68,20 @@ class SessionStore:
         rows = self.events.in_view()
         pinned = [self.event(row) for row in rows if row.state == State.PINNED]
         return View.of(pinned, self.graph.current(), [self.event(row) for row in rows if row.state == State.LIVE])
+
+    def check_log(self) -> None:
+        if (log := self.row().log) and not Path(log).is_file():
+            raise NotFound(f"the log of session {self.name!r} is gone ({log}), and only it held the text")
+
+    def _logged(self, seq: int, offset: int) -> Message:
+        self.check_log()
+        log = Path(self.row().log or "")
+        if self._frame[0] != offset or seq not in self._frame[1]:
+            try:
+                rows = next((frame.rows for frame in read_frames(log, offset)), [])
+            except InvalidInput:
+                rows = []
+            self._frame = offset, {row["seq"]: row for row in rows if "seq" in row}
+        if seq not in self._frame[1]:
+            raise NotFound(f"event {seq} is no longer where it was in {log}: the log was cut or replaced")
+        return self._frame[1][seq]

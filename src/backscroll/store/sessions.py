@@ -42,6 +42,10 @@ def create(db: Connection, name: str, format: str, log: str | None = None) -> No
     )
 
 
+def link(db: Connection, session: int, log: str) -> None:
+    db.execute("UPDATE sessions SET log = ? WHERE id = ?", (log, session))
+
+
 def advance(db: Connection, session: int, next_seq: int) -> None:
     db.execute(
         "UPDATE sessions SET next_seq = ?, revision = revision + 1, updated = ? WHERE id = ?",
@@ -55,6 +59,7 @@ def size(db: Connection, session: int) -> tuple[int, int, int]:
     events, tokens = db.execute("SELECT count(*), total(tokens) FROM events WHERE id BETWEEN ? AND ?", ids).fetchone()
     (stored,) = db.execute(
         """SELECT (SELECT total(length(body)) FROM bodies WHERE id BETWEEN ?1 AND ?2)
+                + (SELECT total(length(body)) FROM spills WHERE id BETWEEN ?1 AND ?2)
                 + (SELECT total(length(body)) FROM nodes WHERE session = ?3)
                 + (SELECT total(length(body) + length(notes)) FROM checkpoints WHERE session = ?3)""",
         (*ids, session),

@@ -1,0 +1,66 @@
+"""`dsh install`, `dsh uninstall` and `dsh bundle`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from backscroll.cli.options import Assignments
+from backscroll.cli.output import complain, show
+from backscroll.dsh.home import plugin_database
+from backscroll.dsh.settings import PluginSettings
+from backscroll.settings import parse_assignments
+
+app = typer.Typer(no_args_is_help=True, help="The DeepSeek Harness plugin. Honours DSH_HOME.")
+
+ProfileName = Annotated[str, typer.Option("--profile", metavar="NAME", help="The DSH profile.")]
+
+
+@app.command()
+def install(profile: ProfileName = "web", assignments: Assignments = None) -> None:
+    """Install the plugin, upgrade it, or change its settings. Saved settings are kept."""
+    from backscroll.dsh.profile import Profile
+
+    target = Profile(profile)
+    settings = target.install(parse_assignments(assignments or []))
+    show(f"Installed in {target.folder}, in {settings.mode} mode. Restart DSH if it is running.")
+    show(_who_pays(settings))
+    show(f"Database: {plugin_database()}")
+
+
+@app.command()
+def uninstall(profile: ProfileName = "web") -> None:
+    """Go back to stock compaction. Logs, the database and saved settings stay."""
+    from backscroll.dsh.profile import Profile
+
+    target = Profile(profile)
+    if not target.is_installed:
+        complain(f"The plugin is not installed in {target.folder}.")
+        return
+    target.uninstall()
+    show(f"Removed from {target.folder}. Restart DSH if it is running.")
+
+
+@app.command()
+def bundle(
+    output: Annotated[Path, typer.Option("--output", "-o", help="A folder, or a .tgz file.")] = Path("dsh-backscroll"),
+    profile: ProfileName = "web",
+    assignments: Assignments = None,
+) -> None:
+    """Write the plugin as a package, for `dsh plugin add` or the desktop app's plugin page."""
+    from backscroll.dsh import packaging
+
+    values = {name: value for name, value in parse_assignments(assignments or []).items() if value is not None}
+    settings = PluginSettings.of(values)
+    is_archive = output.name.endswith((".tgz", ".tar.gz"))
+    (packaging.write_archive if is_archive else packaging.write_folder)(output.absolute(), values)
+    show(str(output.absolute()))
+    complain(f"Add it with: dsh plugin --profile {profile} add file:{output.absolute()}\n{_who_pays(settings)}")
+
+
+def _who_pays(settings: PluginSettings) -> str:
+    if settings.summary_model:
+        return f"Summaries are paid for by {settings.summary_model}."
+    if settings.mode == "direct":
+        return "Summaries are paid for by each session's own model. To change that: --set summary_model=PROVIDER/MODEL"
+    return "No summary model is set: rescue spends no quota, and has only the digest."

@@ -1,0 +1,79 @@
+// Asks the sidecar about an agent. The one decision made here: with no answer, the stock engine takes over.
+
+import { engineOf } from "./engine.js";
+import { messageOf } from "./peer.js";
+
+export class Bridge {
+  /** @type {Set<string>} */
+  #told = new Set();
+  #ctx;
+  #sidecar;
+  #settings;
+
+  /**
+   * @param {Context} ctx
+   * @param {import("./sidecar.js").Sidecar} sidecar
+   * @param {() => object} settings
+   */
+  constructor(ctx, sidecar, settings) {
+    this.#ctx = ctx;
+    this.#sidecar = sidecar;
+    this.#settings = settings;
+  }
+
+  start() {
+    this.#sidecar.ready().catch((error) => this.#tell(messageOf(error)));
+  }
+
+  resumeIdleWork() {
+    for (const agent of this.#ctx.agents.list()) if (agent.status === "idle") void this.ask(agent, "idle");
+  }
+
+  /**
+   * Never throws. An answer with `off` gives the reason why the stock engine is in charge.
+   * @param {Agent} agent
+   * @param {string} method
+   * @param {object} [params]
+   * @param {AbortSignal} [signal]
+   * @returns {Promise<Record<string, any>>}
+   */
+  async ask(agent, method, params = {}, signal = undefined) {
+    const ctx = this.#ctx;
+    if (method !== "recall" && typeof engineOf(ctx, agent)?.regionDependencies !== "function") {
+      return { off: "this session has no stock compaction engine of a supported version" };
+    }
+    try {
+      const { id, header } = agent.session;
+      const log = ctx.get("sessionPersistence")?.locate?.(header)?.path;
+      if (!log?.includes(".v4.jsonl")) throw new Error("this DSH does not keep its sessions as format 4 logs");
+      await ctx.sessions.flush(agent.session); // the sidecar reads the log itself
+      const preset = ctx.get("agentPresets")?.composedPreset(agent.ctx);
+      const session = () => ({ id, log, preset, child: header.origin === "subagent", idle: agent.status === "idle" });
+      return await this.#sidecar.call(
+        method,
+        () => ({ ...params, session: session(), settings: this.#settings() }),
+        signal,
+      );
+    } catch (error) {
+      if (!signal?.aborted && ctx.agents.get(agent.session.id)) this.#tell(messageOf(error));
+      return { off: messageOf(error) };
+    }
+  }
+
+  /**
+   * A call that is about no session, or one that has ended.
+   * @param {string} method
+   * @param {object} params
+   */
+  call(method, params) {
+    return this.#sidecar.call(method, () => params);
+  }
+
+  /** @param {string} reason */
+  #tell(reason) {
+    if (this.#told.has(reason) || this.#sidecar.isStopped) return;
+    this.#told.add(reason);
+    // Not stdout, which is the SDK's channel.
+    process.stderr.write(`backscroll: stock compaction takes over, because ${reason}\n`);
+  }
+}

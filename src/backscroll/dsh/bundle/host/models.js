@@ -1,0 +1,45 @@
+// The host's models, for the sidecar.
+
+import { BlockAssembler, createUserMessage } from "@deepseek-ai/dsh-llm";
+
+/**
+ * @param {Context} ctx
+ * @param {{ provider: string, model: string }} route
+ * @param {AbortSignal} signal
+ */
+export async function modelInfo(ctx, { provider, model }, signal) {
+  const info = await ctx.llm.resolveModelInfo(provider, model, signal);
+  /** @type {{ id: string }[]} */
+  const listed = await ctx.llm.listModels(provider);
+  return {
+    listed: listed.some(({ id }) => id === model),
+    window: info.context?.contextWindow,
+    maxTokens: info.defaultMaxTokens,
+    efforts: info.reasoning?.efforts.map((/** @type {{ id: string }} */ { id }) => id) ?? [],
+  };
+}
+
+/**
+ * @param {Context} ctx
+ * @param {Record<string, any>} call
+ * @param {AbortSignal} signal
+ */
+export async function complete(ctx, { session, provider, model, system, prompt, maxTokens, reasoningEffort }, signal) {
+  const request = {
+    provider,
+    model,
+    system,
+    messages: [createUserMessage({ content: [{ type: "text", text: prompt }], source: { kind: "user" } })],
+    maxTokens,
+    ...(reasoningEffort && { reasoningEffort }),
+    sessionId: session,
+    purpose: "compaction",
+    signal,
+  };
+  const reply = new BlockAssembler();
+  for await (const chunk of ctx.llm.stream(request)) reply.push(chunk);
+  /** @type {{ type: string, text: string }[]} */
+  const blocks = reply.blocks();
+  const text = blocks.flatMap((block) => (block.type === "text" ? [block.text] : [])).join("");
+  return { text, usage: reply.usage, finish: reply.finish };
+}

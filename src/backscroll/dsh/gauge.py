@@ -1,0 +1,130 @@
+"""How full a linked session is, by the model that it really uses."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from backscroll.dsh.host import Host, input_tokens
+from backscroll.dsh.settings import PluginSettings
+from backscroll.errors import InvalidInput
+from backscroll.history import calibration
+from backscroll.history.budget import Budget, default_output
+from backscroll.history.events import Message
+from backscroll.history.tokens import estimate_json
+from backscroll.history.view import View, weigh
+from backscroll.models.failures import window_named_in
+from backscroll.record.following import catch_up
+from backscroll.record.record import Record
+from backscroll.store.worker import Worker
+
+WRAPPER_TOKENS = 130  # what the host puts around a checkpoint
+
+
+@dataclass(frozen=True)
+class Header:
+    """What the log last said of the session's requests."""
+
+    model: str = ""
+    max_tokens: int | None = None
+    tools: int = 0  # estimated tokens
+    scale: float = 1.0
+    is_implausible: bool = False  # the last reported usage
+
+
+@dataclass(frozen=True)
+class Reading:
+    view: View
+    header: Header
+    settings: PluginSettings  # those in force for the model, with its window and reserve filled in
+    budget: Budget
+
+    @property
+    def estimate(self) -> int:
+        """Of the whole request, before calibration."""
+        return self.view.tokens + self.header.tools
+
+
+class Gauge:
+    def __init__(self, host: Host, worker: Worker, record: Record) -> None:
+        self._host, self._worker, self._record = host, worker, record
+        with record.store.db.reading():
+            self.header = Header(**record.store.facts.get("header", {}))
+        self.replies = 0
+        self._sent: Reading | None = None
+        self._proven_windows: dict[str, int] = {}
+
+    async def view(self) -> View:
+        def read() -> View:
+            self._catch_up()
+            return self._record.view()
+
+        return await self._worker.run(read)
+
+    async def catch_up(self) -> None:
+        await self._worker.run(self._catch_up)
+
+    async def read(self, settings: PluginSettings, *, window_if_unknown: int | None = None) -> Reading:
+        view, header = await self.view(), self.header
+        if not header.model:
+            raise InvalidInput("this session has not called a model yet")
+        settings, facts = settings.for_model(header.model), await self._host.facts(header.model)
+        known = (settings.context_window or facts.window, self._proven_windows.get(header.model))
+        window = min(filter(None, known), default=window_if_unknown)
+        if window is None:
+            raise InvalidInput(
+                f"DSH does not list the model {header.model}, so its window is unknown: add the model to its "
+                "provider's list, or set context_window in model_policies"
+            )
+        reserve = settings.max_output_tokens or header.max_tokens or facts.max_tokens or window
+        if reserve >= window:  # no provider could hold that much back
+            reserve = default_output(window)
+        settings = settings.model_copy(update={"context_window": window, "max_output_tokens": reserve})
+        overhead = header.tools + weigh(view.pinned) + WRAPPER_TOKENS
+        return Reading(view, header, settings, Budget.of(settings, overhead=overhead, scale=header.scale))
+
+    def note_sent(self, reading: Reading | None) -> None:
+        """The request with which the next usage figure is to be compared."""
+        self._sent = reading
+
+    async def read_refused(self, settings: PluginSettings, message: str) -> Reading:
+        """A reading by which a request that the provider refused does not fit."""
+        if window := window_named_in(message):
+            self._proven_windows[self.header.model] = window
+        refused = (await self.view()).tokens + self.header.tools
+        now = await self.read(settings, window_if_unknown=int(refused * self.header.scale))
+        if now.budget.fits(now.view):
+            usable = (now.settings.context_window or 0) - (now.settings.max_output_tokens or 0)
+            scale = calibration.after_overflow(self.header.scale, refused, usable)
+            # What cannot shrink must still fit, or no compaction could be tried.
+            fixed = refused - now.view.history_tokens * 3 // 4 + WRAPPER_TOKENS
+            self.header = replace(self.header, scale=min(scale, usable / fixed))
+            now = await self.read(settings, window_if_unknown=now.settings.context_window)
+        return now
+
+    def _catch_up(self) -> None:
+        catch_up(self._record, self._note_row)
+
+    def _note_row(self, row: Message) -> None:
+        header, data = self.header, row.get("data") or {}
+        if row.get("type") == "request/header":
+            header = self._after_header(data["header"])
+        elif row.get("type") == "assistant/message":
+            self.replies += 1
+            if self._sent and (reported := input_tokens(data.get("usage") or {})):
+                header = self._after_usage(self._sent, reported)
+            self._sent = None
+        if header != self.header:
+            self.header = header
+            self._record.store.facts.set("header", vars(header))
+
+    def _after_header(self, logged: dict[str, Any]) -> Header:
+        config = logged["config"]
+        model = f"{config['provider']}/{config['model']}"
+        # Another tokenizer may count more than the last one did, and never safely less.
+        header = self.header if model == self.header.model else Header(model, scale=max(1.0, self.header.scale))
+        return replace(header, max_tokens=config.get("maxTokens"), tools=estimate_json(logged.get("tools")))
+
+    def _after_usage(self, sent: Reading, reported: int) -> Header:
+        if calibration.is_implausible(sent.estimate, reported, sent.settings.context_window or 0):
+            return replace(self.header, is_implausible=True)
+        scale = calibration.calibrated(self.header.scale, sent.estimate, reported)
+        return replace(self.header, scale=scale, is_implausible=False)

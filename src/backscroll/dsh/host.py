@@ -1,0 +1,85 @@
+"""What the sidecar asks of the host: facts about its models, and calls to them."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from backscroll.dsh.rpc import Peer, RemoteError
+from backscroll.errors import CompactionError, Failure, ModelError
+from backscroll.models.failures import classify
+from backscroll.models.protocol import ModelReply, ModelRequest
+
+_FRESH_SECONDS = 10
+_STATUS_OF = {"CONTEXT_WINDOW_EXCEEDED": 413, "RATE_LIMIT": 429, "QUOTA": 402, "AUTH": 401, "INVALID_CREDENTIAL": 401}
+_TRANSIENT = ("SERVER", "TRANSPORT", "TIMEOUT", "STREAM_CLOSED", "MALFORMED_RESPONSE")
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    window: int | None  # None for a model that the host does not list: it makes one up for those
+    max_tokens: int | None
+    efforts: tuple[str, ...]
+
+
+class Host:
+    def __init__(self, peer: Peer) -> None:
+        self.peer = peer
+        self._facts: dict[str, tuple[float, ModelFacts]] = {}
+
+    async def facts(self, model: str) -> ModelFacts:
+        asked, facts = self._facts.get(model, (0.0, None))
+        if facts is None or time.monotonic() - asked > _FRESH_SECONDS:
+            try:
+                info = await self.peer.call("modelInfo", **route_of(model))
+            except RemoteError as error:
+                raise CompactionError(Failure.NO_MODEL, f"DSH cannot use the model {model}: {error}") from None
+            facts = ModelFacts(
+                info.get("window") if info["listed"] else None, info.get("maxTokens"), (*info["efforts"],)
+            )
+            self._facts[model] = time.monotonic(), facts
+        return facts
+
+
+@dataclass(frozen=True)
+class HostModel:
+    """A model called through the host, which holds the key."""
+
+    host: Host
+    session: str
+    name: str
+    context_window: int
+
+    async def complete(self, request: ModelRequest) -> ModelReply:
+        answer = await self.host.peer.call(
+            "complete", session=self.session, **route_of(self.name), system=request.system, prompt=request.prompt,
+            maxTokens=request.max_tokens, reasoningEffort=request.reasoning_effort,
+        )  # fmt: skip
+        finish, usage = answer["finish"], answer.get("usage") or {}
+        if finish["kind"] not in ("stop", "max-tokens"):
+            raise model_error(finish.get("failure") or {"message": f"it stopped with {finish['kind']}"})
+        return ModelReply(
+            text=answer["text"],
+            truncated=finish["kind"] == "max-tokens",
+            input_tokens=input_tokens(usage) or None,
+            output_tokens=usage.get("outputTokens"),
+        )
+
+
+def route_of(model: str) -> dict[str, str]:
+    provider, _, id = model.partition("/")
+    return {"provider": provider, "model": id}
+
+
+def input_tokens(usage: dict[str, Any]) -> int:
+    return sum(usage.get(name) or 0 for name in ("inputTokens", "cacheReadTokens", "cacheWriteTokens"))
+
+
+def model_error(failure: dict[str, Any]) -> ModelError:
+    code, message, status = failure.get("code"), failure.get("message", ""), failure.get("status")
+    if code == "EMPTY_RESPONSE":
+        return ModelError(Failure.EMPTY, "the summary model's reply was empty")
+    # The host's code tells most, but it takes neither a 413 nor "prompt is too long" for an overflow.
+    kind = classify(_STATUS_OF.get(code or "") or (500 if code in _TRANSIENT else status or 400), message).code
+    wait = failure.get("providerRetryAfterMs")
+    told = str(classify(status, message)).partition(": ")[2] or code
+    return ModelError(kind, f"{told} ({f'HTTP {status}' if status else code})", retry_after=wait and wait / 1000)

@@ -1,0 +1,78 @@
+"""Writing the `dsh-backscroll` bundle: the shipped JavaScript, and what only Python knows."""
+
+import json
+import os
+import shutil
+import sys
+import tarfile
+import tempfile
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from backscroll.dsh.sidecar import PROTOCOL
+from backscroll.errors import InvalidInput
+from backscroll.history.events import RECALL_TOOL
+from backscroll.recall.tool import DESCRIPTION, SCHEMA
+
+PACKAGE = "dsh-backscroll"
+ROW = "backscroll"
+SOURCE = Path(__file__).parent / "bundle"
+
+
+def interpreter() -> str:
+    """Not resolved: a virtual environment's python is a link, and its target has none of our packages."""
+    return os.path.abspath(sys.executable)  # noqa: PTH100
+
+
+def write_folder(folder: Path, settings: Mapping[str, Any]) -> None:
+    """Replace `folder` whole, so that no file of an older version stays."""
+    if folder.exists() and any(folder.iterdir()) and manifest_of(folder).get("name") != PACKAGE:
+        raise InvalidInput(f"{folder} is not empty, and is not an earlier bundle; choose another --output")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        new = shutil.copytree(SOURCE, Path(scratch, "new"))
+        python = settings.get("python") or interpreter()
+        tool = {"name": RECALL_TOOL, "description": DESCRIPTION, "parameters": SCHEMA}
+        row = {"id": ROW, "name": PACKAGE, "config": {**settings, "python": python}}
+        write_json(new / "package.json", {**manifest_of(SOURCE), "version": version("backscroll")})
+        write_json(new / "cordis.patch.yml", [{"insert": [row]}])
+        write_json(new / "engine.json", {"protocol": PROTOCOL, "python": python, "tool": tool})
+        if folder.exists():
+            folder.rename(Path(scratch, "old"))
+        new.rename(folder)
+
+
+def write_archive(path: Path, settings: Mapping[str, Any]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch, tarfile.open(path, "w:gz") as archive:
+        write_folder(Path(scratch, "package"), settings)
+        archive.add(Path(scratch, "package"), "package")
+
+
+def manifest_of(folder: Path) -> dict[str, Any]:
+    return read_json(folder / "package.json")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        value = json.loads(path.read_bytes()) if path.exists() else {}
+    except ValueError as error:
+        raise InvalidInput(f"{path}: not valid JSON ({error})") from None
+    if not isinstance(value, dict):
+        raise InvalidInput(f"{path}: not a JSON object")
+    return value
+
+
+def write_json(path: Path, value: Any) -> None:
+    replace_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+
+
+def replace_text(path: Path, text: str) -> None:
+    """At once, since a running host watches these files."""
+    path = path.resolve()
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as file:
+        file.write(text)
+    Path(file.name).chmod(path.stat().st_mode if path.exists() else 0o644)
+    Path(file.name).replace(path)

@@ -1,0 +1,140 @@
+"""The process that the bridge talks to: `python -m backscroll.dsh.sidecar DATABASE`."""
+
+import asyncio
+import logging
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from backscroll.dsh.conductor import Conductor
+from backscroll.dsh.gauge import Gauge
+from backscroll.dsh.host import Host
+from backscroll.dsh.jobs import Jobs
+from backscroll.dsh.rpc import Peer
+from backscroll.dsh.settings import PluginSettings
+from backscroll.dsh.status import report_text, status_of, status_text
+from backscroll.errors import BackscrollError, InvalidInput
+from backscroll.recall.tool import recall, reply_tokens
+from backscroll.record.following import link
+from backscroll.record.record import Record
+from backscroll.store.worker import Worker
+
+PROTOCOL = 1  # the bundle is a copy, so it can be older than the package
+
+Params = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Linked:
+    record: Record
+    conductor: Conductor
+
+
+class Sidecar:
+    def __init__(self, host: Host, worker: Worker) -> None:
+        self._host, self._worker = host, worker
+        self._sessions: dict[str, asyncio.Task[Linked]] = {}
+        self._settings: tuple[Params, PluginSettings] = ({}, PluginSettings())
+
+    async def handle(self, method: str, params: Params) -> Any:
+        """Every call brings the settings and names its session, so a restarted sidecar needs no replay."""
+        if method == "hello":
+            if params["protocol"] != PROTOCOL:
+                raise InvalidInput(
+                    "the bundle is from another version of Backscroll; run `backscroll dsh install` again"
+                )
+            return None
+        if method == "close":
+            if opening := self._sessions.pop(params["session"]["id"], None):
+                (await opening).conductor.jobs.cancel()
+            return None
+        settings, session = self._configured(params["settings"]), params["session"]
+        if method != "recall" and (not settings.enabled or session.get("preset") in settings.excluded_presets):
+            if opening := self._sessions.get(session["id"]):
+                (await opening).conductor.jobs.cancel()
+            return {"off": "it is disabled" if not settings.enabled else f"the preset {session['preset']} is opted out"}
+        linked = await self._linked(session, settings)
+        linked.conductor.configured = settings
+        linked.conductor.jobs.gate.set_idle(session["idle"])
+        return await self._dispatch(method, params, linked)
+
+    async def _dispatch(self, method: str, params: Params, linked: Linked) -> Params:
+        conductor = linked.conductor
+        match method:
+            case "open":
+                await conductor.gauge.catch_up()
+            case "step":
+                return {"stock": await conductor.step()}
+            case "stockEnded":
+                await conductor.stock_ended(params.get("error"), params["cannotRun"])
+            case "request":
+                return {"tooLarge": not await conductor.request()}
+            case "requestFailed":
+                return {"retry": await conductor.request_failed(params["failure"], params["ours"])}
+            case "idle":
+                await conductor.idle()
+            case "compact":
+                return await _compact(conductor, params)
+            case "status":
+                status = await status_of(conductor)
+                return {**status, "text": status_text(status)}
+            case "recall":
+                tokens = reply_tokens((await status_of(conductor))["window"])
+                return {
+                    "text": await self._worker.read(lambda: recall(linked.record.store, params["arguments"], tokens))
+                }
+            case _:
+                raise InvalidInput(f"unknown method {method}")
+        return {}
+
+    def _configured(self, values: Params) -> PluginSettings:
+        if values != self._settings[0]:
+            try:
+                self._settings = values, PluginSettings.of(values)
+            except InvalidInput as error:
+                raise InvalidInput(f"a setting is wrong ({error})") from None
+        return self._settings[1]
+
+    async def _linked(self, session: Params, settings: PluginSettings) -> Linked:
+        def open_it() -> Linked:
+            record = link(self._worker.db, session["id"], Path(session["log"]))
+            gauge = Gauge(self._host, self._worker, record)
+            conductor = Conductor(gauge, Jobs(self._host, self._worker, record, gauge), settings)
+            conductor.is_child = session["child"]
+            return Linked(record, conductor)
+
+        if session["id"] not in self._sessions:
+            self._sessions[session["id"]] = asyncio.create_task(self._worker.run(open_it))
+        try:
+            return await asyncio.shield(self._sessions[session["id"]])
+        except BackscrollError:
+            self._sessions.pop(session["id"], None)
+            raise
+
+
+async def _compact(conductor: Conductor, params: Params) -> Params:
+    """The job outlives this call, and so a page's reload."""
+    job = conductor.compact(params["focus"].strip(), command=params.get("commandId"))
+    if job.is_waiting:
+        return {"kind": "success", "text": "Compaction is queued, for the next step or the end of this turn."}
+    await asyncio.wait([job.task])
+    if job.task.cancelled():
+        return {"kind": "error", "text": "Compaction was cancelled; nothing changed."}
+    if error := job.task.exception():
+        return {"kind": "error", "text": f"Compaction failed, and nothing changed: {error}"}
+    report = job.task.result()
+    return {"kind": "success", "text": f"Compacted {report_text(report)}" if report else "Nothing to compact yet."}
+
+
+async def _serve(database: Path) -> None:
+    peer = Peer(sys.stdin.buffer, sys.stdout.buffer)
+    await peer.serve(Sidecar(Host(peer), Worker(database)).handle)
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(message)s")
+    try:
+        asyncio.run(_serve(Path(sys.argv[1])))
+    except BackscrollError as error:
+        sys.exit(str(error))

@@ -1,0 +1,69 @@
+"""A linked session's state, for the page and for `/backscroll`."""
+
+import time
+from dataclasses import asdict
+from typing import Any
+
+from backscroll.compaction.draft import Report
+from backscroll.dsh.conductor import Conductor
+from backscroll.errors import BackscrollError
+from backscroll.history.nodes import NodeKind
+
+
+async def status_of(conductor: Conductor) -> dict[str, Any]:
+    jobs = conductor.jobs
+    try:
+        now, problem = await conductor.gauge.read(conductor.configured), None
+    except BackscrollError as error:
+        now, problem = None, str(error) if conductor.gauge.header.model else None
+    settings, header, backoff = conductor.settings, conductor.gauge.header, await jobs.compactor.backoff()
+    error_fact = await jobs.fact("error")
+    job = jobs.running if jobs.running and jobs.running.trigger != "ahead" else None
+    return {
+        "mode": settings.mode,
+        "automatic": settings.automatic,
+        "model": header.model,
+        "summaryModel": settings.summary_model or (header.model if settings.mode == "direct" else None),
+        "estimate": now and round(now.estimate * header.scale),
+        "window": now and now.settings.context_window,
+        "implausible": header.is_implausible,
+        "hasDigest": bool(now and any(root.kind is NodeKind.DIGEST for root in now.view.roots)),
+        "problem": problem,
+        "job": job and {"trigger": job.trigger, "queued": job.is_waiting, **asdict(job.progress)},
+        "last": jobs.last and asdict(jobs.last),
+        "error": error_fact,
+        "backoffSeconds": round(backoff.seconds_left) if backoff else 0,
+        "rescuePaused": bool(await jobs.fact("failed_rescue")),
+    }
+
+
+def status_text(status: dict[str, Any]) -> str:
+    automatic = "" if status["automatic"] else ", automatic compaction off"
+    lines = [f"Backscroll: {status['mode']} mode{automatic}.", f"Summary model: {status['summaryModel'] or 'none'}."]
+    if status["estimate"]:
+        lines.append(f"Context: about {status['estimate']:,} of {status['window']:,} tokens (estimated).")
+    if status["implausible"]:
+        lines.append("The provider's usage figure is implausible, so the estimate is used.")
+    if status["problem"]:
+        lines.append(f"Problem: {status['problem']}.")
+    if job := status["job"]:
+        lines.append("A compaction is queued." if job["queued"] else f"Compacting: {job['done']}/{job['total']}.")
+    if status["last"] and status["last"]["report"]:
+        lines.append(f"Last compaction: {report_text(Report(**status['last']['report']))}")
+    if status["hasDigest"]:
+        lines.append("A digest stands in for part of the summary, until the next good compaction.")
+    if error := status["error"]:
+        lines.append(f"Last error ({error['code']}, {time.time() - error['time']:.0f} s ago): {error['message']}")
+    else:
+        lines.append("Last error: none.")
+    seconds = status["backoffSeconds"]
+    lines.append(f"Back-off: {seconds} s left." if seconds else "Back-off: none.")
+    if status["rescuePaused"]:
+        lines.append("Rescue failed, and waits for /compact or a change of settings.")
+    return "\n".join(lines)
+
+
+def report_text(report: Report) -> str:
+    means = "a digest" if report.digest else f"{report.calls} summary call{'s' * (report.calls != 1)}"
+    sizes = f"about {report.tokens_before:,} → {report.tokens_after:,} tokens (estimated)"
+    return f"{report.events} events, {sizes}, by {means} in {report.seconds:.1f} s."
