@@ -1,0 +1,51 @@
+"""`explore`."""
+
+import sys
+import threading
+import webbrowser
+from contextlib import suppress
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from backscroll.cli.options import Home
+from backscroll.cli.output import complain
+from backscroll.errors import InvalidInput
+from backscroll.explorer.api import answer
+from backscroll.explorer.arguments import number
+from backscroll.explorer.rows import Json, paged
+from backscroll.record.catalogue import info
+
+
+def explore(
+    context: typer.Context,
+    session: Annotated[str | None, typer.Option(metavar="ID", help="Default: choose one in the page.")] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, show_default=False, help="Default: any free one.")] = 0,
+    no_open: Annotated[bool, typer.Option("--no-open", help="Only print the address.")] = False,
+) -> None:
+    """Browse a session's timeline, summaries and exact text."""
+    from backscroll.explorer.server import Server  # no other command needs an HTTP server
+
+    home = Home.of(context)
+    if session is not None:
+        home.holding(session)
+    try:
+        server = Server(port, partial(_respond, home))
+    except OSError as error:
+        raise InvalidInput(f"cannot listen on port {port}: {error.strerror}; choose another with --port") from error
+    with server, suppress(KeyboardInterrupt):
+        print(url := server.url(session), flush=True)
+        complain("Ctrl-C stops the explorer.")
+        if not no_open and sys.stdout.isatty():
+            # Some browsers return only when they are closed.
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+        server.serve_forever()
+
+
+def _respond(home: Home, session: str | None, request: Json) -> Json:
+    if session is not None:
+        with home.reading(session) as store:
+            return answer(store, request)
+    with home.reading_all() as stores:
+        return paged(stores, number(request, "offset", 0), lambda store: vars(info(store)))
