@@ -1,0 +1,70 @@
+// Asking the server, and the shapes of its answers.
+
+import { box, el, fill } from "./dom.js";
+import { say } from "./words.js";
+
+/**
+ * @typedef {import("./words.js").Word} Word
+ * @typedef {{first: number, last: number}} Stretch
+ * @typedef {{offset: number, size: number, total: number}} Paging
+ * @typedef {Paging & {pieces: string[]}} TextPage
+ * @typedef {{preview: string, pieces?: string[], kept?: boolean}} Preview
+ * @typedef {Preview & {seq: number, origin: Word, tools: string, state: Word, tokens: number, start: number}} EventLine
+ * @typedef {Preview & Stretch & {id: string, kind: Word, level: number, parent?: string | null}} NodeLine
+ * @typedef {Preview & Stretch & {checkpoint: number, tokens: number}} CheckpointLine
+ * @typedef {EventLine | NodeLine | CheckpointLine} Line
+ * @typedef {Paging & {rows: Line[]}} Lines
+ * @typedef {Stretch & {live: number, covered: number, other: number, has_user: number}} Bar
+ * @typedef {Stretch & {step: number, bars: Bar[], nodes: NodeLine[]}} Timeline
+ * @typedef {{name: string, seq: number, kept: boolean}} Mention
+ * @typedef {{compaction: number, number: number, created: number, tokens_before: number, tokens_after: number,
+ *   events: number, calls: number, reused: number, input_tokens: number, output_tokens: number, seconds: number,
+ *   model: string | null, digest: boolean, external: boolean}} Cost
+ *
+ * @typedef {object} Answers
+ * @property {Paging & {rows: {id: string, format: string, events: number, tokens: number, updated: number}[]}} sessions
+ * @property {{session: string, events: number, tokens: number, last: number, viewTokens: number,
+ *   checkpoint: number | null, compactions: number}} overview
+ * @property {Timeline} timeline
+ * @property {Lines} view
+ * @property {Lines} events
+ * @property {EventLine & {text: TextPage, path: NodeLine[], original: number, before: number | null,
+ *   after: number | null}} event
+ * @property {NodeLine & {text: TextPage, path: NodeLine[], sources: Lines}} node
+ * @property {CheckpointLine & {text: TextPage, sources: Lines}} checkpoint
+ * @property {{rows: (EventLine | NodeLine)[], more: boolean, stoppedAt: number | null}} search
+ * @property {Paging & {rows: Cost[]}} compactions
+ * @property {Cost & Stretch & {messages: Lines, files: Mention[], names: Mention[], unread: number}} compaction
+ */
+
+/**
+ * @template {keyof Answers} Question
+ * @param {Question} question @param {object} [details] @returns {Promise<Answers[Question]>}
+ */
+export async function ask(question, details) {
+  const body = JSON.stringify({ ...details, ask: question });
+  const answer = await fetch(location.href, { method: "POST", headers: { "content-type": "application/json" }, body })
+    .then((response) => response.json())
+    .catch(() => ({ error: say("unreachable") }));
+  if (answer.error) throw new Error(answer.error);
+  return answer;
+}
+
+/** @type {WeakMap<HTMLElement, unknown>} */
+const awaited = new WeakMap();
+
+/**
+ * Fill an element from an answer, or show why there is none. Of overlapping loads, the last one asked for wins.
+ * @template Answer
+ * @param {HTMLElement} element @param {Promise<Answer>} pending
+ * @param {(answer: Answer) => import("./dom.js").Child[]} draw
+ */
+export async function load(element, pending, draw) {
+  awaited.set(element, pending);
+  element.ariaBusy = "true";
+  const [outcome] = await Promise.allSettled([pending]);
+  if (awaited.get(element) !== pending) return;
+  element.ariaBusy = null;
+  if (outcome.status === "fulfilled") fill(element, ...draw(outcome.value));
+  else fill(element, box("error", el("p", { role: "alert" }, outcome.reason.message)));
+}

@@ -1,0 +1,61 @@
+// The lists beside the reader: the model's view, all events, compactions and matches.
+
+import { ask, load } from "./api.js";
+import { button, el, fill, span } from "./dom.js";
+import { change, state, watch } from "./state.js";
+import { kindOf, link, note, pager, row, rows, shrinkage } from "./widgets.js";
+import { moment, say } from "./words.js";
+
+export function listPanel() {
+  const tabs = el("nav", { className: "tabs" });
+  const list = el("div", { className: "list", tabIndex: -1 });
+  watch(["overview", "listing"], async () => {
+    fill(tabs, tab("view"), tab("events"), tab("compactions"), state.found && tab("matches"));
+    await loadList(list);
+    const current = /** @type {HTMLElement | null} */ (list.querySelector("[aria-current=true]"));
+    list.scrollTop = current ? current.offsetTop - list.clientHeight / 3 : 0;
+  });
+  return el("section", { className: "lists" }, tabs, list);
+}
+
+/** @param {import("./state.js").Listing["tab"]} name */
+function tab(name) {
+  const element = button(say(name), () => change({ listing: { tab: name, seq: state.lit?.first } }));
+  element.ariaPressed = String(state.listing.tab === name);
+  return element;
+}
+
+/** @param {HTMLElement} list */
+function loadList(list) {
+  const { tab, ...where } = state.listing;
+  /** @param {number} offset */
+  const turn = (offset) => change({ listing: { tab, offset } });
+  if (tab === "matches") return state.found && load(list, state.found, drawMatches);
+  if (tab !== "compactions") return load(list, ask(tab, where), (page) => rows(page, turn));
+  return load(list, ask(tab, where), (page) => [
+    ...page.rows.map(compactionRow),
+    !page.total && note(say("uncompacted")),
+    pager(page, turn),
+  ]);
+}
+
+/** @param {import("./api.js").Answers["search"]} found */
+function drawMatches(found) {
+  return [
+    ...found.rows.map(row),
+    !found.rows.length && note(say("noMatches")),
+    found.more && note(say("bestOnly", found.rows.length)),
+    found.stoppedAt !== null && note(say("scanStopped", String(found.stoppedAt))),
+  ];
+}
+
+/** @param {import("./api.js").Cost} cost */
+function compactionRow(cost) {
+  const kind = kindOf(cost);
+  return link(
+    { ask: "compaction", id: cost.compaction },
+    `row ${kind}`,
+    span("head", el("b", {}, say("compaction", cost.number)), span("quiet", moment(cost.created))),
+    span("preview", `${shrinkage(cost)} · ${(kind === "leaf" && cost.model) || say(kind)}`),
+  );
+}

@@ -1,0 +1,111 @@
+// All that the page says, in English and in Chinese.
+
+const WORDS = {
+  sessions: ["Sessions", "会话"],
+  noSessions: [
+    "No sessions yet. `backscroll import FILE` adds one.",
+    "还没有会话。可用 `backscroll import FILE` 导入。",
+  ],
+  size: ["Events: {0} · ~{1} tokens", "{0} 个事件 · 约 {1} token"],
+  sees: ["The model sees ~{0}", "模型可见约 {0}"],
+  tokens: ["~{0} tokens", "约 {0} token"],
+  search: ["Search all history  ( / )", "搜索全部历史  ( / )"],
+  refresh: ["Refresh", "刷新"],
+  unreachable: ["The server did not answer. Is it still running?", "服务器没有响应。它还在运行吗？"],
+  dag: ["Summaries. Arrow keys move between them.", "摘要。用方向键在其间移动。"],
+  uncompacted: ["Nothing is compacted: the model sees the whole session.", "尚未压缩：模型能看到整个会话。"],
+  timeline: [
+    "Timeline. Click to read, drag to zoom. Keys: + and − zoom, arrows pan, Enter reads.",
+    "时间线。点击阅读，拖动放大。按键：+ 和 − 缩放，方向键平移，回车阅读。",
+  ],
+  zoomIn: ["Zoom in", "放大"],
+  zoomOut: ["Zoom out", "缩小"],
+  earlier: ["Earlier", "更早"],
+  later: ["Later", "更晚"],
+  whole: ["All", "全部"],
+  zoomHere: ["Zoom to this", "放大到此处"],
+  live: ["In view", "可见"],
+  pinned: ["In view, always", "始终可见"],
+  covered: ["Folded", "已折叠"],
+  retracted: ["Retracted", "已撤回"],
+  replaced: ["Replaced by the host", "已被宿主替换"],
+  leaf: ["Summary", "摘要"],
+  branch: ["Merged summary", "合并摘要"],
+  digest: ["Digest (no model)", "节选（未用模型）"],
+  external: ["Host checkpoint", "宿主检查点"],
+  checkpoint: ["Checkpoint", "检查点"],
+  userMessage: ["User message", "用户消息"],
+  match: ["Match", "匹配"],
+  user: ["User", "用户"],
+  assistant: ["Assistant", "助手"],
+  tool: ["Tool", "工具"],
+  system: ["System", "系统"],
+  host: ["Host", "宿主"],
+  view: ["Model's view", "模型视图"],
+  events: ["Events", "事件"],
+  compactions: ["Compactions", "压缩记录"],
+  matches: ["Matches", "搜索结果"],
+  none: ["None.", "无。"],
+  noMatches: ["Nothing matches.", "没有匹配的内容。"],
+  bestOnly: [
+    "These are the best {0}. Add words to narrow the search.",
+    "仅显示最相关的 {0} 条。增加关键词可缩小范围。",
+  ],
+  scanStopped: ["The search inside words stopped at #{0}.", "词内搜索在 #{0} 处停止。"],
+  choose: ["Choose a summary or an event to read it.", "选择一个摘要或事件来阅读。"],
+  back: ["Back", "返回"],
+  previous: ["Previous", "上一页"],
+  next: ["Next", "下一页"],
+  previousEvent: ["Previous event", "上一个事件"],
+  nextEvent: ["Next event", "下一个事件"],
+  rows: ["{0}–{1} of {2}", "第 {0}–{1} 项，共 {2} 项"],
+  characters: ["Characters {0}–{1} of {2}", "第 {0}–{1} 个字符，共 {2} 个"],
+  under: ["Folded under", "折叠于"],
+  sources: ["Made from", "来源"],
+  original: ["The host shortened this event. Here is its original, #{0}.", "宿主缩短了此事件。以下是其原文 #{0}。"],
+  current: [
+    "The model reads this now, in place of the folded events.",
+    "模型现在读到的是这段文字，而不是被折叠的事件。",
+  ],
+  superseded: ["A later checkpoint has replaced this one.", "此检查点已被之后的检查点取代。"],
+  compaction: ["Compaction {0}", "第 {0} 次压缩"],
+  readCheckpoint: ["Read its checkpoint", "阅读其检查点"],
+  estimated: ["Tokens in view (estimated)", "可见 token（估算）"],
+  folded: ["Events folded", "折叠的事件"],
+  calls: ["Model calls", "模型调用"],
+  reused: ["{0} (+{1} reused)", "{0}（另复用 {1}）"],
+  usage: ["Reported usage", "报告的用量"],
+  inOut: ["{0} in, {1} out", "输入 {0}，输出 {1}"],
+  time: ["Time", "耗时"],
+  seconds: ["{0} s", "{0} 秒"],
+  model: ["Model", "模型"],
+  hostCost: ["The host compacted this itself, so its cost is not known.", "这次压缩由宿主完成，开销未知。"],
+  leftMessages: ["User messages that left the view", "离开视图的用户消息"],
+  leftFiles: ["Files", "文件"],
+  leftNames: ["Most used names", "最常用的名称"],
+  kept: ["still in the checkpoint", "仍在检查点中"],
+  keptKey: [
+    "✓ marks what the checkpoint still shows. All of it can be recalled.",
+    "✓ 表示检查点中仍有。全部内容都可召回。",
+  ],
+  unread: ["Files and names leave out the oldest {0} events.", "文件和名称未统计最早的 {0} 个事件。"],
+};
+
+/** @typedef {keyof typeof WORDS} Word */
+
+/** @param {Word} word @param {(string | number)[]} values */
+export function say(word, ...values) {
+  const text = WORDS[word][document.documentElement.lang === "zh" ? 1 : 0];
+  return text.replace(/\{(\d)\}/g, (_, at) => values[at].toLocaleString(document.documentElement.lang));
+}
+
+/** @param {number} seconds since the epoch */
+export function moment(seconds) {
+  const { lang } = document.documentElement;
+  return new Date(seconds * 1000).toLocaleString(lang, { dateStyle: "medium", timeStyle: "short" });
+}
+
+/** @param {{first: number, last: number}} stretch */
+export function seqs({ first, last }) {
+  return first === last ? `#${first}` : `#${first}–${last}`;
+}
