@@ -21,7 +21,8 @@ class Summariser:
             "Constraints: never drop a column in the release that stops using it.\n"
             "Verified work: each migration ran on staging, and its row counts match."
         )
-        return ModelReply(text=text, input_tokens=len(request.prompt) // 4, output_tokens=len(text) // 4)
+        read = len(request.system + request.prompt) // 3
+        return ModelReply(text=text, input_tokens=read, output_tokens=len(text) // 4)
 
 
 def migration(name):

@@ -37,4 +37,5 @@ def node_line(node: Node) -> Json:
 
 
 def _preview(text: str) -> str:
-    return " ".join(text[: 4 * _PREVIEW_CHARS].split())[:_PREVIEW_CHARS]
+    line = " ".join(text[: 4 * _PREVIEW_CHARS].split())
+    return line[:_PREVIEW_CHARS] + "…" * (len(line) > _PREVIEW_CHARS)
