@@ -3,8 +3,8 @@
 import { ask, load } from "./api.js";
 import { button, el, fill, span } from "./dom.js";
 import { change, state, watch } from "./state.js";
-import { kindOf, link, note, pager, row, rows, shrinkage } from "./widgets.js";
-import { moment, say } from "./words.js";
+import { dateOf, kindOf, link, note, pager, row, rows, shrinkage } from "./widgets.js";
+import { say } from "./words.js";
 
 export function listPanel() {
   const tabs = el("nav", { className: "tabs" });
@@ -55,7 +55,7 @@ function compactionRow(cost) {
   return link(
     { ask: "compaction", id: cost.compaction },
     `row ${kind}`,
-    span("head", el("b", {}, say("compaction", cost.number)), span("quiet", moment(cost.created))),
+    span("head", el("b", {}, say("compaction", cost.number)), span("quiet", dateOf(cost))),
     span("preview", `${shrinkage(cost)} · ${(kind === "leaf" && cost.model) || say(kind)}`),
   );
 }

@@ -3,8 +3,8 @@
 import { ask, load } from "./api.js";
 import { box, button, el, span } from "./dom.js";
 import { change, state, visit, watch } from "./state.js";
-import { heading, kindOf, link, marked, note, pager, rows, showCurrent, shrinkage } from "./widgets.js";
-import { moment, say, seqs } from "./words.js";
+import { dateOf, heading, kindOf, link, marked, note, pager, rows, showCurrent, shrinkage } from "./widgets.js";
+import { say, seqs } from "./words.js";
 
 /**
  * @typedef {import("./api.js").Answers} Answers
@@ -85,7 +85,7 @@ function drawCheckpoint(checkpoint) {
 /** @param {Answers["compaction"]} compaction */
 function drawCompaction(compaction) {
   change({ lit: compaction.events ? compaction : null });
-  const detail = [compaction.events && seqs(compaction), moment(compaction.created)].filter(Boolean).join(" · ");
+  const detail = [compaction.events && seqs(compaction), dateOf(compaction)].filter(Boolean).join(" · ");
   const read = () => visit({ ask: "checkpoint", id: compaction.compaction });
   return [
     titleBar(

@@ -2,7 +2,7 @@
 
 import { box, button, el, span } from "./dom.js";
 import { placeKey, state, visit } from "./state.js";
-import { say, seqs } from "./words.js";
+import { moment, say, seqs } from "./words.js";
 
 /** @param {string[]} pieces every second one is a match */
 export function marked(pieces) {
@@ -82,4 +82,9 @@ export function shrinkage(cost) {
 export function kindOf(cost) {
   if (cost.external) return "external";
   return cost.digest ? "digest" : "leaf";
+}
+
+/** Of a host's own compaction, only the time of its import is known. @param {import("./api.js").Cost} cost */
+export function dateOf(cost) {
+  return cost.external ? "" : moment(cost.created);
 }
