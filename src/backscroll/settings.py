@@ -90,14 +90,19 @@ class Settings(BaseModel):
         return self.of({**self.model_dump(exclude={"model_policies"}), **(policy.model_extra or {})})
 
 
-def explain(error: ValidationError) -> str:
-    """Name each bad field once, with what is wrong. Values are left out: one might be a key."""
-    problems: dict[str, str] = {}
+def problems(error: ValidationError) -> list[dict[str, Any]]:
+    """What is wrong with each bad field. Values are left out: one might be a key."""
+    found: dict[str, dict[str, Any]] = {}
     for problem in error.errors():
-        field = f"{problem['loc'][0]}: " if problem["loc"] else ""
-        cause = "unknown name" if problem["type"] == "extra_forbidden" else problem["msg"]
-        problems.setdefault(field, cause.removeprefix("Value error, "))
-    return "; ".join(field + cause for field, cause in problems.items())
+        field = str(problem["loc"][0]) if problem["loc"] else ""
+        cause = "unknown name" if problem["type"] == "extra_forbidden" else problem["msg"].removeprefix("Value error, ")
+        limit = next((value for value in problem.get("ctx", {}).values() if isinstance(value, int | float)), None)
+        found.setdefault(field, {"field": field, "type": problem["type"], "limit": limit, "message": cause})
+    return list(found.values())
+
+
+def explain(error: ValidationError) -> str:
+    return "; ".join(": ".join(filter(None, (one["field"], one["message"]))) for one in problems(error))
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:

@@ -137,6 +137,9 @@ class Jobs:
             if most < SMALLEST_CHECKPOINT:
                 return None
             draft = await self._draft(replace(plan, size=most), work)
+        tools = self._gauge.header.tools  # the host's own figures count them
+        before, after = draft.report.tokens_before + tools, draft.report.tokens_after + tools
+        draft = replace(draft, report=replace(draft.report, tokens_before=before, tokens_after=after))
         await self._worker.write(lambda: checkpoints.offer(self._store, draft, plan.span))
         while not await self._commit(draft, plan, command, await self.wait_for_gate()):  # noqa: ASYNC110
             await asyncio.sleep(0.05)  # a turn began, and we have yet to hear of it; or the host has work of its own
@@ -146,6 +149,11 @@ class Jobs:
     async def note_error(self, error: BackscrollError, trigger: str) -> None:
         code = error.code if isinstance(error, CompactionError) else "settings"
         await self.set_fact("error", {"code": code, "message": str(error), "trigger": trigger, "time": time.time()})
+
+    async def dismiss_error(self) -> None:
+        """The page stops showing it; `/backscroll` still does."""
+        if error := await self.fact("error"):
+            await self.set_fact("error", {**error, "dismissed": True})
 
     async def fact(self, name: str) -> Any:
         return await self._worker.read(lambda: self._store.facts.get(name))

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from backscroll.dsh.conductor import Conductor
 from backscroll.dsh.gauge import Gauge
 from backscroll.dsh.host import Host
@@ -15,9 +17,12 @@ from backscroll.dsh.rpc import Peer
 from backscroll.dsh.settings import PluginSettings
 from backscroll.dsh.status import report_text, status_of, status_text
 from backscroll.errors import BackscrollError, InvalidInput
+from backscroll.explorer import api
+from backscroll.explorer.page import page_html
 from backscroll.recall.tool import recall, reply_tokens
 from backscroll.record.following import link
 from backscroll.record.record import Record
+from backscroll.settings import problems
 from backscroll.store.worker import Worker
 
 PROTOCOL = 1  # the bundle is a copy, so it can be older than the package
@@ -39,28 +44,24 @@ class Sidecar:
 
     async def handle(self, method: str, params: Params) -> Any:
         """Every call brings the settings and names its session, so a restarted sidecar needs no replay."""
-        if method == "hello":
-            if params["protocol"] != PROTOCOL:
-                raise InvalidInput(
-                    "the bundle is from another version of Backscroll; run `backscroll dsh install` again"
-                )
-            return None
+        if "session" not in params:
+            return _answer(method, params)
+        session = params["session"]
         if method == "close":
-            if opening := self._sessions.pop(params["session"]["id"], None):
-                (await opening).conductor.jobs.cancel()
+            await self._cancel(self._sessions.pop(session["id"], None))
             return None
-        settings, session = self._configured(params["settings"]), params["session"]
-        if method != "recall" and (not settings.enabled or session.get("preset") in settings.excluded_presets):
-            if opening := self._sessions.get(session["id"]):
-                (await opening).conductor.jobs.cancel()
-            return {"off": "it is disabled" if not settings.enabled else f"the preset {session['preset']} is opted out"}
+        settings = self._configured(params["settings"])
+        is_opted_out = session.get("preset") in settings.excluded_presets
+        if method not in ("recall", "explore") and (is_opted_out or not settings.enabled):
+            await self._cancel(self._sessions.get(session["id"]))
+            return {"off": f"the preset {session['preset']} is opted out" if is_opted_out else "it is disabled"}
         linked = await self._linked(session, settings)
         linked.conductor.configured = settings
         linked.conductor.jobs.gate.set_idle(session["idle"])
         return await self._dispatch(method, params, linked)
 
     async def _dispatch(self, method: str, params: Params, linked: Linked) -> Params:
-        conductor = linked.conductor
+        conductor, store = linked.conductor, linked.record.store
         match method:
             case "open":
                 await conductor.gauge.catch_up()
@@ -76,17 +77,32 @@ class Sidecar:
                 await conductor.idle()
             case "compact":
                 return await _compact(conductor, params)
+            case "compactInBackground":
+                await conductor.jobs.dismiss_error()
+                conductor.compact("", with_own_model=params["once"])
+                return await status_of(conductor)
+            case "cancelJob":
+                if job := conductor.jobs.running:
+                    job.task.cancel()
+                    await asyncio.wait([job.task])
+                await conductor.jobs.dismiss_error()
+                return await status_of(conductor)
+            case "explore":
+                await conductor.gauge.catch_up()
+                return {"answer": await self._worker.read(lambda: api.answer(store, params["request"]))}
             case "status":
                 status = await status_of(conductor)
                 return {**status, "text": status_text(status)}
             case "recall":
                 tokens = reply_tokens((await status_of(conductor))["window"])
-                return {
-                    "text": await self._worker.read(lambda: recall(linked.record.store, params["arguments"], tokens))
-                }
+                return {"text": await self._worker.read(lambda: recall(store, params["arguments"], tokens))}
             case _:
                 raise InvalidInput(f"unknown method {method}")
         return {}
+
+    async def _cancel(self, opening: "asyncio.Task[Linked] | None") -> None:
+        if opening:
+            (await opening).conductor.jobs.cancel()
 
     def _configured(self, values: Params) -> PluginSettings:
         if values != self._settings[0]:
@@ -111,6 +127,23 @@ class Sidecar:
         except BackscrollError:
             self._sessions.pop(session["id"], None)
             raise
+
+
+def _answer(method: str, params: Params) -> Params:
+    """The calls that are about no session."""
+    match method:
+        case "hello" if params["protocol"] != PROTOCOL:
+            raise InvalidInput("the bundle is from another version of Backscroll; run `backscroll dsh install` again")
+        case "explorerPage":
+            return {"html": page_html()}
+        case "checkSettings":
+            wrong = []
+            try:
+                PluginSettings.model_validate(params["settings"])
+            except ValidationError as error:
+                wrong = problems(error)
+            return {"problems": wrong, "defaults": PluginSettings().model_dump(mode="json")}
+    return {}
 
 
 async def _compact(conductor: Conductor, params: Params) -> Params:

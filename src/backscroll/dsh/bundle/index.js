@@ -7,6 +7,7 @@ import { registerCommands } from "./host/commands.js";
 import { commit } from "./host/commit.js";
 import { hookTurns } from "./host/hooks.js";
 import { complete, modelInfo } from "./host/models.js";
+import { registerRoutes } from "./host/routes.js";
 import { Sidecar } from "./host/sidecar.js";
 
 export const name = "backscroll";
@@ -41,4 +42,5 @@ export function apply(ctx, config) {
   });
   hookTurns(ctx, bridge);
   registerCommands(ctx, bridge, engine.tool);
+  registerRoutes(ctx, bridge, settings);
 }

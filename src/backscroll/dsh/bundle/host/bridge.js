@@ -3,6 +3,8 @@
 import { engineOf } from "./engine.js";
 import { messageOf } from "./peer.js";
 
+const READ_ONLY = ["recall", "explore"]; // these need no engine
+
 export class Bridge {
   /** @type {Set<string>} */
   #told = new Set();
@@ -39,7 +41,7 @@ export class Bridge {
    */
   async ask(agent, method, params = {}, signal = undefined) {
     const ctx = this.#ctx;
-    if (method !== "recall" && typeof engineOf(ctx, agent)?.regionDependencies !== "function") {
+    if (!READ_ONLY.includes(method) && typeof engineOf(ctx, agent)?.regionDependencies !== "function") {
       return { off: "this session has no stock compaction engine of a supported version" };
     }
     try {

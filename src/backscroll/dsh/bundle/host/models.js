@@ -43,3 +43,17 @@ export async function complete(ctx, { session, provider, model, system, prompt, 
   const text = blocks.flatMap((block) => (block.type === "text" ? [block.text] : [])).join("");
   return { text, usage: reply.usage, finish: reply.finish };
 }
+
+/**
+ * Every configured model, for the settings page. A provider that cannot answer lists none.
+ * @param {Context} ctx
+ */
+export async function modelsOf(ctx) {
+  const describe = async (/** @type {any} */ { provider, id, name }) => {
+    const info = await ctx.llm.resolveModelInfo(provider, id);
+    return { id: `${provider}/${id}`, provider, name, efforts: info.reasoning?.efforts ?? [] };
+  };
+  const list = async (/** @type {any} */ { id }) => Promise.all((await ctx.llm.listModels(id)).map(describe));
+  const lists = await Promise.allSettled(ctx.llm.listProviders().map(list));
+  return lists.flatMap((result) => (result.status === "fulfilled" ? result.value : []));
+}

@@ -1,0 +1,64 @@
+// The controls of the settings page.
+
+import { h, React, ui } from "./host.js";
+
+/**
+ * @typedef {{ id: string, provider: string, name: string, efforts: { id: string, name?: string }[] }} Model
+ * @typedef {{ field: string, type: string, limit?: number, message: string }} Problem
+ */
+
+/**
+ * A label, its help, a control, and what is wrong with the value.
+ * @param {{ name: string, problem?: Problem, isWide?: boolean, control: (props: object) => unknown, t: Translate }} props
+ */
+export function Field({ name, problem, isWide, control, t }) {
+  const id = React.useId();
+  return h(
+    "div",
+    { className: isWide ? "bs-field bs-wide" : "bs-field" },
+    h("div", null, h("label", { htmlFor: id }, t(name)), h("p", { id: `${id}-help` }, t(`${name}.help`))),
+    control({ id, name, "aria-describedby": `${id}-help`, "aria-invalid": Boolean(problem) }),
+    problem && h("p", { className: "bs-error", role: "alert" }, explain(problem, t)),
+  );
+}
+
+/**
+ * @param {Problem} problem
+ * @param {Translate} t
+ */
+export function explain({ type, limit, message }, t) {
+  const key = `problem.${type}`;
+  const text = t(key, { limit });
+  return text === key ? message : text;
+}
+
+/**
+ * What was typed is kept as typed; the sidecar says whether it is a number.
+ * @param {{ value: unknown, onChange: (value: unknown) => void } & Record<string, unknown>} props
+ */
+export function NumberInput({ value, onChange, ...rest }) {
+  const change = (/** @type {any} */ { target }) => {
+    const text = target.value.trim();
+    onChange(text === "" ? null : String(Number(text)) === text ? Number(text) : text);
+  };
+  return h(ui.Input, { ...rest, inputMode: "decimal", value: String(value ?? ""), onChange: change });
+}
+
+/** @param {{ value: any, options: string[][], onChange: (value: unknown) => void } & Record<string, unknown>} props */
+export function Select({ value, options, onChange, ...rest }) {
+  // A saved choice stays visible after its model has left the host's list.
+  const all = value && !options.some(([id]) => id === value) ? [...options, [value, value]] : options;
+  return h(
+    "select",
+    { ...rest, value: value ?? "", onChange: (/** @type {any} */ { target }) => onChange(target.value || null) },
+    all.map(([id, label]) => h("option", { key: id, value: id }, label)),
+  );
+}
+
+/**
+ * @param {Model[]} models
+ * @param {string} none
+ */
+export function modelOptions(models, none) {
+  return [["", none], ...models.map(({ id, name, provider }) => [id, `${name} (${provider})`])];
+}

@@ -1,0 +1,31 @@
+// What the host's page lends us: its React and primitives, and its authenticated routes.
+
+/** @type {typeof import("react")} */
+export let React;
+/** @type {(type: any, props?: any, ...children: any[]) => import("react").ReactElement} */
+export let h;
+/** @type {typeof import("react-dom").createPortal} */
+export let createPortal;
+/** @type {Record<"Button" | "Checkbox" | "Input" | "Switch", any>} */
+export let ui;
+
+/** @param {(name: string) => any} require */
+export function provide(require) {
+  React = require("react");
+  h = React.createElement;
+  createPortal = require("react-dom").createPortal;
+  ui = require("@deepseek-ai/dsh-client-ui-primitives");
+}
+
+/**
+ * @param {string} route
+ * @param {object} [body]
+ */
+export async function call(route, body) {
+  const post = body && { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
+  const response = await fetch(`api/backscroll/${route}`, post);
+  if (!response.ok) throw new Error(`HTTP ${response.status}`);
+  const answer = await response.json();
+  if (typeof answer.error === "string") throw new Error(answer.error);
+  return answer;
+}

@@ -1,0 +1,36 @@
+// Fills the host's slots.
+
+import { Explorer } from "./explorer.js";
+import { h } from "./host.js";
+import { Ring } from "./ring.js";
+import { SettingsPage } from "./settings.js";
+import { STRINGS } from "./strings.js";
+
+const ID = "backscroll";
+
+/** @param {Context} ctx */
+export function apply(ctx) {
+  ctx.effect(() => ctx.locale.register(ID, STRINGS));
+  ctx.effect(() => {
+    const href = new URL("style.css", import.meta.url).href;
+    const link = Object.assign(document.createElement("link"), { rel: "stylesheet", href });
+    document.head.append(link);
+    return () => link.remove();
+  });
+  const t = ctx.locale.bind(ID);
+
+  /**
+   * @param {string} name
+   * @param {(props: any) => unknown} component
+   * @param {object} [options]
+   */
+  const fill = (name, component, options) =>
+    ctx.slots.inject(name, () => ctx.slots.register({ name, id: ID, order: 50, locale: ID, ...options }, component));
+
+  // Keyed, so that a switch of session leaves nothing of the last one.
+  fill("conversation.composer.dock", ({ sessionId }) => h(Ring, { key: sessionId, sessionId, t }));
+  fill("conversation.view", ({ sessionId }) => h(Explorer, { key: sessionId, sessionId, t }), {
+    label: () => t("tab"),
+  });
+  fill("settings.section", () => h(SettingsPage, { t }), { label: () => "Backscroll" });
+}

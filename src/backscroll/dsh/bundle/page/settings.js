@@ -1,0 +1,147 @@
+// The settings page. The sidecar holds the defaults and judges the values.
+
+import { explain, Field, modelOptions, NumberInput, Select } from "./fields.js";
+import { call, h, React, ui } from "./host.js";
+import { Policies } from "./policies.js";
+
+const BUDGETS = ["threshold_ratio", "retain_ratio", "retain_tokens", "prepare_ratio", "leaf_tokens", "summary_tokens"];
+const LIMITS = ["concurrency", "request_timeout", "job_timeout", "transport_retries", "truncation_retries"];
+
+/** @param {{ t: Translate }} props */
+export function SettingsPage({ t }) {
+  const [stored, setStored] = React.useState(/** @type {any} */ (null));
+  const [changes, setChanges] = React.useState(/** @type {Record<string, any>} */ ({}));
+  const [problems, setProblems] = React.useState(/** @type {import("./fields.js").Problem[]} */ ([]));
+  const [failure, setFailure] = React.useState("");
+  const [isSaved, setIsSaved] = React.useState(false);
+
+  const load = React.useCallback(() => call("settings").then(setStored, (error) => setFailure(error.message)), []);
+  React.useEffect(() => void load(), [load]);
+  if (!stored) return h("p", { className: "bs-error", role: "alert" }, failure && t("off", { reason: failure }));
+
+  /** @type {{ defaults: any, models: import("./fields.js").Model[], presets: { id: string, name?: string }[] }} */
+  const { defaults, models, presets } = stored;
+  const given = { ...stored.saved, ...changes };
+  const inForce = (/** @type {string} */ name) => given[name] ?? defaults[name];
+  const change = (/** @type {object} */ more) => {
+    setChanges({ ...changes, ...more });
+    setIsSaved(false);
+  };
+
+  async function save() {
+    setFailure("");
+    try {
+      const answer = await call("settings", changes);
+      setProblems(answer.problems);
+      if (answer.problems.length) return;
+      await load();
+      setChanges({});
+      setIsSaved(true);
+    } catch (/** @type {any} */ error) {
+      setFailure(error.message);
+    }
+  }
+
+  /**
+   * @param {string} name
+   * @param {(props: object, set: (value: unknown) => void) => unknown} control
+   */
+  const field = (name, control, isWide = false) =>
+    h(Field, {
+      key: name,
+      name,
+      isWide,
+      t,
+      problem: problems.find((problem) => problem.field === name),
+      control: (/** @type {object} */ props) => control(props, (value) => change({ [name]: value })),
+    });
+  const toggle = (/** @type {string} */ name) =>
+    field(name, (_, onChange) => h(ui.Switch, { checked: inForce(name), label: t(name), onChange }));
+  const number = (/** @type {string} */ name) =>
+    field(name, (props, onChange) =>
+      h(NumberInput, { ...props, value: given[name], placeholder: String(defaults[name] ?? t("auto")), onChange }),
+    );
+  const select = (/** @type {string} */ name, /** @type {string[][]} */ options, more = {}) =>
+    field(name, (props, onChange) => h(Select, { ...props, value: inForce(name), options, onChange, ...more }));
+
+  const efforts = models.find(({ id }) => id === given.summary_model)?.efforts ?? [];
+  /** @type {string[]} */
+  const excluded = inForce("excluded_presets");
+
+  return h(
+    "div",
+    { className: "bs-settings" },
+    h("h2", null, "Backscroll"),
+    toggle("enabled"),
+    select(
+      "mode",
+      ["direct", "rescue"].map((mode) => [mode, t(`mode.${mode}`)]),
+    ),
+    toggle("automatic"),
+    select("summary_model", modelOptions(models, t("none")), {
+      onChange: (/** @type {unknown} */ model) => change({ summary_model: model, reasoning_effort: null }),
+    }),
+    select("reasoning_effort", [["", t("auto")], ...efforts.map(({ id, name }) => [id, name ?? id])], {
+      disabled: !efforts.length && !given.reasoning_effort,
+    }),
+    h("h3", null, t("budgets")),
+    BUDGETS.map(number),
+    toggle("last_resort"),
+    h("h3", null, t("limits")),
+    LIMITS.map(number),
+    h("h3", null, t("exceptions")),
+    field(
+      "model_policies",
+      (_, onChange) => h(Policies, { policies: inForce("model_policies"), models, onChange, t }),
+      true,
+    ),
+    field(
+      "excluded_presets",
+      (_, set) =>
+        h(
+          "div",
+          { className: "bs-presets" },
+          presets.map(({ id, name }) => {
+            const onChange = (/** @type {boolean} */ isOn) =>
+              set(isOn ? [...excluded, id] : excluded.filter((other) => other !== id));
+            return h(ui.Checkbox, { key: id, label: name ?? id, checked: excluded.includes(id), onChange });
+          }),
+        ),
+      true,
+    ),
+    field(
+      "guidance",
+      (props, set) =>
+        h(
+          "div",
+          null,
+          h("textarea", {
+            ...props,
+            rows: 5,
+            value: inForce("guidance"),
+            onChange: (/** @type {any} */ e) => set(e.target.value),
+          }),
+          h(ui.Button, { variant: "ghost", size: "sm", onClick: () => set(null) }, t("restore")),
+        ),
+      true,
+    ),
+    h(
+      "footer",
+      null,
+      h(
+        "p",
+        { role: "status", className: isSaved ? undefined : "bs-error" },
+        failure || (isSaved ? t("saved") : problems.map((one) => summaryOf(one, t)).join(" ")),
+      ),
+      h(ui.Button, { variant: "primary", onClick: save }, t("save")),
+    ),
+  );
+}
+
+/**
+ * @param {import("./fields.js").Problem} problem
+ * @param {Translate} t
+ */
+function summaryOf(problem, t) {
+  return problem.field ? `${t(problem.field)}: ${explain(problem, t)}` : explain(problem, t);
+}

@@ -1,0 +1,64 @@
+// A session's status, polled: a standing stream per tab would use up the browser's connections.
+
+import { call, React } from "./host.js";
+
+const BUSY_MS = 400;
+const QUIET_MS = 1500;
+
+/**
+ * @typedef {object} Status
+ * @property {string} [off] why Backscroll is not in charge; then nothing else is set
+ * @property {{ trigger: string, queued: boolean, done: number, total: number, phase: string } | null} [job]
+ * @property {{ ended: number, is_cancelled: boolean, report: Record<string, any> | null } | null} [last]
+ * @property {{ code: string, message: string, dismissed?: boolean } | null} [error]
+ * @property {string | null} [problem]
+ * @property {boolean} [implausible]
+ * @property {boolean} [hasDigest]
+ * @property {number | null} [estimate]
+ * @property {number | null} [window]
+ */
+
+export function useIsVisible() {
+  const subscribe = React.useCallback((/** @type {() => void} */ changed) => {
+    document.addEventListener("visibilitychange", changed);
+    return () => document.removeEventListener("visibilitychange", changed);
+  }, []);
+  return React.useSyncExternalStore(subscribe, () => !document.hidden);
+}
+
+/**
+ * @param {string} session
+ * @param {boolean} isWatched
+ * @param {unknown} occasion a change of it asks again at once
+ */
+export function useStatus(session, isWatched, occasion) {
+  const [status, setStatus] = React.useState(/** @type {Status | null} */ (null));
+  const newest = React.useRef(0);
+
+  // Every method answers with the status.
+  const send = React.useCallback(
+    async (/** @type {string} */ method, params = {}) => {
+      const turn = ++newest.current;
+      const answer = await call("session", { session, method, ...params }).catch((error) => ({ off: error.message }));
+      if (turn === newest.current) setStatus(answer);
+    },
+    [session],
+  );
+
+  React.useEffect(() => {
+    if (isWatched && occasion !== undefined) void send("status");
+  }, [send, isWatched, occasion]);
+
+  React.useEffect(() => {
+    if (!isWatched || !status) return;
+    const timer = setTimeout(() => send("status"), status.job ? BUSY_MS : QUIET_MS);
+    return () => clearTimeout(timer);
+  }, [send, isWatched, status]);
+
+  return { status, send };
+}
+
+/** @param {number} tokens */
+export function short(tokens) {
+  return new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format(tokens);
+}
