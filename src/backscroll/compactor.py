@@ -36,6 +36,7 @@ class Job:
     scale: float = 1.0
     focus: str = ""
     on_progress: Callable[[Progress], object] | None = None
+    most_output: int | None = None  # a cap that not even a retry may raise
 
 
 class Compactor:
@@ -90,7 +91,7 @@ class Compactor:
             await self._worker.write(lambda: cache.save(key, text, seconds))
 
         brief = Brief(job.settings.guidance, notes.language, notes.user_sample, job.focus[:2000])
-        caller = Caller(job.model, job.settings, brief, scale=job.scale)
+        caller = Caller(job.model, job.settings, brief, scale=job.scale, most_output=job.most_output)
         known = await self._worker.write(lambda: cache.hold(seconds))
         try:
             try:
@@ -100,7 +101,8 @@ class Compactor:
                 cause = f"the compaction took over job_timeout ({seconds:g} s); its finished leaves are kept"
                 raise CompactionError(Failure.TIMEOUT, cause) from None
         except CompactionError as error:
-            await self.back_off(error, job.model.name)
+            if error.code is not Failure.STALE:
+                await self.back_off(error, job.model.name)
             raise
         if caller.usage.calls:
             await self._worker.write(lambda: self._store.facts.set("backoff", None))

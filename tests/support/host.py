@@ -140,9 +140,9 @@ class Host(Home):
 
     harness = None
 
-    def start(self, model="small", *, stock=None, resume=()):
+    def start(self, model="small", *, stock=None, resume=(), rows=()):
         self.stop()
-        rows = [{"id": "compaction-basic", "config": stock}] if stock else []
+        rows = [*rows, {"id": "compaction-basic", "config": stock}] if stock else rows
         self.harness = DeepSeekHarness(
             model=model, cwd=str(self.work), dsh_home=str(self.home), env=self.env, patches=(self.patch(rows),),
             initialize_timeout_seconds=120,

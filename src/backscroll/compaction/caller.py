@@ -27,10 +27,13 @@ class Usage:
 
 
 class Caller:
-    def __init__(self, model: Model, settings: Settings, brief: Brief, *, scale: float = 1.0) -> None:
+    def __init__(
+        self, model: Model, settings: Settings, brief: Brief, *, scale: float = 1.0, most_output: int | None = None
+    ) -> None:
         self.model, self.settings, self.brief = model, settings, brief
         self.usage = Usage()
-        self.cap = settings.summary_tokens or default_output(model.context_window)
+        self._most_output = most_output or model.context_window
+        self.cap = min(settings.summary_tokens or default_output(model.context_window), self._most_output)
         self._scale = max(1.0, scale)
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._framing = estimate(brief.system) + estimate(brief.prompt(Chunk(()), self.cap)) + 16
@@ -46,7 +49,7 @@ class Caller:
     async def summarise(self, chunk: Chunk, target: int) -> str:
         prompt = self.brief.prompt(chunk, min(target, self.cap * 3 // 5))
         sent = self._framing + chunk.tokens
-        ceiling = self.model.context_window - int(sent * self._scale * 1.05)
+        ceiling = min(self.model.context_window - int(sent * self._scale * 1.05), self._most_output)
         cap, transient, truncated, refused = self.cap, 0, 0, 0
         async with self._slots:
             while True:

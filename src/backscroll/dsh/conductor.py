@@ -1,6 +1,7 @@
 """The modes: who compacts a linked session, and when."""
 
 import asyncio
+import hashlib
 import logging
 from dataclasses import replace
 
@@ -9,6 +10,8 @@ from backscroll.compaction.plan import Plan, choose_span, is_worthwhile, whole_v
 from backscroll.dsh.gauge import Gauge, Reading
 from backscroll.dsh.host import model_error
 from backscroll.dsh.jobs import Jobs, Running
+from backscroll.dsh.rotation import Rotation
+from backscroll.dsh.routes import Route
 from backscroll.dsh.settings import PluginSettings
 from backscroll.errors import BackscrollError, CompactionError, Failure
 
@@ -26,8 +29,8 @@ _WORTH_PROBING = (Failure.TRANSPORT, Failure.TRUNCATED, Failure.EMPTY, Failure.D
 class Conductor:
     """Each public method answers one of the host's hooks."""
 
-    def __init__(self, gauge: Gauge, jobs: Jobs, settings: PluginSettings) -> None:
-        self.gauge, self.jobs = gauge, jobs
+    def __init__(self, gauge: Gauge, jobs: Jobs, rotation: Rotation, settings: PluginSettings) -> None:
+        self.gauge, self.jobs, self.rotation = gauge, jobs, rotation
         self.configured = settings
         self.is_child = False
         self.problem: str | None = None  # why there are no budgets
@@ -37,11 +40,22 @@ class Conductor:
 
     @property
     def settings(self) -> PluginSettings:
-        return self.configured.for_model(self.gauge.header.model)
+        return self.gauge.in_force(self.configured)
+
+    def note_route(self, route: Route | None, error: str | None) -> None:
+        """A changed route makes a job stale at its next call. One whose owner is gone cancels it now."""
+        old = self.gauge.route
+        if old and not error and (route is None or route.owner != old.owner):
+            self.jobs.cancel()
+        self.gauge.route, self.gauge.route_error = route, error
+
+    def stop(self) -> None:
+        self.jobs.cancel()
+        self.rotation.cancel()
 
     async def step(self) -> bool:
         """Before each step. Returns whether the stock engine may look at it."""
-        self.jobs.gate.set_idle(False)
+        self.rotation.cancel()
         if (job := self.jobs.running) and job.trigger == "manual" and job.is_waiting:
             await self.jobs.finish_in_step()
         if not self.settings.automatic:
@@ -92,14 +106,13 @@ class Conductor:
             self.jobs.start("overflow", lambda: self._make_room(refusal))
             await self.jobs.finish_in_step()
         has_shrunk = (await self.gauge.view()).checkpoint_id != before
-        if not has_shrunk:
-            self._recoveries = self.gauge.replies, _RECOVERIES  # let the provider have the last word
         return is_ours or has_shrunk
 
     async def idle(self) -> None:
         """After a turn. What this starts runs in the background, and holds up no prompt."""
-        self.jobs.gate.set_idle(True)
         self._recoveries = (0, 0)
+        if self.jobs.gate.is_idle and await self.rotation.consider(self.settings):
+            return
         now = await self._read()
         is_ours = self.settings.mode == "direct" or self._stock_cannot_run == self.gauge.header.model
         # A subagent that has finished will not be prompted again.
@@ -125,10 +138,12 @@ class Conductor:
         async def work() -> Report | None:
             await self.jobs.wait_for_gate()
             await self.gauge.catch_up()
+            if self.gauge.route_error:
+                raise CompactionError(Failure.NO_MODEL, self.gauge.route_error)
             if not self.gauge.header.model:
                 return None
             now = await self.gauge.read(self.configured)
-            model = now.header.model if with_own_model else _summary_model(now)
+            model = now.model if with_own_model else _summary_model(now)
             if model is None:
                 raise CompactionError(Failure.NO_MODEL, NO_MODEL)
             plan = choose_span(now.view, now.budget, can_fold=False)
@@ -178,6 +193,8 @@ class Conductor:
             try:
                 return await self._summarise(plan, now, is_probe=is_probe)
             except BackscrollError as error:
+                if isinstance(error, CompactionError) and error.code is Failure.STALE:
+                    raise  # the next try starts from what is there now
                 failure = error
         elif backoff and _summary_model(now):
             failure = CompactionError(backoff.code, backoff.error)
@@ -214,7 +231,7 @@ class Conductor:
 
 
 def _summary_model(now: Reading) -> str | None:
-    return now.settings.summary_model or (now.header.model if now.settings.mode == "direct" else None)
+    return now.settings.summary_model or (now.model if now.settings.mode == "direct" else None)
 
 
 def _forced_plan(now: Reading) -> Plan | None:
@@ -223,4 +240,4 @@ def _forced_plan(now: Reading) -> Plan | None:
 
 def _signature(now: Reading) -> str:
     """A failed rescue is tried again only once the settings have changed."""
-    return now.settings.model_dump_json(exclude={"python"})
+    return hashlib.sha256(now.settings.model_dump_json(exclude={"python"}).encode()).hexdigest()

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from backscroll.dsh.host import Host, input_tokens
+from backscroll.dsh.routes import Route
 from backscroll.dsh.settings import PluginSettings
 from backscroll.errors import InvalidInput
 from backscroll.history import calibration
@@ -36,6 +37,11 @@ class Reading:
     header: Header
     settings: PluginSettings  # those in force for the model, with its window and reserve filled in
     budget: Budget
+    route: Route | None
+
+    @property
+    def model(self) -> str:
+        return self.route.context_model if self.route else self.header.model
 
     @property
     def estimate(self) -> int:
@@ -48,9 +54,14 @@ class Gauge:
         self._host, self._worker, self._record = host, worker, record
         with record.store.db.reading():
             self.header = Header(**record.store.facts.get("header", {}))
+        self.route: Route | None = None
+        self.route_error: str | None = None
         self.replies = 0
         self._sent: Reading | None = None
         self._proven_windows: dict[str, int] = {}
+
+    def in_force(self, settings: PluginSettings) -> PluginSettings:
+        return self.route.applied_to(settings) if self.route else settings.for_model(self.header.model)
 
     async def view(self) -> View:
         def read() -> View:
@@ -63,15 +74,16 @@ class Gauge:
         await self._worker.run(self._catch_up)
 
     async def read(self, settings: PluginSettings, *, window_if_unknown: int | None = None) -> Reading:
-        view, header = await self.view(), self.header
+        view, header, route = await self.view(), self.header, self.route
         if not header.model:
             raise InvalidInput("this session has not called a model yet")
-        settings, facts = settings.for_model(header.model), await self._host.facts(header.model)
-        known = (settings.context_window or facts.window, self._proven_windows.get(header.model))
+        model = route.context_model if route else header.model
+        settings, facts = self.in_force(settings), await self._host.facts(model)
+        known = (settings.context_window or facts.window, self._proven_windows.get(model))
         window = min(filter(None, known), default=window_if_unknown)
         if window is None:
             raise InvalidInput(
-                f"DSH does not list the model {header.model}, so its window is unknown: add the model to its "
+                f"DSH does not list the model {model}, so its window is unknown: add the model to its "
                 "provider's list, or set context_window in model_policies"
             )
         reserve = settings.max_output_tokens or header.max_tokens or facts.max_tokens or window
@@ -79,7 +91,7 @@ class Gauge:
             reserve = default_output(window)
         settings = settings.model_copy(update={"context_window": window, "max_output_tokens": reserve})
         overhead = header.tools + weigh(view.pinned) + WRAPPER_TOKENS
-        return Reading(view, header, settings, Budget.of(settings, overhead=overhead, scale=header.scale))
+        return Reading(view, header, settings, Budget.of(settings, overhead=overhead, scale=header.scale), route)
 
     def note_sent(self, reading: Reading | None) -> None:
         """The request with which the next usage figure is to be compared."""
@@ -88,7 +100,7 @@ class Gauge:
     async def read_refused(self, settings: PluginSettings, message: str) -> Reading:
         """A reading by which a request that the provider refused does not fit."""
         if window := window_named_in(message):
-            self._proven_windows[self.header.model] = window
+            self._proven_windows[self.route.context_model if self.route else self.header.model] = window
         refused = (await self.view()).tokens + self.header.tools
         now = await self.read(settings, window_if_unknown=int(refused * self.header.scale))
         if now.budget.fits(now.view):

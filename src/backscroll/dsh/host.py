@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from backscroll.dsh.routes import Route
 from backscroll.dsh.rpc import Peer, RemoteError
 from backscroll.errors import CompactionError, Failure, ModelError
 from backscroll.models.failures import classify
@@ -30,7 +31,7 @@ class Host:
         asked, facts = self._facts.get(model, (0.0, None))
         if facts is None or time.monotonic() - asked > _FRESH_SECONDS:
             try:
-                info = await self.peer.call("modelInfo", **route_of(model))
+                info = await self.peer.call("modelInfo", **provider_and_model(model))
             except RemoteError as error:
                 raise CompactionError(Failure.NO_MODEL, f"DSH cannot use the model {model}: {error}") from None
             facts = ModelFacts(
@@ -48,12 +49,17 @@ class HostModel:
     session: str
     name: str
     context_window: int
+    route: Route | None  # the one that the job began with; the bridge refuses a call once it has changed
 
     async def complete(self, request: ModelRequest) -> ModelReply:
-        answer = await self.host.peer.call(
-            "complete", session=self.session, **route_of(self.name), system=request.system, prompt=request.prompt,
-            maxTokens=request.max_tokens, reasoningEffort=request.reasoning_effort,
-        )  # fmt: skip
+        try:
+            answer = await self.host.peer.call(
+                "complete", session=self.session, **provider_and_model(self.name), system=request.system,
+                prompt=request.prompt, maxTokens=request.max_tokens, reasoningEffort=request.reasoning_effort,
+                route=self.route and self.route.snapshot,
+            )  # fmt: skip
+        except RemoteError as error:
+            raise ModelError(Failure.STALE if error.code == "stale" else Failure.REJECTED, str(error)) from None
         finish, usage = answer["finish"], answer.get("usage") or {}
         if finish["kind"] not in ("stop", "max-tokens"):
             raise model_error(finish.get("failure") or {"message": f"it stopped with {finish['kind']}"})
@@ -65,7 +71,7 @@ class HostModel:
         )
 
 
-def route_of(model: str) -> dict[str, str]:
+def provider_and_model(model: str) -> dict[str, str]:
     provider, _, id = model.partition("/")
     return {"provider": provider, "model": id}
 

@@ -11,9 +11,10 @@ from backscroll.compaction.draft import Draft, Report
 from backscroll.compaction.forest import Progress
 from backscroll.compaction.plan import Plan
 from backscroll.compactor import Compactor, Job
+from backscroll.dsh.diagnostics import reported
 from backscroll.dsh.gate import Gate
 from backscroll.dsh.gauge import WRAPPER_TOKENS, Gauge, Reading
-from backscroll.dsh.host import Host, HostModel, route_of
+from backscroll.dsh.host import Host, HostModel, provider_and_model
 from backscroll.dsh.rpc import RemoteError
 from backscroll.errors import BackscrollError, CompactionError, Failure
 from backscroll.history.budget import SMALLEST_CHECKPOINT
@@ -110,8 +111,10 @@ class Jobs:
 
     async def work_for(self, now: Reading, model: str, focus: str = "") -> Job:
         """All that a job will use, taken once: later changes of settings do not reach it."""
+        if self._gauge.route_error:
+            raise CompactionError(Failure.NO_MODEL, self._gauge.route_error)
         settings, facts = now.settings, await self._host.facts(model)
-        is_own = model == now.header.model
+        is_own = model == now.model
         window = settings.context_window if is_own else facts.window
         if model == settings.summary_model:
             window = settings.summary_window or window
@@ -123,11 +126,17 @@ class Jobs:
         changes: dict[str, Any] = {"reasoning_effort": effort or ("off" if "off" in facts.efforts else None)}
         if settings.leaf_tokens is None and settings.mode == "rescue":
             changes["leaf_tokens"] = "auto"
-        summariser = HostModel(self._host, self._store.name, model, window)
-        return Job(summariser, settings.model_copy(update=changes), now.header.scale, focus, self._note_progress)
+        summariser = HostModel(self._host, self._store.name, model, window, now.route)
+        most_output = (now.route.max_output_tokens or facts.max_tokens) if now.route else None
+        settings = settings.model_copy(update=changes)
+        return Job(summariser, settings, now.header.scale, focus, self._note_progress, most_output)
 
     async def compact(self, plan: Plan, work: Job | None, *, command: str | None = None) -> Report | None:
         """With no `work`, into a digest. None if the host would not count it as smaller."""
+        with reported(self._host.peer, "compaction.summary" if work else "compaction.digest"):
+            return await self._compact(plan, work, command)
+
+    async def _compact(self, plan: Plan, work: Job | None, command: str | None) -> Report | None:
         draft = await self._draft(plan, work)
         # The host counts four characters a token in every script, and refuses what it does not see shrink.
         replaced = sum(len(event.content.text) for event in plan.span)
@@ -141,7 +150,10 @@ class Jobs:
         before, after = draft.report.tokens_before + tools, draft.report.tokens_after + tools
         draft = replace(draft, report=replace(draft.report, tokens_before=before, tokens_after=after))
         await self._worker.write(lambda: checkpoints.offer(self._store, draft, plan.span))
-        while not await self._commit(draft, plan, command, await self.wait_for_gate()):  # noqa: ASYNC110
+        terms: dict[str, Any] = {"commandId": command}
+        if work and isinstance(work.model, HostModel):
+            terms["route"] = work.model.route and work.model.route.snapshot
+        while not await self._commit(draft, plan, terms, await self.wait_for_gate()):  # noqa: ASYNC110
             await asyncio.sleep(0.05)  # a turn began, and we have yet to hear of it; or the host has work of its own
         await self._gauge.catch_up()
         return draft.report
@@ -164,7 +176,7 @@ class Jobs:
     async def _draft(self, plan: Plan, work: Job | None) -> Draft:
         return await (self.compactor.summarise(plan, work) if work else self.compactor.digest(plan))
 
-    async def _commit(self, draft: Draft, plan: Plan, command: str | None, in_turn: bool) -> bool:
+    async def _commit(self, draft: Draft, plan: Plan, terms: dict[str, Any], in_turn: bool) -> bool:
         """False if the host is busy."""
         if not draft.applies_to(await self._gauge.view()):
             raise CompactionError(Failure.STALE, "the session changed while it was being summarised")
@@ -173,9 +185,11 @@ class Jobs:
         try:
             answer = await self._host.peer.call(
                 "commit", session=self._store.name, seqs=seqs, text=draft.checkpoint.text, inTurn=in_turn,
-                commandId=command, **route_of(draft.report.model or "backscroll/digest"),
+                **terms, **provider_and_model(draft.report.model or "backscroll/digest"),
             )  # fmt: skip
         except RemoteError as error:
+            if error.code == "stale":
+                raise CompactionError(Failure.STALE, str(error)) from None
             failure = CompactionError(Failure.REJECTED, f"DSH refused the checkpoint: {error}")
             if draft.report.model:
                 await self.compactor.back_off(failure, draft.report.model)

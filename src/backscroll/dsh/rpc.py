@@ -18,6 +18,10 @@ Handler = Callable[[str, dict[str, Any]], Awaitable[Any]]
 class RemoteError(BackscrollError):
     """The other side's handler failed."""
 
+    def __init__(self, message: str, code: str) -> None:
+        super().__init__(message)
+        self.code = code
+
 
 class Peer:
     def __init__(self, incoming: BinaryIO, outgoing: BinaryIO) -> None:
@@ -64,7 +68,7 @@ class Peer:
             self._answering[message["id"]] = asyncio.create_task(self._answer(message, handle))
         elif (answer := self._asked.get(message["id"])) and not answer.done():
             if "error" in message:
-                answer.set_exception(RemoteError(message["error"]["message"]))
+                answer.set_exception(RemoteError(message["error"]["message"], message["error"]["data"]))
             else:
                 answer.set_result(message.get("result"))
 

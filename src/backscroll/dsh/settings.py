@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import PositiveFloat, PositiveInt, model_validator
 
 from backscroll.settings import Settings
 
@@ -12,6 +12,9 @@ class PluginSettings(Settings):
     mode: Literal["direct", "rescue"] = "rescue"
     automatic: bool = True
     excluded_presets: tuple[str, ...] = ()
+    rotation: Literal["off", "auto"] = "off"
+    rotation_mib: PositiveFloat = 20
+    rotation_events: PositiveInt = 10_000
     python: str | None = None
 
     @model_validator(mode="after")

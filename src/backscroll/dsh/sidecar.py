@@ -13,6 +13,8 @@ from backscroll.dsh.conductor import Conductor
 from backscroll.dsh.gauge import Gauge
 from backscroll.dsh.host import Host
 from backscroll.dsh.jobs import Jobs
+from backscroll.dsh.rotation import Rotation
+from backscroll.dsh.routes import Route
 from backscroll.dsh.rpc import Peer
 from backscroll.dsh.settings import PluginSettings
 from backscroll.dsh.status import report_text, status_of, status_text
@@ -57,6 +59,8 @@ class Sidecar:
             return {"off": f"the preset {session['preset']} is opted out" if is_opted_out else "it is disabled"}
         linked = await self._linked(session, settings)
         linked.conductor.configured = settings
+        linked.conductor.note_route(Route.of(session.get("route")), session.get("routeError"))
+        linked.conductor.rotation.events = session["events"]
         linked.conductor.jobs.gate.set_idle(session["idle"])
         return await self._dispatch(method, params, linked)
 
@@ -102,7 +106,7 @@ class Sidecar:
 
     async def _cancel(self, opening: "asyncio.Task[Linked] | None") -> None:
         if opening:
-            (await opening).conductor.jobs.cancel()
+            (await opening).conductor.stop()
 
     def _configured(self, values: Params) -> PluginSettings:
         if values != self._settings[0]:
@@ -116,7 +120,9 @@ class Sidecar:
         def open_it() -> Linked:
             record = link(self._worker.db, session["id"], Path(session["log"]))
             gauge = Gauge(self._host, self._worker, record)
-            conductor = Conductor(gauge, Jobs(self._host, self._worker, record, gauge), settings)
+            jobs = Jobs(self._host, self._worker, record, gauge)
+            rotation = Rotation(self._host.peer, session["id"], Path(session["log"]), jobs)
+            conductor = Conductor(gauge, jobs, rotation, settings)
             conductor.is_child = session["child"]
             return Linked(record, conductor)
 

@@ -1,6 +1,8 @@
 """A linked session's state, for the page and for `/backscroll`."""
 
+import math
 import time
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -8,10 +10,11 @@ from backscroll.compaction.draft import Report
 from backscroll.dsh.conductor import Conductor
 from backscroll.errors import BackscrollError
 from backscroll.history.nodes import NodeKind
+from backscroll.limits import MIB
 
 
 async def status_of(conductor: Conductor) -> dict[str, Any]:
-    jobs = conductor.jobs
+    jobs, rotation = conductor.jobs, conductor.rotation
     try:
         now, problem = await conductor.gauge.read(conductor.configured), None
     except BackscrollError as error:
@@ -28,11 +31,13 @@ async def status_of(conductor: Conductor) -> dict[str, Any]:
         "window": now and now.settings.context_window,
         "implausible": header.is_implausible,
         "hasDigest": bool(now and any(root.kind is NodeKind.DIGEST for root in now.view.roots)),
-        "problem": problem,
+        "problem": conductor.gauge.route_error or problem,
         "job": job and {"trigger": job.trigger, "queued": job.is_waiting, **asdict(job.progress)},
         "last": jobs.last and asdict(jobs.last),
         "error": error_fact,
         "backoffSeconds": round(backoff.seconds_left) if backoff else 0,
+        "size": {"events": rotation.events, "bytes": rotation.log_bytes, "isLong": rotation.is_long(settings)},
+        "rotation": await jobs.fact("rotation"),
         "rescuePaused": bool(await jobs.fact("failed_rescue")),
     }
 
@@ -60,7 +65,20 @@ def status_text(status: dict[str, Any]) -> str:
     lines.append(f"Back-off: {seconds} s left." if seconds else "Back-off: none.")
     if status["rescuePaused"]:
         lines.append("Rescue failed, and waits for /compact or a change of settings.")
-    return "\n".join(lines)
+    return "\n".join([*lines, *_size_lines(status["size"], status["rotation"] or {})])
+
+
+def _size_lines(size: dict[str, Any], rotation: dict[str, Any]) -> Iterator[str]:
+    if size["isLong"]:
+        yield f"This session is long: {size['events']:,} events, in a log of {size['bytes'] / MIB:.1f} MiB."
+    if "next" in rotation:
+        yield f"The conversation has moved to {rotation['next']}."
+    elif rotation:
+        minutes = math.ceil((rotation.get("until", 0) - time.time()) / 60)
+        when = (
+            "a change of settings" if "signature" in rotation else f"{minutes} min" if minutes > 0 else "the next turn"
+        )
+        yield f"Rotation failed ({rotation['error']}), and waits for {when}."
 
 
 def report_text(report: Report) -> str:

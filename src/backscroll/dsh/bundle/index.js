@@ -7,8 +7,10 @@ import { registerCommands } from "./host/commands.js";
 import { commit } from "./host/commit.js";
 import { hookTurns } from "./host/hooks.js";
 import { complete, modelInfo } from "./host/models.js";
-import { registerRoutes } from "./host/routes.js";
+import { neighbours } from "./host/neighbours.js";
+import { createRoutes } from "./host/routes.js";
 import { Sidecar } from "./host/sidecar.js";
+import { serveThePage } from "./host/web.js";
 
 export const name = "backscroll";
 export const inject = ["agents", "commands", "dshHomePath", "llm", "sessions", "tools"];
@@ -23,24 +25,28 @@ export const Config = Schema.dict(Schema.any()).volatile();
 export function apply(ctx, config) {
   const engine = JSON.parse(readFileSync(new URL("engine.json", import.meta.url), "utf8"));
   const settings = () => config.get() ?? {};
+  const routes = createRoutes(() => bridge.tellAll("open"));
   const sidecar = new Sidecar({
     python: () => settings().python ?? engine.python,
     database: ctx.dshHomePath("backscroll", "backscroll.db"),
     protocol: engine.protocol,
     handlers: {
+      ...neighbours(ctx),
       modelInfo: (params, signal) => modelInfo(ctx, params, signal),
-      complete: (params, signal) => complete(ctx, params, signal),
-      commit: (params, signal) => commit(ctx, params, signal),
+      complete: (params, signal) => complete(ctx, routes, params, signal),
+      commit: (params, signal) => commit(ctx, routes, params, signal),
     },
-    onRestart: () => bridge.resumeIdleWork(),
+    onRestart: () => bridge.tellAll("idle"),
   });
-  const bridge = new Bridge(ctx, sidecar, settings);
+  const bridge = new Bridge(ctx, sidecar, settings, routes);
 
   ctx.effect(() => {
     bridge.start();
     return () => sidecar.stop();
   });
+  // Another compaction plugin may have published it already.
+  if (!ctx.get("compactionRoutes")) ctx.provide("compactionRoutes", routes.service);
   hookTurns(ctx, bridge);
   registerCommands(ctx, bridge, engine.tool);
-  registerRoutes(ctx, bridge, settings);
+  serveThePage(ctx, bridge, settings);
 }

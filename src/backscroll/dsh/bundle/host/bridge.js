@@ -11,13 +11,16 @@ export class Bridge {
   #ctx;
   #sidecar;
   #settings;
+  #routes;
 
   /**
    * @param {Context} ctx
    * @param {import("./sidecar.js").Sidecar} sidecar
    * @param {() => object} settings
+   * @param {import("./routes.js").Routes} routes
    */
-  constructor(ctx, sidecar, settings) {
+  constructor(ctx, sidecar, settings, routes) {
+    this.#routes = routes;
     this.#ctx = ctx;
     this.#sidecar = sidecar;
     this.#settings = settings;
@@ -27,8 +30,9 @@ export class Bridge {
     this.#sidecar.ready().catch((error) => this.#tell(messageOf(error)));
   }
 
-  resumeIdleWork() {
-    for (const agent of this.#ctx.agents.list()) if (agent.status === "idle") void this.ask(agent, "idle");
+  /** @param {"open" | "idle"} method */
+  tellAll(method) {
+    for (const agent of this.#ctx.agents.list()) void this.ask(agent, method);
   }
 
   /**
@@ -50,7 +54,15 @@ export class Bridge {
       if (!log?.includes(".v4.jsonl")) throw new Error("this DSH does not keep its sessions as format 4 logs");
       await ctx.sessions.flush(agent.session); // the sidecar reads the log itself
       const preset = ctx.get("agentPresets")?.composedPreset(agent.ctx);
-      const session = () => ({ id, log, preset, child: header.origin === "subagent", idle: agent.status === "idle" });
+      const session = () => ({
+        id,
+        log,
+        preset,
+        child: header.origin === "subagent",
+        idle: agent.status === "idle",
+        events: agent.session.seq,
+        ...this.#routeOf(agent),
+      });
       return await this.#sidecar.call(
         method,
         () => ({ ...params, session: session(), settings: this.#settings() }),
@@ -69,6 +81,15 @@ export class Bridge {
    */
   call(method, params) {
     return this.#sidecar.call(method, () => params);
+  }
+
+  /** @param {Agent} agent */
+  #routeOf(agent) {
+    try {
+      return { route: this.#routes.snapshot(agent) };
+    } catch (error) {
+      return { routeError: messageOf(error) };
+    }
   }
 
   /** @param {string} reason */

@@ -4,12 +4,13 @@ import { engineOf } from "./engine.js";
 
 /**
  * @param {Context} ctx
- * @param {{ session: string, seqs: number[], text: string, inTurn: boolean, commandId: string | null,
+ * @param {import("./routes.js").Routes} routes
+ * @param {{ route?: unknown, session: string, seqs: number[], text: string, inTurn: boolean, commandId: string | null,
  *   provider: string, model: string }} checkpoint
  * @param {AbortSignal} signal
  * @returns {Promise<"committed" | "busy" | "stale">}
  */
-export async function commit(ctx, { session, seqs, text, inTurn, commandId, provider, model }, signal) {
+export async function commit(ctx, routes, { session, seqs, text, inTurn, commandId, provider, model, route }, signal) {
   const agent = ctx.agents.get(session);
   if (!agent) return "stale";
   /** @type {number[]} */
@@ -19,6 +20,7 @@ export async function commit(ctx, { session, seqs, text, inTurn, commandId, prov
 
   // No usage is claimed: the summary came from several calls, or none.
   const summarize = async () => ({ summary: [{ type: "text", text }], provider, model });
+  if (route !== undefined) routes.assertCurrent(agent, route);
   const writer = withProperties(engineOf(ctx, agent), { summarize });
   try {
     if (inTurn) await writer.compactRegion(seqs[0], seqs.at(-1), agent, signal);

@@ -21,10 +21,13 @@ export async function modelInfo(ctx, { provider, model }, signal) {
 
 /**
  * @param {Context} ctx
+ * @param {import("./routes.js").Routes} routes
  * @param {Record<string, any>} call
  * @param {AbortSignal} signal
  */
-export async function complete(ctx, { session, provider, model, system, prompt, maxTokens, reasoningEffort }, signal) {
+export async function complete(ctx, routes, call, signal) {
+  const { session, provider, model, system, prompt, maxTokens, reasoningEffort, route } = call;
+  routes.assertCurrent(ctx.agents.get(session), route);
   const request = {
     provider,
     model,

@@ -84,8 +84,8 @@ export class Peer {
     try {
       const result = (await this.#handlers[method](params, work.signal)) ?? null;
       if (id) this.#send({ id, result });
-    } catch (error) {
-      if (id) this.#send({ id, error: { code: -32000, message: messageOf(error) } });
+    } catch (/** @type {any} */ error) {
+      if (id) this.#send({ id, error: { code: -32000, message: messageOf(error), data: String(error?.code ?? "") } });
     } finally {
       if (id) this.#answering.delete(id);
     }

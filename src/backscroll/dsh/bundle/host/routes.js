@@ -1,86 +1,107 @@
-// What the page calls. The host authenticates every one of these routes.
+// The compactionRoutes service, through which a routing plugin names a session's real models.
 
-import { readdirSync, readFileSync } from "node:fs";
-import { modelsOf } from "./models.js";
-import { messageOf } from "./peer.js";
+import { isDeepStrictEqual } from "node:util";
 
-const PAGE = new URL("../page/", import.meta.url);
-const SESSION_METHODS = ["status", "compactInBackground", "cancelJob"];
+/** @typedef {{ provider: string, model: string, reasoningEffort?: string }} Model */
+/** @typedef {{ revision: unknown, context: Model, target: Model, maxOutputTokens?: number }} Route */
+/** @typedef {{ id: number, name: string, resolver: (agent: Agent) => Route | undefined, life: AbortController }} Owner */
 
-/**
- * @param {Context} ctx
- * @param {import("./bridge.js").Bridge} bridge
- * @param {() => Record<string, any>} settings
- */
-export function registerRoutes(ctx, bridge, settings) {
-  const entry = ctx.fiber.entry;
+/** @param {string} message */
+const stale = (message) => Object.assign(new Error(message), { code: "stale" });
+
+/** @param {() => void} onOwnerGone */
+export function createRoutes(onOwnerGone) {
+  /** @type {Set<Owner>} */
+  const owners = new Set();
+  let registrations = 0;
+
+  /** @param {Agent} agent */
+  function claim(agent) {
+    const claims = [...owners].flatMap((owner) => {
+      const route = owner.resolver(agent);
+      return route ? [{ owner, route: checked(route, owner) }] : [];
+    });
+    if (claims.length > 1) {
+      throw new Error(`two plugins claim this session's route: ${claims.map(({ owner }) => owner.name).join(" and ")}`);
+    }
+    return claims.at(0);
+  }
+
+  /** @param {Agent} agent */
+  function snapshot(agent) {
+    const found = claim(agent);
+    return found ? { ...found.route, registration: found.owner.id } : null;
+  }
 
   /**
-   * @param {string | null} session
-   * @param {string} method
-   * @param {object} params
-   * @returns {Promise<Record<string, any>>}
+   * @param {Agent} agent
+   * @param {unknown} expected
    */
-  async function ask(session, method, params) {
-    const agent = ctx.agents.get(session);
-    return agent ? bridge.ask(agent, method, params) : { off: "the session is not open" };
+  function assertCurrent(agent, expected) {
+    if (!isDeepStrictEqual(snapshot(agent), expected)) throw stale("the session's route changed during the compaction");
   }
 
-  /** @param {Record<string, unknown>} changes null puts a setting back to its default */
-  async function save({ python: _notFromThePage, ...changes }) {
-    const changed = (/** @type {object} */ values) =>
-      Object.fromEntries(Object.entries({ ...values, ...changes }).filter(([, value]) => value !== null));
-    const { problems } = await bridge.call("checkSettings", { settings: changed(settings()) });
-    if (!problems.length) await ctx.get("configEditor").edit(entry, changed);
-    return { problems };
-  }
+  const service = {
+    apiVersion: 1,
 
-  /** @type {Record<string, (request: Request) => Promise<object>>} */
-  const routes = {
-    async session(request) {
-      const { session, method, once } = await request.json();
-      return SESSION_METHODS.includes(method)
-        ? ask(session, method, { once: once === true })
-        : { error: "no such method" };
+    /**
+     * @param {string | Context} owner a name, or the plugin's context: then the route also ends with the plugin
+     * @param {Owner["resolver"]} resolver
+     */
+    register(owner, resolver) {
+      const name = typeof owner === "string" ? owner : (owner.fiber?.name ?? "a plugin");
+      const entry = { id: ++registrations, name, resolver, life: new AbortController() };
+      const dispose = () => {
+        if (!owners.delete(entry)) return;
+        entry.life.abort(stale(`${name} was unloaded`));
+        onOwnerGone();
+      };
+      owners.add(entry);
+      owner.effect?.(() => dispose);
+      return dispose;
     },
-    async settings(request) {
-      if (request.method === "POST") return save(await request.json());
-      const { defaults } = await bridge.call("checkSettings", { settings: settings() });
-      const presets = (await ctx.get("agentPresets")?.list()) ?? [];
-      return { defaults, saved: settings(), presets, models: await modelsOf(ctx) };
-    },
-    async explorer(request) {
-      if (request.method === "GET") return file("text/html", (await bridge.call("explorerPage", {})).html);
-      const session = new URL(request.url).searchParams.get("session");
-      const { off, answer } = await ask(session, "explore", { request: await request.json() });
-      return answer ?? { error: off };
+
+    /** @param {Agent} agent */
+    resolve(agent) {
+      const found = claim(agent);
+      if (!found) return undefined;
+      const { owner, route } = found;
+      const lease = {
+        ...structuredClone(route),
+        signal: owner.life.signal,
+        assertCurrent: () => assertCurrent(agent, { ...route, registration: owner.id }),
+        prepare(/** @type {Record<string, any>} */ request) {
+          lease.assertCurrent();
+          const { target, maxOutputTokens = Number.POSITIVE_INFINITY } = route;
+          const isOnRoute =
+            request.purpose === "compaction" &&
+            request.sessionId === agent.session.id &&
+            request.provider === target.provider &&
+            request.model === target.model &&
+            (!target.reasoningEffort || request.reasoningEffort === target.reasoningEffort) &&
+            request.maxTokens <= maxOutputTokens;
+          if (!isOnRoute) throw new Error("this request is not a compaction on the leased route, within its cap");
+          return request;
+        },
+      };
+      return lease;
     },
   };
-  for (const name of readdirSync(PAGE)) {
-    const type = name.endsWith(".css") ? "text/css" : "text/javascript";
-    routes[`page/${name}`] = async () => file(type, readFileSync(new URL(name, PAGE), "utf8"));
-  }
 
-  // Only profiles with a page have a connection.
-  ctx.inject(["connection"], (/** @type {Context} */ web) => {
-    for (const [name, handle] of Object.entries(routes)) {
-      web.connection.fetch.register({
-        path: `/api/backscroll/${name}`,
-        methods: ["GET", "POST"],
-        requestBody: "buffered",
-        async fetch(/** @type {Request} */ request) {
-          const answer = await handle(request).catch((error) => ({ error: messageOf(error) }));
-          return answer instanceof Response ? answer : Response.json(answer);
-        },
-      });
-    }
-  });
+  return { service, snapshot, assertCurrent };
 }
 
 /**
- * @param {string} type
- * @param {string} text
+ * A copy in plain JSON, as it will come back from the sidecar.
+ * @param {Route} route
+ * @param {Owner} owner
+ * @returns {Route}
  */
-function file(type, text) {
-  return new Response(text, { headers: { "content-type": `${type}; charset=utf-8`, "cache-control": "no-cache" } });
+function checked({ revision, context, target, maxOutputTokens }, owner) {
+  const isModel = (/** @type {Model | undefined} */ one) => one?.provider && one.model;
+  const isCap = maxOutputTokens === undefined || (Number.isInteger(maxOutputTokens) && maxOutputTokens > 0);
+  if (!isModel(context) || !isModel(target) || !isCap) throw new Error(`${owner.name} gave an incomplete route`);
+  return JSON.parse(JSON.stringify({ revision, context, target, maxOutputTokens }));
 }
+
+/** @typedef {ReturnType<typeof createRoutes>} Routes */

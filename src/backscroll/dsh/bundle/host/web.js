@@ -1,0 +1,86 @@
+// What the page calls. The host authenticates every one of these routes.
+
+import { readdirSync, readFileSync } from "node:fs";
+import { modelsOf } from "./models.js";
+import { messageOf } from "./peer.js";
+
+const PAGE = new URL("../page/", import.meta.url);
+const SESSION_METHODS = ["status", "compactInBackground", "cancelJob"];
+
+/**
+ * @param {Context} ctx
+ * @param {import("./bridge.js").Bridge} bridge
+ * @param {() => Record<string, any>} settings
+ */
+export function serveThePage(ctx, bridge, settings) {
+  const entry = ctx.fiber.entry;
+
+  /**
+   * @param {string | null} session
+   * @param {string} method
+   * @param {object} params
+   * @returns {Promise<Record<string, any>>}
+   */
+  async function ask(session, method, params) {
+    const agent = ctx.agents.get(session);
+    return agent ? bridge.ask(agent, method, params) : { off: "the session is not open" };
+  }
+
+  /** @param {Record<string, unknown>} changes null puts a setting back to its default */
+  async function save({ python: _notFromThePage, ...changes }) {
+    const changed = (/** @type {object} */ values) =>
+      Object.fromEntries(Object.entries({ ...values, ...changes }).filter(([, value]) => value !== null));
+    const { problems } = await bridge.call("checkSettings", { settings: changed(settings()) });
+    if (!problems.length) await ctx.get("configEditor").edit(entry, changed);
+    return { problems };
+  }
+
+  /** @type {Record<string, (request: Request) => Promise<object>>} */
+  const routes = {
+    async session(request) {
+      const { session, method, once } = await request.json();
+      return SESSION_METHODS.includes(method)
+        ? ask(session, method, { once: once === true })
+        : { error: "no such method" };
+    },
+    async settings(request) {
+      if (request.method === "POST") return save(await request.json());
+      const { defaults } = await bridge.call("checkSettings", { settings: settings() });
+      const presets = (await ctx.get("agentPresets")?.list()) ?? [];
+      return { defaults, saved: settings(), presets, models: await modelsOf(ctx) };
+    },
+    async explorer(request) {
+      if (request.method === "GET") return file("text/html", (await bridge.call("explorerPage", {})).html);
+      const session = new URL(request.url).searchParams.get("session");
+      const { off, answer } = await ask(session, "explore", { request: await request.json() });
+      return answer ?? { error: off };
+    },
+  };
+  for (const name of readdirSync(PAGE)) {
+    const type = name.endsWith(".css") ? "text/css" : "text/javascript";
+    routes[`page/${name}`] = async () => file(type, readFileSync(new URL(name, PAGE), "utf8"));
+  }
+
+  // Only profiles with a page have a connection.
+  ctx.inject(["connection"], (/** @type {Context} */ web) => {
+    for (const [name, handle] of Object.entries(routes)) {
+      web.connection.fetch.register({
+        path: `/api/backscroll/${name}`,
+        methods: ["GET", "POST"],
+        requestBody: "buffered",
+        async fetch(/** @type {Request} */ request) {
+          const answer = await handle(request).catch((error) => ({ error: messageOf(error) }));
+          return answer instanceof Response ? answer : Response.json(answer);
+        },
+      });
+    }
+  });
+}
+
+/**
+ * @param {string} type
+ * @param {string} text
+ */
+function file(type, text) {
+  return new Response(text, { headers: { "content-type": `${type}; charset=utf-8`, "cache-control": "no-cache" } });
+}
