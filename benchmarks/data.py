@@ -1,0 +1,109 @@
+"""The public data sets, read from the folder that each benchmark is given."""
+
+import argparse
+import gzip
+import json
+import random
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from backscroll.formats.files import read_transcript
+from backscroll.formats.to_chat import as_chat
+from backscroll.history.events import Message
+
+CODING_AGENTS = ("pi", "claude-code", "codex")
+
+
+class Question(NamedTuple):
+    text: str
+    evidence: set[int]  # positions in the conversation
+
+
+class Haystack(NamedTuple):
+    messages: list[Message]
+    questions: list[Question]
+
+
+def data_folder(description: str | None) -> Path:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="holds transcripts/ and retrieval/")
+    return Path(parser.parse_args().data)
+
+
+def locomo(data: Path) -> Iterator[Haystack]:
+    """All but the adversarial questions, which have no answer in the conversation."""
+    for sample in json.loads(next(data.glob("retrieval/locomo*.json")).read_bytes()):
+        talk = sample["conversation"]
+        turns = [turn for name, value in talk.items() if re.fullmatch(r"session_\d+", name) for turn in value]
+        place = {turn["dia_id"]: at for at, turn in enumerate(turns)}
+        role = {talk["speaker_a"]: "user", talk["speaker_b"]: "assistant"}
+        messages = [{"role": role[turn["speaker"]], "content": f"{turn['speaker']}: {turn['text']}"} for turn in turns]
+        questions = [
+            Question(qa["question"], {place[id] for id in qa["evidence"] if id in place})
+            for qa in sample["qa"]
+            if qa["category"] != 5
+        ]
+        yield Haystack(messages, [question for question in questions if question.evidence])
+
+
+def longmemeval(data: Path) -> Iterator[Haystack]:
+    with gzip.open(next(data.glob("retrieval/longmemeval*.jsonl.gz"))) as lines:
+        for sample in map(json.loads, lines):
+            turns = [turn for session in sample["haystack_sessions"] for turn in session]
+            if evidence := {at for at, turn in enumerate(turns) if turn.get("has_answer")}:
+                messages = [{"role": turn["role"], "content": turn["content"]} for turn in turns]
+                yield Haystack(messages, [Question(sample["question"], evidence)])
+
+
+def chinese_chat(data: Path) -> list[Message]:
+    people = json.loads((data / "retrieval/memorybank-zh.json").read_bytes()).values()
+    turns = [turn for person in people for day in person["history"].values() for turn in day]
+    return [
+        {"role": role, "content": turn[key]}
+        for turn in turns
+        for role, key in (("user", "query"), ("assistant", "response"))
+    ]
+
+
+def transcripts(
+    data: Path, agents: tuple[str, ...] = (*CODING_AGENTS, "openai-chat", "dsh")
+) -> dict[str, list[Message]]:
+    """Each as OpenAI chat messages, whole: the checkpoints that its own host wrote are left out."""
+    found = {}
+    for agent in agents:
+        for path in sorted((data / "transcripts" / agent).rglob("*.json*")):
+            log = read_transcript(path)
+            entries = [entry for entry in log.entries if entry.summary is None and entry.original is None]
+            name = path.parent.name if agent == "dsh" else path.stem
+            found[f"{agent}/{name}"] = as_chat(log.format.read(entry.message) for entry in entries)
+    return found
+
+
+def text_of(message: Message) -> str:
+    calls = (f"{call['function']['name']} {call['function']['arguments']}" for call in message.get("tool_calls", ()))
+    return "\n".join([message.get("content") or "", *calls])
+
+
+def long_session(data: Path, events: int) -> list[Message]:
+    """English, Chinese, code and logs at about 870 bytes an event. Each has a rare word of its own."""
+    rng = random.Random(0)
+    sources = [
+        (0.6, [text_of(message) for messages in transcripts(data, CODING_AGENTS).values() for message in messages]),
+        (0.3, [message["content"] for haystack in longmemeval(data) for message in haystack.messages]),
+        (0.1, [message["content"] for message in chinese_chat(data)]),
+    ]
+    shares, texts = [share for share, _ in sources], ["\n".join(texts) for _, texts in sources]
+    messages = []
+    for seq in range(events):
+        text = rng.choices(texts, shares)[0]
+        size = 30 + int(rng.expovariate(1 / 830)) // (3 if text is texts[-1] else 1)
+        start = rng.randrange(len(text) - size)
+        content = f"{text[start : start + size]} {rare_word(seq)}"
+        messages.append({"role": "assistant" if seq % 2 else "user", "content": content})
+    return messages
+
+
+def rare_word(seq: int) -> str:
+    return f"ref{seq * 2654435761 % 16**8:08x}"

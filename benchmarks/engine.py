@@ -1,0 +1,31 @@
+"""Backscroll as the benchmarks run it: default settings, a scratch database and a scripted summariser."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import backscroll
+from tests.support.talk import prose
+
+
+class FillerModel:
+    """Writes as much as it is asked for, and no fact: what a view still holds is then the engine's doing."""
+
+    name = "filler"
+    context_window = 128_000
+
+    def __init__(self) -> None:
+        self.prompts: list[str] = []
+
+    async def complete(self, request: backscroll.ModelRequest) -> backscroll.ModelReply:
+        self.prompts.append(f"{request.system}\n{request.prompt}")
+        words = int(re.findall(r"about (\d+) words", request.prompt)[-1])
+        return backscroll.ModelReply(text=prose(len(self.prompts), words))
+
+
+@contextmanager
+def scratch_database() -> Iterator[backscroll.Database]:
+    with tempfile.TemporaryDirectory() as folder, backscroll.connect(Path(folder, "benchmark.db")) as db:
+        yield db
