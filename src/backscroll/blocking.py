@@ -10,9 +10,10 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from backscroll.database import AsyncDatabase
 from backscroll.errors import InvalidInput
+from backscroll.history.events import Message
 from backscroll.models.protocol import Model
 from backscroll.session import AsyncSession
-from backscroll.store.worker import Worker
+from backscroll.store.worker import Worker, run_here
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -42,11 +43,13 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
 
 
 def _blocking(
-    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]], run: Callable[[Coroutine[Any, Any, T]], T] = run_here
 ) -> Callable[Concatenate[Any, P], T]:
+    """A method that only uses the store needs no loop, and two changes of thread would double its time."""
+
     @functools.wraps(method)
     def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return wait_for(method(self._async, *args, **kwargs))
+        return run(method(self._async, *args, **kwargs))
 
     return call
 
@@ -66,12 +69,17 @@ class Session:
         """The definition of `lcm_recall`, in the session's format."""
         return self._async.tool
 
+    def context(self, *, tools: Any = None, system: Any = None, max_output_tokens: int | None = None) -> list[Message]:
+        """The messages to send, compacted if they must be. `tools` and `system` are counted, not included."""
+        terms = self._async._agree(tools, system, max_output_tokens)
+        ready = run_here(self._async._ready(terms))
+        return wait_for(self._async._made_ready(terms)) if ready is None else ready
+
     append = _blocking(AsyncSession.append)
     extend = _blocking(AsyncSession.extend)
     sync = _blocking(AsyncSession.sync)
     messages = _blocking(AsyncSession.messages)
-    context = _blocking(AsyncSession.context)
-    compact = _blocking(AsyncSession.compact)
+    compact = _blocking(AsyncSession.compact, wait_for)
     backoff = _blocking(AsyncSession.backoff)
     search = _blocking(AsyncSession.search)
     expand = _blocking(AsyncSession.expand)
@@ -106,7 +114,7 @@ class Database:
         )
         return Session(wait_for(opening))
 
-    close = _blocking(AsyncDatabase.close)
+    close = _blocking(AsyncDatabase.close, wait_for)
 
     def __enter__(self) -> Self:
         return self

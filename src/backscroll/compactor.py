@@ -47,10 +47,9 @@ class Compactor:
         started = time.monotonic()
         notes = await self._worker.read(lambda: self._notes(plan))
         roots, events = await self._worker.read(lambda: self._without_digests(plan))
-        async with self._forest(job, notes) as forest:
-            target, most = summary_room(plan.size)
+        async with self._forest(plan, job, notes) as forest:
             chunks = await self._worker.run(lambda: forest.cut(events))
-            roots, summary = await forest.grow(roots, chunks, target=target, most=most)
+            roots, summary = await forest.grow(roots, chunks, most=summary_room(plan.size)[1])
             draft = await self._worker.run(lambda: _draft(plan, summary, roots, forest.made, notes, started))
         await self._worker.write(self._store.cache.release)
         report = replace(draft.report, **asdict(forest.usage), reused=forest.reused, model=job.model.name)
@@ -72,7 +71,7 @@ class Compactor:
             return
         notes = await self._worker.read(lambda: self._notes(plan))
         _, events = await self._worker.read(lambda: self._without_digests(plan))
-        async with self._forest(job, notes) as forest:
+        async with self._forest(plan, job, notes) as forest:
             chunks = await self._worker.run(lambda: forest.cut(events))
             await forest.write_ahead(chunks[:-1])
 
@@ -84,7 +83,7 @@ class Compactor:
         await self._worker.write(lambda: self._store.facts.set("backoff", asdict(backoff)))
 
     @asynccontextmanager
-    async def _forest(self, job: Job, notes: Notes) -> AsyncIterator[Forest]:
+    async def _forest(self, plan: Plan, job: Job, notes: Notes) -> AsyncIterator[Forest]:
         seconds, cache = job.settings.job_timeout, self._store.cache
 
         async def save(key: str, text: str) -> None:
@@ -96,7 +95,7 @@ class Compactor:
         try:
             try:
                 async with asyncio.timeout(seconds):
-                    yield Forest(caller, Cache(known, save), job.on_progress)
+                    yield Forest(caller, Cache(known, save), summary_room(plan.size)[0], job.on_progress)
             except TimeoutError:
                 cause = f"the compaction took over job_timeout ({seconds:g} s); its finished leaves are kept"
                 raise CompactionError(Failure.TIMEOUT, cause) from None

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from backscroll.compaction.backoff import Backoff
@@ -23,7 +22,7 @@ from backscroll.record import matching
 from backscroll.record.request import messages_of
 from backscroll.settings import Settings
 from backscroll.store.events import State
-from backscroll.viewer import Reading, Terms, Viewer
+from backscroll.viewer import Terms, Viewer
 
 
 class AsyncSession:
@@ -70,22 +69,9 @@ class AsyncSession:
         self, *, tools: Any = None, system: Any = None, max_output_tokens: int | None = None
     ) -> list[Message]:
         """The messages to send, compacted if they must be. `tools` and `system` are counted, not included."""
-        settings = self._settings
-        if max_output_tokens is not None:
-            settings = Settings.of({**dict(settings), "max_output_tokens": max_output_tokens})
-        terms = self._terms = replace(
-            self._terms, settings=settings, beside=estimate_json(tools) + estimate_json(system)
-        )
-
-        def at_once() -> Reading | list[Message]:
-            now = self._viewer.read(terms)
-            return self._sent(now.fitted) if now.fitted and not now.budget.is_due(now.view) else now
-
-        now = await self._worker.read(at_once)
-        if isinstance(now, list):
-            return now
-        view = await self._viewer.make_room(terms, now, background=False)
-        return await self._worker.run(lambda: self._sent(view))
+        terms = self._agree(tools, system, max_output_tokens)
+        ready = await self._ready(terms)
+        return await self._made_ready(terms) if ready is None else ready
 
     async def compact(
         self, *, focus: str | None = None, on_progress: Callable[[Progress], object] | None = None
@@ -132,6 +118,26 @@ class AsyncSession:
         """Answer a call of `lcm_recall`. Its arguments may be a mapping or their JSON."""
         tokens = reply_tokens(self._settings.context_window)
         return await self._worker.read(lambda: recall(self._store, arguments, tokens))
+
+    def _agree(self, tools: Any, system: Any, max_output_tokens: int | None) -> Terms:
+        settings = self._settings
+        if max_output_tokens is not None:
+            settings = Settings.of({**dict(settings), "max_output_tokens": max_output_tokens})
+        self._terms = Terms(settings, self._terms.model, estimate_json(tools) + estimate_json(system))
+        return self._terms
+
+    async def _ready(self, terms: Terms) -> list[Message] | None:
+        """The view, if nothing is due."""
+
+        def read() -> list[Message] | None:
+            now = self._viewer.read(terms)
+            return self._sent(now.fitted) if now.fitted and not now.budget.is_due(now.view) else None
+
+        return await self._worker.read(read)
+
+    async def _made_ready(self, terms: Terms) -> list[Message]:
+        view = await self._viewer.make_room(terms)
+        return await self._worker.run(lambda: self._sent(view))
 
     def _sent(self, view: View) -> list[Message]:
         return messages_of(view, self._store.format)

@@ -56,11 +56,8 @@ class Viewer:
         budget = Budget.of(terms.settings, overhead=terms.beside + weigh(view.pinned), scale=scale)
         return Reading(view, budget, scale, fit(view, budget, self.record.store.format, squeeze=squeeze))
 
-    async def make_room(self, terms: Terms, now: Reading, *, background: bool) -> View:
-        """A view that fits, once the compaction that is due has run, or with `background` begun."""
-        if background and now.fitted:
-            self.work_ahead(terms)
-            return now.fitted
+    async def make_room(self, terms: Terms) -> View:
+        """A view that fits, once the compaction that is due has run."""
         await self._idle()
         return await self._start(self._fit(terms))
 

@@ -13,7 +13,7 @@ from backscroll.history.nodes import Node, Source
 from backscroll.history.quoting import well_formed
 from backscroll.history.tokens import estimate, head
 
-_FOLDED_CHARS = {Kind.RESULT: 1200, Kind.CALL: 1000, Kind.REMINDER: 600, Kind.REASONING: 600}
+_FOLDED_CHARS = {Kind.RESULT: 1000, Kind.CALL: 800, Kind.REMINDER: 500, Kind.REASONING: 500}
 _FRAME_TOKENS = 24
 
 
@@ -156,7 +156,7 @@ def _weigh(unit: Unit) -> int:
 def _folded(part: Part, event: Event) -> Part:
     is_hosts = part.kind is Kind.TEXT and event.origin is Origin.HOST
     chars = _FOLDED_CHARS.get(Kind.REMINDER if is_hosts else part.kind)
-    text = fold(part.text, event.seq, chars) if chars and len(part.text) > 2 * chars else part.text
+    text = fold(part.text, event.seq, chars) if chars and len(part.text) > 1.5 * chars else part.text
     if part.kind is Kind.REMINDER and event.origin is not Origin.HOST:
         text = f"[host reminder, not the user's words] {text}"
     if part.failed:

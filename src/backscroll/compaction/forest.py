@@ -18,7 +18,7 @@ from backscroll.history.tokens import estimate
 T = TypeVar("T")
 
 _MOST_SPLITS = 4
-_NODE_TOKENS = 1200  # a soft target
+_SMALL_CHUNK = 1200
 _NOT_WORTH_A_CALL = 150
 
 
@@ -51,7 +51,12 @@ def runs_to_merge(roots: Sequence[Node]) -> Iterator[Sequence[Node]]:
 class Forest:
     """One job's model work. `made` collects its new nodes, children first."""
 
-    def __init__(self, caller: Caller, cache: Cache, on_progress: Callable[[Progress], object] | None) -> None:
+    def __init__(
+        self, caller: Caller, cache: Cache, target: int, on_progress: Callable[[Progress], object] | None
+    ) -> None:
+        self._target = target  # tokens for the checkpoint's summary
+        # Soft. Every compaction reads the roots again, so together they should be about one summary long.
+        self._node_tokens = min(max(target // FAN_IN, 200), 1200)
         self.made: list[Node] = []
         self.reused = 0
         self.usage = caller.usage
@@ -66,16 +71,15 @@ class Forest:
         return pack(units, self._caller.leaf_tokens, lambda fingerprint: self._key(fingerprint) in self._cache.known)
 
     async def write_ahead(self, chunks: Sequence[Chunk]) -> None:
-        await _all(self._leaves(chunk, _NODE_TOKENS) for chunk in chunks)
+        await _all(self._leaves(chunk, self._node_tokens) for chunk in chunks)
 
-    async def grow(
-        self, roots: Sequence[Node], chunks: Sequence[Chunk], *, target: int, most: int
-    ) -> tuple[list[Node], str]:
-        """The new roots, and one summary of them all: of about `target` tokens, and never over `most`."""
+    async def grow(self, roots: Sequence[Node], chunks: Sequence[Chunk], *, most: int) -> tuple[list[Node], str]:
+        """The new roots, and one summary of them all: never over `most` tokens."""
+        target = self._target
         alone = not roots and len(chunks) == 1
         needed = sum(alone or self._needs_call(chunk) for chunk in chunks)
         self._expect(needed + _merges_ahead(roots, len(chunks)) + (not alone))
-        written = await _all(self._leaves(chunk, target if alone else _NODE_TOKENS, alone) for chunk in chunks)
+        written = await _all(self._leaves(chunk, target if alone else self._node_tokens, alone) for chunk in chunks)
         roots = [*roots, *(leaf for leaves in written for leaf in leaves)]
         self._phase = "merging"
         if alone and len(roots) == 1 and estimate(roots[0].text) <= most:
@@ -106,7 +110,9 @@ class Forest:
             counted = bool(splits) or alone or self._needs_call(chunk)
             variant = self._caller.brief.focus if alone else ""
             try:
-                text = await self._summary(chunk, min(target, max(120, chunk.tokens // 6)), variant, counted)
+                text = await self._summary(
+                    chunk, min(target, max(120, chunk.tokens // (6 if alone else 12))), variant, counted
+                )
             except ModelError as error:
                 halves = self._split(chunk, error, splits)
                 written = await _all(self._leaves(half, target, splits=splits + 1) for half in halves)
@@ -117,7 +123,7 @@ class Forest:
     async def _branch(self, run: Sequence[Node]) -> Node:
         if len(run) == 1:
             return run[0]
-        text = await self._merge([Piece.of_node(node) for node in run], _NODE_TOKENS)
+        text = await self._merge([Piece.of_node(node) for node in run], self._node_tokens)
         self.made.append(branch := Node.of(NodeKind.BRANCH, text, children=run))
         return branch
 
@@ -148,7 +154,7 @@ class Forest:
             return self._cache.known[key]
         text = await self._caller.summarise(chunk, target)
         if chunk.sources and estimate(text) >= chunk.tokens:
-            if chunk.tokens > _NODE_TOKENS:
+            if chunk.tokens > _SMALL_CHUNK:
                 raise ModelError(Failure.OVERSIZED, "the summary is no shorter than what it summarises")
             text = chunk.verbatim
         # Shielded: a sibling's failure must not lose what is already paid for.

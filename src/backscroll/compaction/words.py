@@ -33,14 +33,16 @@ _CUES = [
         r"\b(?:must|mustn['’]t|do not|don['’]t(?! (?:know|think|see|understand|get|have|care))|not allowed|forbidden"
         r"|off[- ]limits|whenever|every time|each time|only (?:ever|use)|shall|may not|should(?:n['’]t| not)"
         r"|i (?:said|told you|meant|prefer)|correction|stop \w+ing)\b"
+        r"|^(?:(?:please|also|and|oh,) )*(?:use|keep|leave|stick|avoid|prefer|reply|answer|respond|call me|only)\b"
         r"|必须|必須|不要|不许|不許|不准|不得|不能|不可以|不允许|不允許|别再|别用|别动|别改|勿|只能|只用|只许|每次|都要|都用|统一|統一|更正|我说过"
+        r"|改用|请用|請用|请使用|請使用"
         r"|ないで|마세요|반드시",
     ),
     (
         1,
         r"\b(?:always|never|should|only|instead|rather than|make sure|avoid|prefer|actually|wrong|ensure|requir\w+)\b"
-        r"|^(?:please )?(?:use|keep|leave|stick|reply|answer|write|no)\b"
-        r"|不对|不對|改用|改成|应该|應該|请用|請用|使用|保持|避免|注意|确保|確保",
+        r"|^no\b"
+        r"|不对|不對|改成|应该|應該|使用|保持|避免|注意|确保|確保",
     ),
 ]
 _PATTERNS = [(weight, re.compile(cues)) for weight, cues in _CUES]

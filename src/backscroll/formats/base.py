@@ -9,6 +9,7 @@ from backscroll.history.events import Content, Entry, Message
 
 class Format(ABC):
     name: ClassVar[str]
+    seq_stride: ClassVar[int] = 1  # about how far apart the seqs of neighbouring events are
 
     @abstractmethod
     def recognises(self, rows: Sequence[Message]) -> bool:

@@ -17,6 +17,7 @@ _SUMMARY_OPEN, _SUMMARY_CLOSE = "<compacted-summary>", "</compacted-summary>"
 
 class Dsh(Format):
     name = "dsh"
+    seq_stride = 8  # its bookkeeping rows have seqs too
 
     def recognises(self, rows: Sequence[Message]) -> bool:
         return any(_is_header(row) or ("surfaceOp" in row and "seq" in row) for row in rows)

@@ -1,8 +1,10 @@
 """An event: one message of a session, and its format-neutral reading."""
 
+import marshal
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 Message = dict[str, Any]
@@ -88,6 +90,13 @@ class Event:
     @property
     def parts(self) -> tuple[Part, ...]:
         return self.content.parts
+
+    @cached_property
+    def copy_message(self) -> Callable[[], Message]:
+        """Many times faster than deepcopy, since it runs for every message of every view."""
+        if any(isinstance(value, dict | list) for value in self.message.values()):
+            return partial(marshal.loads, marshal.dumps(self.message))
+        return self.message.copy
 
     @cached_property
     def calls(self) -> tuple[str, ...]:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
+from backscroll.history.cuts import Pairing, pair
 from backscroll.history.events import Event
 from backscroll.history.nodes import Node
 
@@ -37,6 +39,10 @@ class View:
             live_tokens=self.live_tokens + weigh(events),
             media_bytes=self.media_bytes + sum(event.media_bytes for event in events),
         )
+
+    @cached_property
+    def pairing(self) -> Pairing:
+        return pair(self.live)
 
     @property
     def roots(self) -> tuple[Node, ...]:

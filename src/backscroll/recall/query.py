@@ -8,18 +8,11 @@ from backscroll.errors import InvalidInput
 from backscroll.history.quoting import well_formed
 from backscroll.limits import MAX_QUERY_CHARS
 from backscroll.recall import terms
+from backscroll.recall.stop_words import STOP_WORDS
 from backscroll.store.index import Phrase
 
 _MOST_CLAUSES = 48
 _QUOTED = re.compile(r'"([^"]+)"|“([^”]+)”|`([^`]+)`')
-_STOP_WORDS = frozenset(
-    """a about after again all also am an and any are as at be because been before being between both but by can
-    could d did do does doing during each for from had has have having he her here hers him his how i if in into is
-    it its just ll m many me more most much my no nor not of on once or other our out over own re s same she should
-    so some such t than that the their them then there these they this those through to too under until up us ve
-    very was we were what when where which while who whom whose why will with would you your
-    什么 怎么 哪个 哪里 哪些 我们 你们 是什 是不 不是 为什 一下 这个 那个 多少 是多 的是 请问""".split()  # noqa: SIM905
-)
 
 
 @dataclass(frozen=True)
@@ -42,11 +35,16 @@ class Query:
         stretches += [name for name in re.findall(r"[!-~]+", literal) if not re.search(r"\w'\w", name)]
         phrases = [p for stretch in stretches if (p := phrase_of(stretch)) and len(p.terms) > 1 and p != whole]
         pieces = [piece for word in terms.words(literal) for piece in _pieces(word)]
-        telling = [piece for piece in pieces if piece.lower() not in _STOP_WORDS] or pieces
+        telling = [piece for piece in pieces if piece.lower() not in STOP_WORDS] or pieces
         telling = list(dict.fromkeys(telling))[:_MOST_CLAUSES]
         words = [Phrase((_term(piece),), len(piece) == 1 and terms.is_unspaced(piece)) for piece in telling]
         needles = [_needle(piece) for piece in telling]
         return cls(literal, whole, list(dict.fromkeys(phrases))[:8], list(dict.fromkeys(words)), needles)
+
+    @property
+    def has_punctuation(self) -> bool:
+        """Terms drop it, so that `a.b` and `a::b` tie until the text is read."""
+        return not (self.literal.isalnum() and len(self.words) == 1)
 
     @property
     def is_one_name(self) -> bool:

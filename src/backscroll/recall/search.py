@@ -61,18 +61,28 @@ def search(store: SessionStore, text: str, scope: Scope, limit: int, *, newest: 
     if newest:
         exact, loose = (dict(sorted(s.items(), key=_age)) for s in (exact, {} if exact else loose))
     found = _hits(store, query, exact, exact=True)
-    if newest or (query.literal.isalpha() and len(query.words) == 1):
+    if newest or not query.has_punctuation:
         hits += islice(found, limit)
     else:
-        # Terms drop punctuation, so `a.b` and `a::b` tie until the text is read.
         candidates = list(islice(found, max(limit, _CHECKED_FOR_SPELLING)))
         hits += sorted(candidates, key=lambda hit: query.literal not in hit.snippet)[:limit]
     if not hits and (query.is_one_name or not loose) and not all(map(terms.is_unspaced, query.literal)):
         _scan(store, query, scope, limit, hits)
+    elif hits and _is_drowned(query, hits, len(exact)):
+        spelt = Hits()
+        _scan(store, query, scope, limit, spelt)
+        hits[:] = [*spelt, *hits][:limit]
+        hits.scan_stopped_at = spelt.scan_stopped_at
     seen = {hit.seq for hit in hits if not hit.node}
     others = {number: score for number, score in loose.items() if number not in seen}
     hits += islice(_hits(store, query, others, exact=False), limit - len(hits))
     return hits
+
+
+def _is_drowned(query: Query, hits: Hits, matches: int) -> bool:
+    """Whether a symbol such as `--all` may be lost among the many events that hold its bare word."""
+    is_symbol = query.is_one_name and not query.literal.isalnum() and query.literal[-1] not in "?.,"
+    return is_symbol and matches >= _CHECKED_FOR_SPELLING and flatten(query.literal) not in flatten(hits[0].snippet)
 
 
 def _age(item: tuple[int, float]) -> tuple[bool, int]:

@@ -24,7 +24,7 @@ _KEPT_IN_MEMORY = 2000  # a longer batch is an import, whose view may never be a
 
 
 def message_hash(message: Any) -> bytes:
-    return hashlib.blake2b(_canonical(message).encode(), digest_size=12).digest()
+    return hashlib.blake2b(_canonical(message).encode(), digest_size=8).digest()
 
 
 class Record:

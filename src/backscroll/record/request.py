@@ -1,13 +1,11 @@
 """Writing a view as the messages of a valid request."""
 
-import marshal
-from collections.abc import Sequence
 from dataclasses import replace
 
 from backscroll.formats.base import Format, WireFormat
 from backscroll.formats.to_chat import as_chat
 from backscroll.history.budget import Budget
-from backscroll.history.cuts import groups, newest_turn, pair, same_reply
+from backscroll.history.cuts import groups, newest_turn, same_reply
 from backscroll.history.events import Content, Event, Kind, Message, Origin, Part
 from backscroll.history.fold import fold, fold_message, pointer
 from backscroll.history.quoting import tagged
@@ -24,7 +22,7 @@ def fit(view: View, budget: Budget, format: Format, *, squeeze: bool = False) ->
 
     Only with `squeeze` is the turn folded to less than a third of the room: compacting is better.
     """
-    pairing = pair(view.live)
+    pairing = view.pairing
     repairs = len(pairing.orphans) + sum(map(len, pairing.unanswered.values()))
     room = budget.room - repairs * _REPAIR_TOKENS
     if view.media_bytes > budget.media_bytes:
@@ -51,19 +49,17 @@ def messages_of(view: View, format: Format) -> list[Message]:
     if not isinstance(format, WireFormat):
         checkpoint = [Content(Origin.HOST, (Part(Kind.TEXT, view.checkpoint.text),))] if view.checkpoint else []
         return as_chat([*(e.content for e in view.pinned), *checkpoint, *(e.content for e in view.live)])
-    messages = [event.message for event in view.pinned]
+    messages = [event.copy_message() for event in view.pinned]
     if view.checkpoint:
         messages.append(format.user_message(view.checkpoint.text))
-    messages += _paired(view.live, format)
-    copies: list[Message] = marshal.loads(marshal.dumps(messages))  # many times faster than deepcopy
-    return copies
+    return messages + _paired(view, format)
 
 
-def _paired(events: Sequence[Event], format: WireFormat) -> list[Message]:
+def _paired(view: View, format: WireFormat) -> list[Message]:
     """Providers refuse a result with no call, and a call that the conversation left without a result."""
-    pairing = pair(events)
+    events, pairing = view.live, view.pairing
     if not pairing.orphans and not pairing.unanswered:
-        return [event.message for event in events]
+        return [event.copy_message() for event in events]
     still_open = len(events) - len(groups(events)[-1])
     messages, owed = [], []
     for at, event in enumerate(events):
@@ -71,7 +67,7 @@ def _paired(events: Sequence[Event], format: WireFormat) -> list[Message]:
             quoted = tagged("event", event.content.text, seq=event.seq, origin=event.origin)
             messages.append(format.user_message(f"[A tool result with no call; {pointer(event.seq)}\n{quoted}"))
         else:
-            messages.append(event.message)
+            messages.append(event.copy_message())
         if at < still_open:
             owed += pairing.unanswered.get(at, [])
         if owed and not same_reply(event, events[at + 1]):

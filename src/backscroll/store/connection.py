@@ -62,6 +62,8 @@ class Connection:
                 raise StoreError(f"{self.path}: needs upgrading first; run `backscroll doctor`")
             return
         with self._explained():
+            if not is_current:
+                self.execute("PRAGMA auto_vacuum = FULL")  # the index frees many pages as it merges
             self._use_wal()
             # A killed process loses nothing. A power cut can lose the last commits, and never corrupts.
             self.execute("PRAGMA synchronous = NORMAL")

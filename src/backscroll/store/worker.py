@@ -1,21 +1,38 @@
-"""The one thread that talks to a database, so that no event loop ever waits for it."""
+"""Database work, one job at a time and off the event loop, so that no loop ever waits for it."""
 
 import asyncio
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from backscroll.errors import StoreError
 from backscroll.store.connection import Connection
 
 T = TypeVar("T")
 
+_caller = threading.local()
+
+
+def run_here(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that awaits nothing but a Worker, on this thread: for a caller that may block."""
+    _caller.may_block = True
+    try:
+        work.send(None)
+    except StopIteration as finished:
+        result: T = finished.value
+        return result
+    finally:
+        _caller.may_block = False
+    raise AssertionError("it awaited something other than the store")
+
 
 class Worker:
     def __init__(self, path: Path, *, read_only: bool = False) -> None:
         self.db = Connection(path, read_only=read_only)
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="backscroll-store")
+        self._lock = threading.Lock()
         self._is_closed = False
 
     async def read(self, job: Callable[[], T]) -> T:
@@ -35,7 +52,14 @@ class Worker:
     async def run(self, job: Callable[[], T]) -> T:
         if self._is_closed:
             raise StoreError(f"{self.db.path}: the database is closed")
-        return await asyncio.get_running_loop().run_in_executor(self._thread, job)
+
+        def alone() -> T:
+            with self._lock:
+                return job()
+
+        if getattr(_caller, "may_block", False):
+            return alone()
+        return await asyncio.get_running_loop().run_in_executor(self._thread, alone)
 
     async def close(self) -> None:
         if not self._is_closed:
