@@ -69,17 +69,25 @@ class Session:
         """The definition of `lcm_recall`, in the session's format."""
         return self._async.tool
 
-    def context(self, *, tools: Any = None, system: Any = None, max_output_tokens: int | None = None) -> list[Message]:
-        """The messages to send, compacted if they must be. `tools` and `system` are counted, not included."""
+    def context(
+        self, *, tools: Any = None, system: Any = None, max_output_tokens: int | None = None, background: bool = False
+    ) -> list[Message]:
+        """See `AsyncSession.context`."""
         terms = self._async._agree(tools, system, max_output_tokens)
-        ready = run_here(self._async._ready(terms))
-        return wait_for(self._async._made_ready(terms)) if ready is None else ready
+        ready = None if background else run_here(self._async._ready(terms))
+        return wait_for(self._async._made_ready(terms, background)) if ready is None else ready
 
     append = _blocking(AsyncSession.append)
     extend = _blocking(AsyncSession.extend)
     sync = _blocking(AsyncSession.sync)
+    retract = _blocking(AsyncSession.retract)
+    pop = _blocking(AsyncSession.pop)
+    clear = _blocking(AsyncSession.clear)
     messages = _blocking(AsyncSession.messages)
     compact = _blocking(AsyncSession.compact, wait_for)
+    prepare = _blocking(AsyncSession.prepare, wait_for)
+    report_usage = _blocking(AsyncSession.report_usage)
+    report_overflow = _blocking(AsyncSession.report_overflow)
     backoff = _blocking(AsyncSession.backoff)
     search = _blocking(AsyncSession.search)
     expand = _blocking(AsyncSession.expand)

@@ -7,12 +7,15 @@ from typing import Any
 from backscroll.compaction.backoff import Backoff
 from backscroll.compaction.draft import Report
 from backscroll.compaction.forest import Progress
-from backscroll.errors import InvalidInput
+from backscroll.errors import Failure, InvalidInput
 from backscroll.formats.base import WireFormat
 from backscroll.formats.openai_chat import OpenAIChat
+from backscroll.history import calibration
+from backscroll.history.budget import output_reserve
 from backscroll.history.events import RECALL_TOOL, Entry, Message
 from backscroll.history.tokens import estimate_json
 from backscroll.history.view import View
+from backscroll.models.failures import classify_exception
 from backscroll.models.protocol import Model
 from backscroll.recall.describe import describe
 from backscroll.recall.expand import Page, expand
@@ -21,7 +24,6 @@ from backscroll.recall.tool import DESCRIPTION, SCHEMA, Arguments, recall, reply
 from backscroll.record import matching
 from backscroll.record.request import messages_of
 from backscroll.settings import Settings
-from backscroll.store.events import State
 from backscroll.viewer import Terms, Viewer
 
 
@@ -33,6 +35,7 @@ class AsyncSession:
         self._store = viewer.record.store
         self._settings = settings
         self._terms = Terms(settings, model, beside=0)  # those of the last `context`
+        self._sent_tokens = self._sent_history = 0
 
     @property
     def id(self) -> str:
@@ -58,20 +61,63 @@ class AsyncSession:
         entries = _entries(messages)
         return (await self._worker.run(lambda: matching.sync(self._record, entries))).added
 
-    async def messages(self) -> list[Message]:
-        """The original messages, compacted or not, less those retracted."""
+    async def retract(self, seq: int) -> None:
+        """Take this event and all later ones out of the conversation. `expand` still returns them."""
+
+        def retract() -> None:
+            self._record.retract(self._store.event_row(seq).seq)
+
+        await self._worker.write(retract)
+
+    async def pop(self) -> Message | None:
+        """Retract the newest message, and return it."""
+
+        def pop() -> Message | None:
+            for row in self._store.events.unretracted(limit=1):
+                self._record.retract(row.seq)
+                return self._store.message(row)
+            return None
+
+        return await self._worker.write(pop)
+
+    async def clear(self) -> None:
+        """Retract every message."""
+        await self._worker.write(lambda: self._record.retract(0))
+
+    async def messages(self, *, limit: int | None = None) -> list[Message]:
+        """The original messages, compacted or not, less those retracted: all, or the newest `limit`."""
         store = self._store
-        return await self._worker.read(
-            lambda: [store.message(row) for row in store.events.between() if row.state != State.RETRACTED]
-        )
+        return await self._worker.read(lambda: [store.message(row) for row in store.events.unretracted(limit)])
 
     async def context(
-        self, *, tools: Any = None, system: Any = None, max_output_tokens: int | None = None
+        self, *, tools: Any = None, system: Any = None, max_output_tokens: int | None = None, background: bool = False
     ) -> list[Message]:
-        """The messages to send, compacted if they must be. `tools` and `system` are counted, not included."""
+        """The messages to send, compacted if they must be. `tools` and `system` are counted, not included.
+
+        With `background`, summaries are written behind the conversation, and it waits only for a view that cannot fit.
+        """
         terms = self._agree(tools, system, max_output_tokens)
-        ready = await self._ready(terms)
-        return await self._made_ready(terms) if ready is None else ready
+        ready = None if background else await self._ready(terms)
+        return await self._made_ready(terms, background) if ready is None else ready
+
+    async def prepare(self) -> None:
+        """Past `prepare_ratio`, write the full leaves now, so that the next compaction is short. Commits nothing."""
+        await self._viewer.prepare(self._terms)
+
+    async def report_usage(self, input_tokens: int) -> None:
+        """Calibrate the estimate on what the model counted, cached tokens included, for the last `context`."""
+        estimated, window = self._sent_tokens, self._settings.context_window or 0
+        if not calibration.is_implausible(estimated, input_tokens, window):
+            await self._rescale(lambda scale: calibration.calibrated(scale, estimated, input_tokens))
+
+    async def report_overflow(self, error: BaseException | None = None) -> bool:
+        """Say that the last `context` was refused. True if it was for its size: the next one is then smaller."""
+        if error is not None and classify_exception(error).code is not Failure.OVERFLOW:
+            return False
+        settings, estimated, history = self._terms.settings, self._sent_tokens, self._sent_history
+        usable = (settings.context_window or 0) - output_reserve(settings)
+        await self._rescale(lambda scale: calibration.after_overflow(scale, estimated, history, usable))
+        return True
 
     async def compact(
         self, *, focus: str | None = None, on_progress: Callable[[Progress], object] | None = None
@@ -131,16 +177,22 @@ class AsyncSession:
 
         def read() -> list[Message] | None:
             now = self._viewer.read(terms)
-            return self._sent(now.fitted) if now.fitted and not now.budget.is_due(now.view) else None
+            return self._sent(now.fitted, terms) if now.fitted and not now.budget.is_due(now.view) else None
 
         return await self._worker.read(read)
 
-    async def _made_ready(self, terms: Terms) -> list[Message]:
-        view = await self._viewer.make_room(terms)
-        return await self._worker.run(lambda: self._sent(view))
+    async def _made_ready(self, terms: Terms, background: bool) -> list[Message]:
+        view = await self._viewer.make_room(terms, background=background)
+        return await self._worker.run(lambda: self._sent(view, terms))
 
-    def _sent(self, view: View) -> list[Message]:
+    def _sent(self, view: View, terms: Terms) -> list[Message]:
+        self._sent_tokens, self._sent_history = view.tokens + terms.beside, view.history_tokens
         return messages_of(view, self._store.format)
+
+    async def _rescale(self, change: Callable[[float], float]) -> None:
+        facts = self._store.facts
+        if self._sent_tokens:
+            await self._worker.write(lambda: facts.set("scale", change(facts.get("scale", 1.0))))
 
 
 def _entries(messages: Iterable[Message]) -> list[Entry]:

@@ -1,6 +1,7 @@
 """Keeping a stored session's view within its window: when to compact, wait, fold or fall back."""
 
 import asyncio
+import contextvars
 import logging
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, replace
@@ -56,15 +57,19 @@ class Viewer:
         budget = Budget.of(terms.settings, overhead=terms.beside + weigh(view.pinned), scale=scale)
         return Reading(view, budget, scale, fit(view, budget, self.record.store.format, squeeze=squeeze))
 
-    async def make_room(self, terms: Terms) -> View:
-        """A view that fits, once the compaction that is due has run."""
+    async def make_room(self, terms: Terms, *, background: bool) -> View:
+        """A view that fits, once the compaction that is due has run; or with `background`, begun."""
+        if background and (now := await self._read(terms)).fitted:
+            if now.view.history_tokens > now.budget.prepare or now.budget.is_due(now.view):
+                self._work_behind(terms)
+            return now.fitted
         await self._idle()
         return await self._start(self._fit(terms))
 
     async def compact(self, terms: Terms, focus: str, on_progress: Callable[[Progress], object] | None) -> Report:
         async def job() -> Report:
             now = await self._read(terms)
-            plan = choose_span(now.view, now.budget)
+            plan = await self._plan(now)
             if plan is None or not (plan.span or terms.model or now.view.checkpoint_tokens > plan.size):
                 return Report(tokens_before=now.view.tokens, tokens_after=now.view.tokens)
             if terms.model is None:
@@ -84,7 +89,7 @@ class Viewer:
         await self._idle()
         await self._start(self._ahead(terms, commit=False))
 
-    def work_ahead(self, terms: Terms) -> None:
+    def _work_behind(self, terms: Terms) -> None:
         async def quietly() -> None:
             try:
                 await self._ahead(terms, commit=True)
@@ -103,7 +108,7 @@ class Viewer:
         now = await self._read(terms)
         if now.view.history_tokens <= now.budget.prepare and not now.budget.is_due(now.view):
             return
-        plan = await self.worker.run(lambda: choose_span(now.view, now.budget))
+        plan = await self._plan(now)
         if plan and terms.model and not await self._is_backing_off(terms.model):
             job = Job(terms.model, terms.settings, now.scale)
             if commit and now.budget.is_due(now.view) and is_worthwhile(plan, now.budget):
@@ -113,7 +118,7 @@ class Viewer:
 
     async def _fit(self, terms: Terms) -> View:
         now = await self._read(terms)
-        plan = choose_span(now.view, now.budget) if now.budget.is_due(now.view) or not now.fitted else None
+        plan = await self._plan(now) if now.budget.is_due(now.view) or not now.fitted else None
         if now.fitted and not (plan and is_worthwhile(plan, now.budget)):
             return now.fitted
         for _ in range(_ATTEMPTS):
@@ -163,6 +168,9 @@ class Viewer:
     async def _read(self, terms: Terms, *, squeeze: bool = False) -> Reading:
         return await self.worker.read(lambda: self.read(terms, squeeze=squeeze))
 
+    async def _plan(self, now: Reading) -> Plan | None:
+        return await self.worker.run(lambda: choose_span(now.view, now.budget))
+
     async def _is_backing_off(self, model: Model) -> bool:
         backoff = await self.compactor.backoff()
         return bool(backoff and backoff.holds(model.name))
@@ -177,5 +185,6 @@ class Viewer:
             await asyncio.wait([job])
 
     def _start(self, job: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        self._job = asyncio.create_task(job)
+        # A context of its own: a framework would stream or trace our calls as part of the turn that began them.
+        self._job = asyncio.create_task(job, context=contextvars.Context())
         return self._job

@@ -11,7 +11,6 @@ from backscroll.cli.output import check_output, complain, counted, show, show_js
 from backscroll.errors import InvalidInput
 from backscroll.record.importing import import_file
 from backscroll.store.connection import Connection
-from backscroll.store.events import State
 
 
 def import_files(
@@ -36,4 +35,4 @@ def export(context: typer.Context, session: SessionId, output: Output = None) ->
     home = Home.of(context)
     check_output(output, home.db)
     with home.reading(session) as store:
-        show_json([store.message(row) for row in store.events.between() if row.state != State.RETRACTED], output)
+        show_json([store.message(row) for row in store.events.unretracted()], output)

@@ -9,6 +9,7 @@ from backscroll.compaction.prompts import Brief
 from backscroll.errors import Failure, InvalidInput, ModelError
 from backscroll.history.budget import default_output
 from backscroll.history.tokens import estimate
+from backscroll.models.failures import classify_exception
 from backscroll.models.protocol import Model, ModelRequest
 from backscroll.settings import DEFAULT_LEAF_TOKENS, Settings
 
@@ -88,8 +89,8 @@ class Caller:
             raise ModelError(Failure.TIMEOUT, cause) from None
         except ModelError:
             raise
-        except Exception as error:  # someone's own Model: its faults must not get a session stuck
-            raise ModelError(Failure.REJECTED, f"the summary model raised {type(error).__name__}: {error}") from error
+        except Exception as error:  # someone's own Model lets its SDK's errors through
+            raise classify_exception(error) from error
         self.usage.input_tokens += reply.input_tokens or 0
         self.usage.output_tokens += reply.output_tokens or 0
         if reply.input_tokens and self._was_cut(reply.input_tokens, request, sent):

@@ -105,10 +105,10 @@ class Gauge:
         now = await self.read(settings, window_if_unknown=int(refused * self.header.scale))
         if now.budget.fits(now.view):
             usable = (now.settings.context_window or 0) - (now.settings.max_output_tokens or 0)
-            scale = calibration.after_overflow(self.header.scale, refused, usable)
-            # What cannot shrink must still fit, or no compaction could be tried.
-            fixed = refused - now.view.history_tokens * 3 // 4 + WRAPPER_TOKENS
-            self.header = replace(self.header, scale=min(scale, usable / fixed))
+            scale = calibration.after_overflow(
+                self.header.scale, refused + WRAPPER_TOKENS, now.view.history_tokens, usable
+            )
+            self.header = replace(self.header, scale=scale)
             now = await self.read(settings, window_if_unknown=now.settings.context_window)
         return now
 

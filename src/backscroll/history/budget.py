@@ -15,6 +15,11 @@ def default_output(window: int) -> int:
     return min(window // 8, 8192)
 
 
+def output_reserve(settings: Settings) -> int:
+    given = settings.max_output_tokens
+    return default_output(settings.context_window or 0) if given is None else given
+
+
 @dataclass(frozen=True)
 class Budget:
     """Limits on a view's history, in estimated tokens. The system prompt and tools are already taken off."""
@@ -32,7 +37,7 @@ class Budget:
         window = settings.context_window
         if window is None:
             raise InvalidInput("the working model's window is unknown: set context_window")
-        reserve = default_output(window) if settings.max_output_tokens is None else settings.max_output_tokens
+        reserve = output_reserve(settings)
         usable = int((window - reserve) / scale)
         room = usable - overhead
         if room <= 0:

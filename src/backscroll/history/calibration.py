@@ -18,6 +18,8 @@ def is_implausible(estimated: int, reported: int, window: int) -> bool:
     return reported > 1.1 * window and estimated < 0.75 * window
 
 
-def after_overflow(scale: float, estimated: int, usable: int) -> float:
-    """A refusal shows that `estimated` tokens were more than the `usable` real ones."""
-    return round(min(max(scale * 1.3, 1.15 * usable / max(estimated, 1)), 8), 2)
+def after_overflow(scale: float, estimated: int, history: int, usable: int) -> float:
+    """A refusal shows that `estimated` tokens, `history` of them compactable, were over the `usable` real ones."""
+    refuted = max(scale * 1.3, 1.15 * usable / max(estimated, 1))
+    # What cannot shrink must still fit, or no compaction could be tried.
+    return max(scale, min(refuted, usable / max(estimated - history * 3 // 4, 1)))

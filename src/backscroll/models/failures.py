@@ -73,6 +73,27 @@ def classify(
     return ModelError(code, f"{headline}: {detail}" if detail else headline, retry_after=retry_after)
 
 
+def classify_exception(error: BaseException) -> ModelError:
+    """For what an SDK or a framework raised. Most carry the HTTP status, or wrap an error that does."""
+    causes = [error]
+    while causes[-1].__cause__ and len(causes) < 5:
+        causes.append(causes[-1].__cause__)
+    text = f"{type(error).__name__}: {error}"
+    for cause in causes:
+        response = getattr(cause, "response", None)
+        if isinstance(status := getattr(cause, "status_code", None) or getattr(response, "status_code", None), int):
+            headers = next(
+                (found for one in causes if (found := getattr(getattr(one, "response", None), "headers", None))), {}
+            )
+            return classify(status, str(error), parse_retry_after(headers))
+    kinds = " ".join(kind.__name__ for cause in causes for kind in type(cause).__mro__)
+    if "ContextOverflow" in kinds:
+        return ModelError(Failure.OVERFLOW, str(classify(None, text)))
+    found = classify(None, text)
+    is_bug = found.code is Failure.TRANSPORT and not re.search("Connect|Timeout|Network|Protocol|Stream", kinds)
+    return ModelError(Failure.REJECTED, str(found)) if is_bug else found
+
+
 def parse_retry_after(headers: Mapping[str, str], now: datetime | None = None) -> float | None:
     """The seconds that a response asks us to wait, if it says."""
     headers = {name.lower(): value for name, value in headers.items()}

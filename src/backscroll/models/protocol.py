@@ -23,7 +23,7 @@ class ModelReply:
 
 
 class Model(Protocol):
-    """A summary model: one attempt per call, with failures raised as `ModelError`.
+    """A summary model: one attempt per call, with failures raised as `ModelError` or as an SDK's own.
 
     The engine owns retries and timeouts, and cancels `complete` to abandon a request.
     """

@@ -65,6 +65,12 @@ class Events:
         ids = self._base + max(first, 0), self._base + min(last, NODE_BIT - 1)
         return map(EventRow._make, self._db.execute(query, ids))
 
+    def unretracted(self, limit: int | None = None) -> list[EventRow]:
+        """Oldest first: all, or the newest `limit`."""
+        query = f"{_SELECT} WHERE id BETWEEN ? AND ? AND state != 'retracted' ORDER BY id DESC LIMIT ?"
+        rows = self._db.execute(query, (*self._ids, -1 if limit is None else max(limit, 0))).fetchall()
+        return [EventRow(*row) for row in reversed(rows)]
+
     def in_view(self) -> list[EventRow]:
         query = f"""{_SELECT} INDEXED BY events_in_view
                     WHERE state IN ('pinned', 'live') AND id BETWEEN ? AND ? ORDER BY position"""

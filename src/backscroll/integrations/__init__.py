@@ -1,0 +1,1 @@
+"""Adapters for agent frameworks, and the MCP server. Each needs its extra."""
