@@ -1,7 +1,7 @@
 """Options that several commands take, and where the database and settings are."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,7 +12,7 @@ import typer
 from backscroll.dsh.home import plugin_database
 from backscroll.errors import NotFound
 from backscroll.formats import FORMATS
-from backscroll.record.catalogue import every_session, find_session
+from backscroll.record.catalogue import find_session, reading_sessions
 from backscroll.record.following import catch_up
 from backscroll.record.record import Record
 from backscroll.settings import read_config
@@ -54,9 +54,9 @@ class Home:
         """Those that exist. Unless one is named, the DSH plugin's is looked in too."""
         return [path for path in ([self.db] if self.named_db else [self.db, plugin_database()]) if path.exists()]
 
-    def holding(self, session: str) -> Path:
+    def holding(self, session: str, *, read_only: bool = False) -> Path:
         for path in self.databases:
-            with closing(Connection(path)) as db, suppress(NotFound):
+            with closing(Connection(path, read_only=read_only)) as db, suppress(NotFound):
                 find_session(db, session)
                 return path
         places = " or ".join(map(str, self.databases or [self.db]))
@@ -70,12 +70,5 @@ class Home:
             with db.reading():
                 yield store
 
-    @contextmanager
-    def reading_all(self) -> Iterator[list[SessionStore]]:
-        with ExitStack() as stack:
-            stores = []
-            for path in self.databases:
-                db = stack.enter_context(closing(Connection(path)))
-                stack.enter_context(db.reading())
-                stores += every_session(db)
-            yield stores
+    def reading_all(self) -> AbstractContextManager[list[SessionStore]]:
+        return reading_sessions(self.databases)

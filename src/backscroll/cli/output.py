@@ -48,7 +48,7 @@ def check_output(path: Path | None, *precious: Path) -> None:
 
 
 @contextmanager
-def progress_bar() -> Iterator["Progress"]:
+def progress_bar(*, is_shown: bool = True) -> Iterator["Progress"]:
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
@@ -58,7 +58,7 @@ def progress_bar() -> Iterator["Progress"]:
         MofNCompleteColumn(),
         TimeElapsedColumn(),
     )
-    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False, disable=not is_shown) as bar:
         yield bar
 
 

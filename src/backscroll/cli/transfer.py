@@ -1,5 +1,6 @@
 """`import` and `export`."""
 
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -7,27 +8,49 @@ from typing import Annotated
 import typer
 
 from backscroll.cli.options import FormatName, Home, NewSessionId, Output, SessionId
-from backscroll.cli.output import check_output, complain, counted, show, show_json
+from backscroll.cli.output import check_output, complain, counted, progress_bar, show, show_json
 from backscroll.errors import InvalidInput
-from backscroll.record.importing import import_file
+from backscroll.formats.files import NoMessages
+from backscroll.record.importing import import_file, logs_under
 from backscroll.store.connection import Connection
 
 
 def import_files(
     context: typer.Context,
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Message lists or agent logs.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Transcripts, or folders of agents' logs.")],
     session: NewSessionId = None,
     format: FormatName = None,
 ) -> None:
-    """Import transcripts. Importing again adds only what is new."""
+    """Import transcripts. Importing again reads only the files that changed, and adds only what is new."""
+    files = {file: path.is_dir() for path in paths for file in (logs_under(path) if path.is_dir() else [path])}
+    if not files:
+        raise InvalidInput(f"no .jsonl, .jsonl.zstd or .json file under {', '.join(map(str, paths))}")
     if session and len(files) > 1:
         raise InvalidInput("--session names one session, and each file is one: import them one at a time")
-    with closing(Connection(Home.of(context).db)) as db:
-        for file in files:
-            imported = import_file(db, file, session, format)
+    tally: Counter[str] = Counter()
+    lines = []
+    with closing(Connection(Home.of(context).db)) as db, progress_bar(is_shown=len(files) > 1) as bar:
+        for file, is_found in bar.track(files.items(), description="Importing"):
+            try:
+                imported = import_file(db, file, session, format)
+            except InvalidInput as error:
+                # Agents keep settings and indexes among their logs.
+                is_skipped = is_found and isinstance(error, NoMessages)
+                tally["without messages" if is_skipped else "failed"] += 1
+                if not is_skipped:
+                    complain(f"error: {error}")
+                continue
+            tally["read" if imported.was_read else "unchanged"] += 1
             for warning in imported.warnings:
                 complain(f"warning: {warning}")
-            show(f"{imported.session}: {counted(imported.added, 'new event')}")
+            if imported.added or not is_found:
+                lines.append(f"{imported.session}: {counted(imported.added, 'new event')}")
+    for line in lines:  # only now, or they would break into the bar
+        show(line)
+    if len(files) > 1 or any(files.values()):
+        complain(f"{counted(len(files), 'file')}: {', '.join(f'{count} {fate}' for fate, count in tally.items())}")
+    if tally["failed"]:
+        raise typer.Exit(2)
 
 
 def export(context: typer.Context, session: SessionId, output: Output = None) -> None:

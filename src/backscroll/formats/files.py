@@ -17,6 +17,10 @@ from backscroll.history.events import Entry, Message
 _LIST_KEYS = ("messages", "history")
 
 
+class NoMessages(InvalidInput):
+    """The file is sound, but it is not a conversation."""
+
+
 @dataclass(frozen=True)
 class Transcript:
     format: Format
@@ -36,7 +40,7 @@ def read_transcript(path: Path, format: str | None = None) -> Transcript:
         entries = list(chosen.entries(rows))
         _validate(chosen, entries, places)
     except InvalidInput as error:
-        raise InvalidInput(f"{path}: {error}") from None
+        raise type(error)(f"{path}: {error}") from None
     return Transcript(chosen, entries, chosen.session_id(rows), [f"{path}: {text}" for text in warnings])
 
 
@@ -86,7 +90,7 @@ def _rows_by_place(records: list[Record], warnings: list[str]) -> dict[str, Mess
                 "convert them with langchain_core.messages.convert_to_openai_messages"
             )
     if not places:
-        raise InvalidInput("no messages: the list is empty")
+        raise NoMessages("no messages: the list is empty")
     return places
 
 
@@ -113,7 +117,7 @@ def _recognise(rows: list[Message]) -> Format:
     for format in reversed(FORMATS.values()):
         if format.recognises(rows):
             return format
-    raise InvalidInput(
+    raise NoMessages(
         'no messages found: expected a JSON list, JSON Lines, or one object with "messages" or "history", '
         f"in one of the formats {', '.join(FORMATS)}"
     )
@@ -121,7 +125,7 @@ def _recognise(rows: list[Message]) -> Format:
 
 def _validate(format: Format, entries: list[Entry], places: dict[str, Message]) -> None:
     if not entries:
-        raise InvalidInput(f"no messages found when read as {format.name}")
+        raise NoMessages(f"no messages found when read as {format.name}")
     for entry in entries:
         try:
             encode_message(entry.message)

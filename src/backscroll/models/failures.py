@@ -79,13 +79,11 @@ def classify_exception(error: BaseException) -> ModelError:
     while causes[-1].__cause__ and len(causes) < 5:
         causes.append(causes[-1].__cause__)
     text = f"{type(error).__name__}: {error}"
-    for cause in causes:
-        response = getattr(cause, "response", None)
-        if isinstance(status := getattr(cause, "status_code", None) or getattr(response, "status_code", None), int):
-            headers = next(
-                (found for one in causes if (found := getattr(getattr(one, "response", None), "headers", None))), {}
-            )
-            return classify(status, str(error), parse_retry_after(headers))
+    responses = [response for cause in causes if (response := getattr(cause, "response", None)) is not None]
+    for source in (*causes, *responses):
+        if isinstance(status := getattr(source, "status_code", None), int):
+            wait = parse_retry_after(getattr(responses[0], "headers", {})) if responses else None
+            return classify(status, str(error), wait)
     kinds = " ".join(kind.__name__ for cause in causes for kind in type(cause).__mro__)
     if "ContextOverflow" in kinds:
         return ModelError(Failure.OVERFLOW, str(classify(None, text)))

@@ -1,27 +1,55 @@
 """Search over many sessions."""
 
+import time
 from collections.abc import Sequence
 
 from backscroll.errors import NotFound
-from backscroll.recall.search import Hit, Hits, search
-from backscroll.store.index import Scope
+from backscroll.recall.query import Query
+from backscroll.recall.search import SCAN_SECONDS, Hit, Hits, search
+from backscroll.store.index import Scope, best_sessions
 from backscroll.store.session import SessionStore
+
+_FEW_SESSIONS = 20
 
 
 def search_across(
     stores: Sequence[SessionStore], query: str, scope: Scope, limit: int, *, newest: bool = False
 ) -> tuple[Hits, list[str]]:
-    """The best hits, and what could not be searched. Scores compare, since all sessions share one index."""
-    found: list[Hit] = []
-    problems = []
-    for store in stores:
-        try:
-            hits = search(store, query, scope, limit, newest=newest)
-        except NotFound as error:
-            problems.append(str(error))
-            continue
-        found += hits
-        if hits.scan_stopped_at is not None:
-            problems.append(f"the scan inside words stopped early in session {store.name!r}")
+    """The best hits, and what could not be searched. Scores compare, since sessions share one index."""
+
+    def attempt(among: Sequence[SessionStore], scan_until: float) -> tuple[list[Hit], list[str], int]:
+        found: list[Hit] = []
+        problems, unscanned = [], 0
+        for store in among:
+            try:
+                hits = search(store, query, scope, limit, newest=newest, scan_until=scan_until)
+            except NotFound as error:
+                problems.append(str(error))
+                continue
+            found += hits
+            unscanned += hits.scan_stopped_at is not None
+            if newest and sum(hit.exact for hit in found) >= limit:
+                break
+        return found, problems, unscanned
+
+    parsed = Query.parse(query)
+    is_narrowed = len(stores) > _FEW_SESSIONS and scope == Scope() and not newest
+    found, problems, unscanned = attempt(_likeliest(stores, parsed, limit) if is_narrowed else stores, 0)
+    if not any(hit.exact for hit in found) and (unscanned or not found):
+        found, problems, unscanned = attempt(stores, time.monotonic() + 2 * SCAN_SECONDS)
+        if unscanned:
+            problems.append(f"the scan inside words stopped early in {unscanned} sessions; name one to go on")
     found.sort(key=lambda hit: (not hit.exact, 0 if newest else -hit.score))
     return Hits(found[:limit]), problems
+
+
+def _likeliest(stores: Sequence[SessionStore], query: Query, limit: int) -> list[SessionStore]:
+    """One look at the whole index spares a search of every session."""
+    chosen = {
+        (db, session)
+        for db in {store.db for store in stores}
+        for phrases in ([query.whole] if query.whole else [], query.words)
+        if phrases
+        for session in best_sessions(db, phrases, 20 * limit)[: max(limit, _FEW_SESSIONS)]
+    }
+    return [store for store in stores if (store.db, store.id) in chosen]

@@ -16,7 +16,7 @@ from backscroll.store.session import SessionStore
 from backscroll.store.sessions import NODE_BIT
 
 SCAN_CHARS = 16_000_000
-_SCAN_SECONDS = 2.0
+SCAN_SECONDS = 2.0
 _CHECKED_FOR_SPELLING = 40
 
 
@@ -51,8 +51,12 @@ def searchable_text(content: Content, recall_calls: Iterable[str] = ()) -> str:
     )
 
 
-def search(store: SessionStore, text: str, scope: Scope, limit: int, *, newest: bool = False) -> Hits:
+def search(
+    store: SessionStore, text: str, scope: Scope, limit: int, *, newest: bool = False, scan_until: float | None = None
+) -> Hits:
+    """`scan_until` is a time on the monotonic clock."""
     query = Query.parse(text)
+    deadline = time.monotonic() + SCAN_SECONDS if scan_until is None else scan_until
     store.check_log()
     hits = Hits()
     if not query.literal:
@@ -67,10 +71,10 @@ def search(store: SessionStore, text: str, scope: Scope, limit: int, *, newest: 
         candidates = list(islice(found, max(limit, _CHECKED_FOR_SPELLING)))
         hits += sorted(candidates, key=lambda hit: query.literal not in hit.snippet)[:limit]
     if not hits and (query.is_one_name or not loose) and not all(map(terms.is_unspaced, query.literal)):
-        _scan(store, query, scope, limit, hits)
+        _scan(store, query, scope, limit, deadline, hits)
     elif hits and _is_drowned(query, hits, len(exact)):
         spelt = Hits()
-        _scan(store, query, scope, limit, spelt)
+        _scan(store, query, scope, limit, deadline, spelt)
         hits[:] = [*spelt, *hits][:limit]
         hits.scan_stopped_at = spelt.scan_stopped_at
     seen = {hit.seq for hit in hits if not hit.node}
@@ -110,9 +114,9 @@ def _event_hit(store: SessionStore, row: EventRow, text: str, query: Query, exac
     )  # fmt: skip
 
 
-def _scan(store: SessionStore, query: Query, scope: Scope, limit: int, hits: Hits) -> None:
+def _scan(store: SessionStore, query: Query, scope: Scope, limit: int, deadline: float, hits: Hits) -> None:
     """Read the text itself, newest first, for what no term starts with: a piece from inside a word."""
-    needle, chars, deadline = flatten(query.literal), 0, time.monotonic() + _SCAN_SECONDS
+    needle, chars = flatten(query.literal), 0
     last = NODE_BIT if scope.last_seq is None else scope.last_seq
     for row in store.events.between(min(scope.first_seq or 0, NODE_BIT), last, newest_first=True):
         if chars > SCAN_CHARS or time.monotonic() > deadline:

@@ -83,20 +83,25 @@ def reply_tokens(context_window: int | None) -> int:
 
 
 def recall(store: SessionStore, arguments: Mapping[str, Any] | str, tokens: int) -> str:
-    """Answer one call in about `tokens` at most. A bad call gets a reply too, so that the model can mend it."""
+    """Like `answer`, but a bad call gets a reply too, so that the model can mend it."""
     try:
-        call = Arguments.of(arguments)
-        names_one = call.query is None and (call.seq is not None or call.node is not None)
-        match call.action or ("expand" if names_one else "search"):
-            case "expand":
-                return _expand(store, call, tokens)
-            case "describe":
-                return _cut(describe(store, call.node), tokens)
-        if call.query is None:
-            raise InvalidInput("search needs a query")
-        return hits_reply(search(store, call.query, call.scope, min(call.limit, 50), newest=call.newest), tokens)
+        return answer(store, arguments, tokens)
     except (InvalidInput, NotFound) as error:
         return well_formed(f"Error: {error}")
+
+
+def answer(store: SessionStore, arguments: Mapping[str, Any] | str, tokens: int) -> str:
+    """The reply to one call, in about `tokens` at most."""
+    call = Arguments.of(arguments)
+    names_one = call.query is None and (call.seq is not None or call.node is not None)
+    match call.action or ("expand" if names_one else "search"):
+        case "expand":
+            return _expand(store, call, tokens)
+        case "describe":
+            return _cut(describe(store, call.node), tokens)
+    if call.query is None:
+        raise InvalidInput("search needs a query")
+    return hits_reply(search(store, call.query, call.scope, min(call.limit, 50), newest=call.newest), tokens)
 
 
 def hits_reply(hits: Hits, tokens: int, *, name_sessions: bool = False) -> str:

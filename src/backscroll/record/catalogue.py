@@ -1,6 +1,9 @@
 """Finding, creating and listing sessions."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from backscroll.errors import InvalidInput, NotFound
 from backscroll.formats import format_named
@@ -46,6 +49,17 @@ def every_session(db: Connection) -> list[SessionStore]:
     """The most recently changed first."""
     with db.reading():
         return [SessionStore(db, row) for row in sessions.every(db)]
+
+
+@contextmanager
+def reading_sessions(databases: Iterable[Path], *, read_only: bool = False) -> Iterator[list[SessionStore]]:
+    with ExitStack() as stack:
+        stores = []
+        for path in databases:
+            db = stack.enter_context(closing(Connection(path, read_only=read_only)))
+            stack.enter_context(db.reading())
+            stores += every_session(db)
+        yield stores
 
 
 def info(store: SessionStore) -> SessionInfo:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from backscroll.compaction.checkpoint import TAG
+from backscroll.errors import InvalidInput
 from backscroll.history.events import Entry, Message
 from backscroll.history.fold import pointer
 from backscroll.record.record import Record, message_hash
@@ -16,7 +17,7 @@ class Change(NamedTuple):
     retracted: int
 
 
-def sync(record: Record, entries: Sequence[Entry], *, keep_longer: bool = False) -> Change:
+def sync(record: Record, entries: Sequence[Entry], *, keep_longer: bool = False, may_retract: bool = True) -> Change:
     """Keep the common start, retract from where the two differ, and add the rest.
 
     The list may be a view of ours with more after it. With `keep_longer`, a list that is only the
@@ -42,6 +43,8 @@ def sync(record: Record, entries: Sequence[Entry], *, keep_longer: bool = False)
             taken += 1
         new = entries[taken:]
         retracted = len(standing) - at if new or not keep_longer else 0
+        if retracted and not may_retract:
+            raise InvalidInput(f"session {record.store.name!r} holds another conversation")
         if retracted:
             record.retract(standing[at][0])
         return Change(record.add(new, first_index=taken) if new else [], retracted)

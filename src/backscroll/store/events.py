@@ -84,7 +84,8 @@ class Events:
 
     def standing(self) -> list[tuple[int, bytes]]:
         """The seq and hash of all that is not retracted."""
-        query = "SELECT id - ?1, hash FROM events WHERE id BETWEEN ?1 AND ?2 AND state != 'retracted'"
+        query = """SELECT id - ?1, hash FROM events
+                   WHERE id BETWEEN ?1 AND ?2 AND state != 'retracted' ORDER BY id"""
         return self._db.execute(query, self._ids).fetchall()
 
     def body(self, seq: int) -> bytes | None:

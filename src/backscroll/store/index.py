@@ -53,6 +53,14 @@ class Index:
         return dict(self._db.execute(query, {**values, "match": match, "origin": scope.origin, "tool": scope.tool}))
 
 
+def best_sessions(db: Connection, phrases: Sequence[Phrase], entries: int) -> list[int]:
+    """The sessions of the best entries that hold any of the phrases, best first."""
+    query = "SELECT rowid >> 32 FROM terms WHERE terms MATCH ? ORDER BY rank LIMIT ?"
+    return list(
+        dict.fromkeys(session for (session,) in db.execute(query, (" OR ".join(map(_quoted, phrases)), entries)))
+    )
+
+
 def _quoted(phrase: Phrase) -> str:
     """Quoted, nothing that a user types is query syntax."""
     return '"' + " ".join(phrase.terms).replace('"', "") + '"' + "*" * phrase.is_prefix

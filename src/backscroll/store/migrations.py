@@ -20,6 +20,8 @@ MIGRATIONS = [
         value TEXT NOT NULL,
         PRIMARY KEY (session, name)
     ) WITHOUT ROWID;
+    -- The files that were imported, so that an unchanged one is not read again.
+    CREATE TABLE imports (path BLOB PRIMARY KEY, session INTEGER NOT NULL, stamp TEXT NOT NULL) WITHOUT ROWID;
 
     -- In these tables an id is session << 32 | seq, so that a range confines a query to one session.
     CREATE TABLE events (

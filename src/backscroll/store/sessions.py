@@ -67,6 +67,17 @@ def size(db: Connection, session: int) -> tuple[int, int, int]:
     return events, int(tokens), int(stored) + 48 * events
 
 
+def last_import(db: Connection, path: bytes) -> tuple[SessionRow, str] | None:
+    """The session that a file went into, and its stamp then."""
+    query = f"SELECT {_COLUMNS}, stamp FROM imports JOIN sessions ON id = session WHERE path = ?"
+    row = db.execute(query, (path,)).fetchone()
+    return (SessionRow(*row[:-1]), row[-1]) if row else None
+
+
+def note_import(db: Connection, path: bytes, session: int, stamp: str) -> None:
+    db.execute("REPLACE INTO imports VALUES (?, ?, ?)", (path, session, stamp))
+
+
 class Facts:
     """Named JSON values, such as a session's calibration and back-off."""
 

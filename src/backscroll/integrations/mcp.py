@@ -1,0 +1,121 @@
+"""A read-only MCP server: `lcm_recall` for one session, or for all of them."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+from backscroll.errors import BackscrollError, InvalidInput, NotFound
+from backscroll.history.events import RECALL_TOOL, Origin
+from backscroll.history.fold import one_line
+from backscroll.history.quoting import tagged
+from backscroll.recall import tool
+from backscroll.recall.across import search_across
+from backscroll.record.catalogue import info, reading_sessions
+from backscroll.store.session import SessionStore
+
+_LIST_TOOL = "lcm_sessions"
+_PAGE = 30
+_REPLY_TOKENS = tool.reply_tokens(None)
+_READ_ONLY = types.ToolAnnotations(read_only_hint=True, idempotent_hint=True, open_world_hint=False)
+_SESSION_ARGUMENT = {"type": "string", "description": "A session's id. Without it, search covers every session"}
+
+
+def serve(databases: Callable[[], list[Path]], session: str | None) -> None:
+    """On standard input and output, until the client leaves. Each call sees the databases as they are then."""
+
+    def answer(name: str, arguments: dict[str, Any]) -> str:
+        with reading_sessions(databases(), read_only=True) as stores:
+            if name == RECALL_TOOL and session is not None:
+                return tool.answer(_named(stores, session), arguments, _REPLY_TOKENS)
+            if name == RECALL_TOOL:
+                return _recall_anywhere(stores, dict(arguments))
+            if name == _LIST_TOOL and session is None:
+                return _listing(stores, arguments.get("offset") or 0)
+        raise InvalidInput(f"there is no tool {name!r}")
+
+    async def list_tools(context: object, params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=_tools(is_confined=session is not None))
+
+    async def call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+        try:
+            text, is_error = await asyncio.to_thread(answer, params.name, params.arguments or {}), False
+        except BackscrollError as error:
+            text, is_error = f"Error: {error}", True
+        return types.CallToolResult(content=[types.TextContent(text=text)], is_error=is_error)
+
+    async def run() -> None:
+        server = Server("backscroll", version=version("backscroll"), on_list_tools=list_tools, on_call_tool=call_tool)
+        async with stdio_server() as (reading, writing):
+            await server.run(reading, writing, server.create_initialization_options())
+
+    asyncio.run(run())
+
+
+def _tools(*, is_confined: bool) -> list[types.Tool]:
+    if is_confined:
+        return [
+            types.Tool(name=RECALL_TOOL, description=tool.DESCRIPTION, input_schema=tool.SCHEMA, annotations=_READ_ONLY)
+        ]
+    recall = types.Tool(
+        name=RECALL_TOOL,
+        description=tool.DESCRIPTION.replace("earlier in this session", "past agent sessions"),
+        input_schema={**tool.SCHEMA, "properties": {**tool.SCHEMA["properties"], "session": _SESSION_ARGUMENT}},
+        annotations=_READ_ONLY,
+    )
+    listing = types.Tool(
+        name=_LIST_TOOL,
+        description="List past agent sessions, the most recently changed first, each with its opening request.",
+        input_schema={"type": "object", "properties": {"offset": {"type": "integer", "minimum": 0}}},
+        annotations=_READ_ONLY,
+    )
+    return [recall, listing]
+
+
+def _recall_anywhere(stores: Sequence[SessionStore], arguments: dict[str, Any]) -> str:
+    if session := arguments.pop("session", None):
+        return tool.answer(_named(stores, session), arguments, _REPLY_TOKENS) + "\nGive the same session again."
+    call = tool.Arguments.of(arguments)
+    if call.action not in (None, "search") or call.query is None:
+        raise InvalidInput(f"give a query to search for, or a session to expand or describe; {_LIST_TOOL} lists them")
+    hits, problems = search_across(stores, call.query, call.scope, min(call.limit, 50), newest=call.newest)
+    reply = tool.hits_reply(hits, _REPLY_TOKENS, name_sessions=True)
+    return "\n".join([reply, *(["Give the hit's session too."] if hits else []), *problems[:5]])
+
+
+def _listing(stores: Sequence[SessionStore], offset: object) -> str:
+    if not isinstance(offset, int) or offset < 0:
+        raise InvalidInput("offset must be a whole number, from 0")
+    lines = [f"{len(stores)} sessions."]
+    for store in stores[offset : offset + _PAGE]:
+        about = info(store)
+        changed = f"{datetime.fromtimestamp(about.updated):%Y-%m-%d %H:%M}"
+        lines.append(
+            tagged(
+                "event", _opening(store), session=about.id, format=about.format, events=about.events, changed=changed
+            )
+        )
+    if offset + _PAGE < len(stores):
+        lines.append(f"Next: offset={offset + _PAGE}")
+    return "\n".join(lines)
+
+
+def _opening(store: SessionStore) -> str:
+    row = next((row for row in store.events.between() if row.origin == Origin.USER), None)
+    try:
+        return one_line(store.text(row), 120) if row else ""
+    except NotFound:
+        return "(its log is gone)"
+
+
+def _named(stores: Sequence[SessionStore], name: object) -> SessionStore:
+    for store in stores:
+        if store.name == name:
+            return store
+    raise NotFound(f"there is no session {name!r:.80}")
