@@ -1,0 +1,119 @@
+"""LangChain's messages as the engine reads them, and a view as LangChain's messages again."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, ChatMessage, HumanMessage, ToolMessage
+from pydantic_core import to_jsonable_python
+
+Json = dict[str, Any]
+
+# The way back to the original. A message's id will not do: one passed as a dict gets a new id on every run.
+_POSITION = "position"
+_ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant", "system": "system"}
+_CALL_BLOCKS = ("tool_call", "tool_call_chunk", "invalid_tool_call", "tool_use", "function_call")
+
+
+def to_records(messages: Sequence[BaseMessage], start: int = 0) -> list[Json]:
+    """Chat messages that hold what the model reads, and nothing that varies from run to run."""
+    return [_record(message) | {_POSITION: at} for at, message in enumerate(messages, start)]
+
+
+def from_view(view: Sequence[Json], messages: Sequence[AnyMessage], records: Sequence[Json]) -> list[AnyMessage]:
+    restored: list[AnyMessage] = []
+    for shown in view:
+        if (at := shown.get(_POSITION)) is not None:
+            restored.append(messages[at] if shown == records[at] else _folded(messages[at], records[at], shown))
+        elif shown["role"] == "tool":
+            restored.append(ToolMessage(shown["content"], tool_call_id=shown["tool_call_id"]))
+        else:
+            restored.append(HumanMessage(shown["content"]))
+    return restored
+
+
+def _record(message: BaseMessage) -> Json:
+    role = message.role if isinstance(message, ChatMessage) else message.type
+    record: Json = {"role": _ROLES.get(role, role), "content": _content(message)}
+    if isinstance(message, ToolMessage):
+        record |= {"role": "tool", "tool_call_id": message.tool_call_id, "status": message.status}
+    elif isinstance(message, AIMessage):
+        if calls := [*message.tool_calls, *message.invalid_tool_calls]:
+            record["tool_calls"] = [{"id": c["id"], "name": c["name"], "args": _plain(c["args"])} for c in calls]
+        if reasoning := message.additional_kwargs.get("reasoning_content"):
+            record["reasoning_content"] = reasoning
+    return record
+
+
+def _content(message: BaseMessage) -> str | list[Json]:
+    if isinstance(message.content, str):
+        return message.content
+    blocks = [block for standard in message.content_blocks if (block := _block(dict(standard)))]
+    match blocks:
+        case []:
+            return ""
+        case [{"type": "text", "text": str(text)}]:
+            return text
+    return blocks
+
+
+def _block(block: Json) -> Json | None:
+    match block:
+        case {"type": "non_standard", "value": dict(value)}:
+            return _block(value)
+        case {"type": kind} if kind in _CALL_BLOCKS:  # `tool_calls` has them too
+            return None
+        case {"type": "text", "text": text}:
+            return {"type": "text", "text": text}
+        case {"type": "text-plain", "text": text}:
+            return {"type": "document", "source": {"type": "text", "data": text}}
+        case {"type": "text-plain" | "media"}:
+            block = block | {"type": "file"}
+        case {"type": "reasoning", "extras": {"encrypted_content": encrypted}}:
+            return {"type": "reasoning", "reasoning": block.get("reasoning", ""), "signature": encrypted}
+    # LangChain makes up a block's id each time that it translates one.
+    return {key: _plain(value) for key, value in block.items() if key not in ("id", "index")}
+
+
+def _plain(value: Any) -> Any:
+    """As JSON holds it: some providers take raw bytes."""
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return json.loads(json.dumps(value), parse_constant=str)
+    return value if isinstance(value, str) else to_jsonable_python(value, bytes_mode="base64", fallback=str)
+
+
+def _folded(message: AnyMessage, record: Json, shown: Json) -> AnyMessage:
+    """A copy with the folded strings put in, so that it keeps its provider's own shape."""
+    shorter = dict(_differences(record, shown))
+
+    def swap(value: Any) -> Any:
+        match value:
+            case str():
+                return shorter.get(value, value)
+            case list():
+                return [swap(item) for item in value]
+            case {"type": "function_call", "call_id": id} if isinstance(message, AIMessage):
+                # The Responses API is sent this copy of a call, which has its arguments as JSON.
+                folded = [json.dumps(swap(call["args"])) for call in message.tool_calls if call["id"] == id]
+                return value | {"arguments": folded[0] if folded else swap(value.get("arguments"))}
+            case dict():
+                return {key: swap(item) for key, item in value.items()}
+        return value
+
+    fields = ("content", "additional_kwargs", "tool_calls", "invalid_tool_calls")
+    return message.model_copy(update={name: swap(value) for name, value in message if name in fields})
+
+
+def _differences(whole: Any, folded: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(whole, dict) and isinstance(folded, dict):
+        for key, value in whole.items():
+            yield from _differences(value, folded.get(key))
+    elif isinstance(whole, list) and isinstance(folded, list):
+        for pair in zip(whole, folded, strict=False):
+            yield from _differences(*pair)
+    elif isinstance(whole, str) and isinstance(folded, str) and whole != folded:
+        yield whole, folded
