@@ -1,0 +1,106 @@
+"""The hooks of an agent run."""
+
+import asyncio
+import copy
+from dataclasses import replace
+from typing import Any, Self
+
+from pydantic_ai import AgentRunResult, FunctionToolset, ModelResponse, RetryModelRequest, RunContext, Tool
+from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameters
+
+import backscroll
+from backscroll.integrations.pydantic_ai.summariser import Summariser
+from backscroll.integrations.pydantic_ai.transcript import Transcript
+from backscroll.integrations.sessions import TOOL_DESCRIPTION, TOOL_NAME, TOOL_SCHEMA, Sessions, Where
+
+
+class Backscroll(AbstractCapability[Any]):
+    """Keeps each request within `context_window`, and gives the agent `lcm_recall`.
+
+    A run's session is its conversation id, unless `session_id` fixes one. The run's own history stays whole.
+    """
+
+    def __init__(
+        self,
+        path: Where,
+        *,
+        context_window: int | None = None,
+        summary_model: Model | str | backscroll.Model | None = None,
+        session_id: str | None = None,
+        **settings: Any,
+    ) -> None:
+        if context_window is None:
+            raise backscroll.InvalidInput("set context_window to the number of tokens that the agent's model takes")
+        if isinstance(summary_model, Model | str):
+            summary_model = Summariser(summary_model, settings.get("summary_window"))
+        self._sessions = Sessions(
+            path, format="anthropic", context_window=context_window, summary_model=summary_model, **settings
+        )
+        self._session_id = session_id
+        self._retried_step: int | None = None
+
+    async def close(self) -> None:
+        """Cancel background summaries and close the file. A later run opens it again."""
+        await self._sessions.close()
+
+    async def for_run(self, ctx: RunContext[Any]) -> Self:
+        return copy.copy(self)  # runs share the sessions, but each has its own retry
+
+    def get_toolset(self) -> FunctionToolset[Any]:
+        async def recall(ctx: RunContext[Any], /, **arguments: Any) -> str:
+            return await (await self._session(ctx)).recall(arguments)
+
+        schema = copy.deepcopy(TOOL_SCHEMA)
+        return FunctionToolset([Tool.from_schema(recall, TOOL_NAME, TOOL_DESCRIPTION, schema, takes_ctx=True)])
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        # Not `process_history`: its result replaces the run's history, and a retry does not call it again.
+        session = await self._session(ctx)
+        transcript = await asyncio.to_thread(Transcript, request_context.messages, sending=True)
+        await session.sync(transcript.entries)
+        parameters = request_context.model_request_parameters
+        settings = {**(request_context.model.settings or {}), **(request_context.model_settings or {})}
+        cap = settings.get("max_tokens")
+        view = await session.context(
+            tools=_definitions(parameters),
+            system=[*transcript.system, *(part.content for part in parameters.instruction_parts or ())],
+            max_output_tokens=cap if isinstance(cap, int) else None,
+            background=True,
+        )
+        return replace(request_context, messages=transcript.messages_of(view))
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        # A provider that runs tools itself counts the input once for each of its own steps.
+        if response.usage.input_tokens and not response.native_tool_calls:
+            await (await self._session(ctx)).report_usage(response.usage.input_tokens)
+        return response
+
+    async def on_model_request_error(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
+    ) -> ModelResponse:
+        if await (await self._session(ctx)).report_overflow(error) and self._retried_step != ctx.run_step:
+            self._retried_step = ctx.run_step
+            raise RetryModelRequest from error
+        raise error
+
+    async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
+        transcript = await asyncio.to_thread(Transcript, result.all_messages(), sending=False)
+        await (await self._session(ctx)).sync(transcript.entries)
+        return result
+
+    async def _session(self, ctx: RunContext[Any]) -> backscroll.AsyncSession:
+        id = ctx.conversation_id if self._session_id is None else self._session_id
+        if id is None:
+            raise backscroll.InvalidInput("this run has no conversation id; set session_id")
+        return await self._sessions.get(id)
+
+
+def _definitions(parameters: ModelRequestParameters) -> list[object]:
+    tools = [*parameters.function_tools, *parameters.output_tools]
+    output = [parameters.output_object.json_schema] if parameters.output_object else []
+    return [*([tool.name, tool.description, tool.parameters_json_schema] for tool in tools), *output]
