@@ -122,6 +122,7 @@ class Database:
         )
         return Session(wait_for(opening))
 
+    forget = _blocking(AsyncDatabase.forget)
     close = _blocking(AsyncDatabase.close, wait_for)
 
     def __enter__(self) -> Self:

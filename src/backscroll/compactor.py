@@ -12,6 +12,7 @@ from backscroll.compaction.checkpoint import summary_room
 from backscroll.compaction.digest import grow_digests
 from backscroll.compaction.draft import Draft, Report, write_checkpoint
 from backscroll.compaction.forest import Cache, Forest, Progress
+from backscroll.compaction.masking import masked_events, masked_notes, masked_plan
 from backscroll.compaction.notes import Notes
 from backscroll.compaction.plan import Plan
 from backscroll.compaction.prompts import Brief
@@ -45,7 +46,7 @@ class Compactor:
 
     async def summarise(self, plan: Plan, job: Job) -> Draft:
         started = time.monotonic()
-        notes = await self._worker.read(lambda: self._notes(plan))
+        plan, notes = await self._worker.read(lambda: self._prepared(plan))
         roots, events = await self._worker.read(lambda: self._without_digests(plan))
         async with self._forest(plan, job, notes) as forest:
             chunks = await self._worker.run(lambda: forest.cut(events))
@@ -58,9 +59,10 @@ class Compactor:
     async def digest(self, plan: Plan) -> Draft:
         def write() -> Draft:
             started = time.monotonic()
-            roots, made = grow_digests(plan.view.roots, plan.span)
-            earlier = plan.view.checkpoint.summary if plan.view.checkpoint else ""
-            draft = _draft(plan, earlier, roots, made, self._notes(plan), started)
+            prepared, notes = self._prepared(plan)
+            roots, made = grow_digests(prepared.view.roots, prepared.span)
+            earlier = prepared.view.checkpoint.summary if prepared.view.checkpoint else ""
+            draft = _draft(prepared, earlier, roots, made, notes, started)
             return replace(draft, report=replace(draft.report, digest=True))
 
         return await self._worker.read(write)
@@ -69,7 +71,7 @@ class Compactor:
         """Summarise the leaves that are already full, into the cache."""
         if weigh(plan.span) <= Caller(job.model, job.settings, Brief("")).leaf_tokens:
             return
-        notes = await self._worker.read(lambda: self._notes(plan))
+        plan, notes = await self._worker.read(lambda: self._prepared(plan))
         _, events = await self._worker.read(lambda: self._without_digests(plan))
         async with self._forest(plan, job, notes) as forest:
             chunks = await self._worker.run(lambda: forest.cut(events))
@@ -106,8 +108,12 @@ class Compactor:
         if caller.usage.calls:
             await self._worker.write(lambda: self._store.facts.set("backoff", None))
 
-    def _notes(self, plan: Plan) -> Notes:
-        return notes_of(self._store, plan.view.checkpoint).after(plan.span)
+    def _prepared(self, plan: Plan) -> tuple[Plan, Notes]:
+        """The plan as it may be read, and the notes as they will be after it."""
+        notes = notes_of(self._store, plan.view.checkpoint)
+        if self._store.is_redacted:
+            plan, notes = masked_plan(plan), masked_notes(notes)
+        return plan, notes.after(plan.span)
 
     def _without_digests(self, plan: Plan) -> tuple[list[Node], list[Event]]:
         """The roots to keep, and the events to summarise: those under digests, then the span."""
@@ -115,7 +121,8 @@ class Compactor:
         digests = [root for root in roots if root.kind is NodeKind.DIGEST]
         seqs = dict.fromkeys(source.seq for digest in digests for source in sources_under(store, digest))
         events = [store.event(store.event_row(seq)) for seq in seqs]
-        return [root for root in roots if root.kind is not NodeKind.DIGEST], [*events, *plan.span]
+        kept = [root for root in roots if root.kind is not NodeKind.DIGEST]
+        return kept, [*(masked_events(events) if store.is_redacted else events), *plan.span]
 
 
 def _draft(

@@ -9,7 +9,8 @@ from weakref import WeakValueDictionary
 
 from backscroll.errors import InvalidInput
 from backscroll.models.protocol import Model
-from backscroll.record.catalogue import open_session
+from backscroll.record import privacy
+from backscroll.record.catalogue import find_session, open_session
 from backscroll.record.record import Record
 from backscroll.session import AsyncSession
 from backscroll.settings import Settings
@@ -39,8 +40,15 @@ class AsyncDatabase:
             raise InvalidInput("summary_model must be a Model, such as OpenAIChatModel(name, context_window=...)")
         chosen = Settings.of({**settings, "context_window": context_window}).for_model(model)
         store = await self._worker.run(lambda: open_session(self._worker.db, id, format))
+        if chosen.redact:
+            await self._worker.run(lambda: privacy.start_redacting(store))
         viewer = self._viewers.setdefault(store.id, Viewer(self._worker, Record(store)))
         return AsyncSession(viewer, chosen, summary_model)
+
+    async def forget(self, id: str) -> None:
+        """Remove a session from the file's bytes, for good. This rewrites the whole file."""
+        db = self._worker.db
+        await self._worker.run(lambda: privacy.forget(db, [find_session(db, id)]))
 
     async def close(self) -> None:
         """Cancel any running compaction, which then commits nothing, and close the file."""

@@ -60,6 +60,7 @@ class Settings(BaseModel):
     transport_retries: Annotated[int, Field(ge=0, le=10)] = 2
     truncation_retries: Annotated[int, Field(ge=0, le=10)] = 2
     last_resort: bool = True
+    redact: bool = False
 
     model_policies: tuple[Policy, ...] = ()
 

@@ -77,3 +77,14 @@ def test_unloading_restores_the_engine_and_the_stock_command(host):
     host.unload("backscroll")
     wait_until(lambda: not host.inside(is_wrapped))
     assert "Usage" in host.command("/compact with a focus")["text"]
+
+
+def test_forgotten_session_is_not_indexed_again_and_carries_on_under_stock(host, run):
+    host.install().start(stock=STOCK).say("The code is PELICAN-42.")
+    host.settle()
+    assert run("--db", host.database, "forget", "--session", "s", "--yes").code == 0
+    talk(host, 12)
+    assert "<backscroll-checkpoint>" not in host.checkpoints()[0]
+    host.start(resume=["s"]).say("Again.")
+    assert "forgotten" in host.status()
+    assert run("--db", host.database, "sessions", "--json").json == []

@@ -3,6 +3,7 @@ from contextlib import closing
 
 import pytest
 
+from backscroll.record.catalogue import open_session
 from backscroll.store.cache import SummaryCache
 from backscroll.store.connection import Connection
 
@@ -10,6 +11,8 @@ from backscroll.store.connection import Connection
 @pytest.fixture
 def connection(tmp_path):
     with closing(Connection(tmp_path / "test.db")) as opened:
+        for name in "abcdef":
+            open_session(opened, name, None)
         yield opened
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from backscroll.cli import compact, dsh, explore, mcp, recall, transfer
+from backscroll.cli import care, compact, dsh, explore, mcp, recall, transfer
 from backscroll.cli.options import Home
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -37,5 +37,7 @@ app.command("expand")(recall.expand)
 app.command("describe")(recall.describe)
 app.command("sessions")(recall.sessions)
 app.command("explore")(explore.explore)
+app.command("doctor")(care.doctor)
+app.command("forget")(care.forget)
 app.command("mcp")(mcp.mcp)
 app.add_typer(dsh.app, name="dsh")

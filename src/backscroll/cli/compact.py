@@ -58,7 +58,7 @@ def compact(
     summariser = _summariser(settings, api, base_url, api_key_env)
     check_output(output, file, home.db)
     with closing(Connection(home.db)) as db:
-        imported = import_file(db, file, session, format)
+        imported = import_file(db, file, session, format, redact=settings.redact)
     for warning in imported.warnings:
         complain(f"warning: {warning}")
     with backscroll.connect(home.db) as database:

@@ -34,7 +34,7 @@ def show_json(value: Any, path: Path | None = None) -> None:
     try:
         path.write_text(f"{text}\n", encoding="utf-8")
     except OSError as error:
-        raise InvalidInput(f"{path}: {error.strerror}") from None
+        raise type(error)(f"{path}: {error.strerror}") from None
 
 
 def check_output(path: Path | None, *precious: Path) -> None:

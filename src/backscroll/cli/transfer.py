@@ -7,11 +7,13 @@ from typing import Annotated
 
 import typer
 
-from backscroll.cli.options import FormatName, Home, NewSessionId, Output, SessionId
+from backscroll.cli.options import Assignments, FormatName, Home, NewSessionId, Output, SessionId
 from backscroll.cli.output import check_output, complain, counted, progress_bar, show, show_json
 from backscroll.errors import InvalidInput
 from backscroll.formats.files import NoMessages
 from backscroll.record.importing import import_file, logs_under
+from backscroll.record.privacy import is_forgotten
+from backscroll.settings import Settings, parse_assignments
 from backscroll.store.connection import Connection
 
 
@@ -20,8 +22,11 @@ def import_files(
     paths: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Transcripts, or folders of agents' logs.")],
     session: NewSessionId = None,
     format: FormatName = None,
+    assignments: Assignments = None,
 ) -> None:
     """Import transcripts. Importing again reads only the files that changed, and adds only what is new."""
+    home = Home.of(context)
+    settings = Settings.of({**home.config(), **parse_assignments(assignments or [])})
     files = {file: path.is_dir() for path in paths for file in (logs_under(path) if path.is_dir() else [path])}
     if not files:
         raise InvalidInput(f"no .jsonl, .jsonl.zstd or .json file under {', '.join(map(str, paths))}")
@@ -29,10 +34,13 @@ def import_files(
         raise InvalidInput("--session names one session, and each file is one: import them one at a time")
     tally: Counter[str] = Counter()
     lines = []
-    with closing(Connection(Home.of(context).db)) as db, progress_bar(is_shown=len(files) > 1) as bar:
+    with closing(Connection(home.db)) as db, progress_bar(is_shown=len(files) > 1) as bar:
         for file, is_found in bar.track(files.items(), description="Importing"):
+            if is_found and is_forgotten(db, file.resolve()):
+                tally["forgotten"] += 1
+                continue
             try:
-                imported = import_file(db, file, session, format)
+                imported = import_file(db, file, session, format, redact=settings.redact)
             except InvalidInput as error:
                 # Agents keep settings and indexes among their logs.
                 is_skipped = is_found and isinstance(error, NoMessages)

@@ -23,6 +23,7 @@ from backscroll.explorer import api
 from backscroll.explorer.page import page_html
 from backscroll.recall.tool import recall, reply_tokens
 from backscroll.record.following import link
+from backscroll.record.privacy import start_redacting
 from backscroll.record.record import Record
 from backscroll.settings import problems
 from backscroll.store.worker import Worker
@@ -58,6 +59,10 @@ class Sidecar:
             await self._cancel(self._sessions.get(session["id"]))
             return {"off": f"the preset {session['preset']} is opted out" if is_opted_out else "it is disabled"}
         linked = await self._linked(session, settings)
+        if method in ("step", "requestFailed"):  # these keep the stock engine out, so the session must still be ours
+            await self._worker.read(linked.record.store.row)
+        if settings.redact and not linked.conductor.configured.redact:
+            await self._worker.run(lambda: start_redacting(linked.record.store))
         linked.conductor.configured = settings
         linked.conductor.note_route(Route.of(session.get("route")), session.get("routeError"))
         linked.conductor.rotation.events = session["events"]
@@ -118,7 +123,7 @@ class Sidecar:
 
     async def _linked(self, session: Params, settings: PluginSettings) -> Linked:
         def open_it() -> Linked:
-            record = link(self._worker.db, session["id"], Path(session["log"]))
+            record = link(self._worker.db, session["id"], Path(session["log"]), redact=settings.redact)
             gauge = Gauge(self._host, self._worker, record)
             jobs = Jobs(self._host, self._worker, record, gauge)
             rotation = Rotation(self._host.peer, session["id"], Path(session["log"]), jobs)

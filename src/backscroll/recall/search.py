@@ -1,11 +1,11 @@
 """Search over one session's events and summaries."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from backscroll.history.events import RECALL_TOOL, Content, Kind
+from backscroll.history.events import RECALL_TOOL
 from backscroll.recall import terms
 from backscroll.recall.query import Query
 from backscroll.recall.ranking import rank
@@ -39,16 +39,6 @@ class Hits(list[Hit]):
     """Best first. `scan_stopped_at` is the seq at which a scan gave up, with older events unread."""
 
     scan_stopped_at: int | None = None
-
-
-def searchable_text(content: Content, recall_calls: Iterable[str] = ()) -> str:
-    """All but recall's own traffic, which would otherwise find itself."""
-    return "\n".join(
-        # In JSON, "\n" would glue an "n" to the word after it.
-        part.text.replace("\\n", " ").replace("\\t", " ") if part.kind is Kind.CALL else part.text
-        for part in content.parts
-        if not (part.is_recall or part.kind is Kind.MEDIA or part.call_id in recall_calls)
-    )
 
 
 def search(
@@ -94,12 +84,13 @@ def _age(item: tuple[int, float]) -> tuple[bool, int]:
 
 
 def _hits(store: SessionStore, query: Query, scores: dict[int, float], *, exact: bool) -> Iterator[Hit]:
+    shown = store.masking()
     for number, score in scores.items():
         if number < NODE_BIT:
             if (row := store.events.get(number)) and _is_searched(row):
-                yield _event_hit(store, row, store.text(row), query, exact, score)
+                yield _event_hit(store, row, shown(store.text(row)), query, exact, score)
         elif node := store.graph.standing_node(number):
-            text, offset = snippet(node.text, query)
+            text, offset = snippet(shown(node.text), query)
             yield Hit(
                 session=store.name, seq=node.first_seq, snippet=text, offset=offset, origin="summary",
                 node=node.id, exact=exact, score=score,
@@ -127,7 +118,7 @@ def _scan(store: SessionStore, query: Query, scope: Scope, limit: int, deadline:
         )
         if is_in_scope and _is_searched(row):
             chars += row.chars
-            if needle in flatten(text := store.text(row)):
+            if needle in flatten(text := store.text(row)) and needle in flatten(text := store.masking()(text)):
                 hits.append(_event_hit(store, row, text, query, True, 0))
                 if len(hits) == limit:
                     return

@@ -1,11 +1,12 @@
-"""Cutting text into search terms: stemmed words, the parts of identifiers, and grams of unspaced scripts."""
+"""Cutting text into search terms: stemmed words, the parts of identifiers, and grams of unspaced scripts.
+
+The terms are part of the database's format: a change to them needs a migration that rebuilds the index.
+"""
 
 import re
 import unicodedata
 
 import Stemmer
-
-VERSION = 1  # raise it with any change to the terms: indexes are then rebuilt
 
 # Scripts that join their words, or glue particles to them: Thai and its neighbours, kana, Han, Hangul.
 _UNSPACED = (

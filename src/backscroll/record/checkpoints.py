@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from backscroll.compaction.draft import Draft, Report
+from backscroll.compaction.masking import masked_events
 from backscroll.compaction.notes import Notes
 from backscroll.history.events import Entry, Event
 from backscroll.history.nodes import Node, NodeKind, Source
 from backscroll.history.quoting import well_formed
 from backscroll.history.view import Checkpoint, View
-from backscroll.record.indexing import index_node
+from backscroll.record.indexing import Indexer
 from backscroll.store.events import State
 from backscroll.store.graph import node_from_json
 from backscroll.store.session import SessionStore
@@ -24,9 +25,10 @@ def save(store: SessionStore, draft: Draft) -> Checkpoint:
     checkpoint = draft.checkpoint
     last_seq = max(checkpoint.seq or 0, *(root.last_seq for root in checkpoint.roots))
     id = store.graph.add_checkpoint(checkpoint, last_seq, vars(draft.notes), asdict(draft.report))
+    indexer = Indexer(store)
     for node in draft.nodes:
         if number := store.graph.add_node(node, id):
-            index_node(store, number, node)
+            store.index.add(number, indexer.terms_of_node(node))
     store.events.leave_view(draft.span, State.COVERED, id)
     return replace(checkpoint, id=id)
 
@@ -73,7 +75,7 @@ def _offered(store: SessionStore, view: View, span: Sequence[Event], text: str, 
 def _external(store: SessionStore, view: View, span: Sequence[Event], summary: str, event: Event) -> Draft:
     node = Node.of(NodeKind.EXTERNAL, summary, children=view.roots, sources=[Source(e.seq) for e in span])
     checkpoint = Checkpoint(event.content.text, event.tokens, (node,), summary, seq=event.seq)
-    notes = notes_of(store, view.checkpoint).after(span)
+    notes = notes_of(store, view.checkpoint).after(masked_events(span) if store.is_redacted else span)
     return Draft.of(view, span, checkpoint, [node], notes, Report.of(view, span, checkpoint, external=True))
 
 

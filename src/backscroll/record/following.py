@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from backscroll.errors import InvalidInput
+from backscroll.errors import InvalidInput, NotFound
 from backscroll.formats.frames import Frame, read_frames
 from backscroll.history.events import Message
+from backscroll.record import privacy
 from backscroll.record.catalogue import open_session
 from backscroll.record.record import Record
 from backscroll.store import sessions
@@ -15,8 +16,12 @@ from backscroll.store.connection import Connection
 _BATCH_ROWS = 2000
 
 
-def link(db: Connection, name: str, log: Path) -> Record:
+def link(db: Connection, name: str, log: Path, *, redact: bool = False) -> Record:
+    if privacy.is_forgotten(db, name):
+        raise NotFound(f"session {name!r} has been forgotten")
     store = open_session(db, name, "dsh")
+    if redact:
+        privacy.start_redacting(store)
     with db.writing():
         if store.row().log != str(log):
             sessions.link(db, store.id, str(log))

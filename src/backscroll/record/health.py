@@ -1,12 +1,25 @@
 """Checking that a session keeps the promises."""
 
+import os
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 
+from backscroll.errors import BackscrollError
 from backscroll.history.nodes import Source
 from backscroll.recall.expand import sources_under
+from backscroll.record.catalogue import every_session
+from backscroll.record.indexing import entries_of, index_session
+from backscroll.record.record import message_hash
+from backscroll.store import integrity
+from backscroll.store.connection import Connection
+from backscroll.store.erasing import erase_all_terms
 from backscroll.store.events import State
 from backscroll.store.session import SessionStore
+
+_REBUILD = "run `backscroll doctor --rebuild-index`"
+_MOST_TOLD = 5
 
 
 def coverage_faults(store: SessionStore) -> Iterator[str]:
@@ -25,3 +38,48 @@ def coverage_faults(store: SessionStore) -> Iterator[str]:
             yield f"event {row.seq} is not under exactly one path of the summaries"
     for seq in stretches:
         yield f"a summary points at event {seq}, which does not exist"
+
+
+def pointer_faults(store: SessionStore) -> Iterator[str]:
+    """Each event must still read back as what was given."""
+    store.check_log()
+    for row in store.events.between():
+        if message_hash(store.message(row)) != row.hash:
+            yield f"event {row.seq} is not the message that was given"
+
+
+def index_faults(store: SessionStore) -> Iterator[str]:
+    if store.is_log_gone:
+        return
+    unclaimed, wrong = integrity.indexed_numbers(store.db, store.id), 0
+    for number, cut in entries_of(store):
+        wrong += bool(cut) and number not in unclaimed
+        unclaimed.discard(number)
+    if wrong:
+        yield f"{wrong} entries are missing from the index; {_REBUILD}"
+    if unclaimed:
+        yield f"the index has {len(unclaimed)} entries for nothing; {_REBUILD}"
+
+
+def faults_of(db: Connection) -> Iterator[str]:
+    if os.name == "posix" and db.path.stat().st_mode & 0o077:
+        yield f"others can read the file; run: chmod 600 {shlex.quote(str(db.path))}"
+    with db.writing():  # FTS5 counts its check as a write
+        yield from integrity.file_faults(db)
+        if not integrity.is_index_sound(db):
+            yield f"the index is damaged; {_REBUILD}"
+    for store in every_session(db):
+        for check in (coverage_faults, pointer_faults, index_faults):
+            try:
+                with db.reading():
+                    faults = list(islice(check(store), _MOST_TOLD))
+            except BackscrollError as error:
+                faults = [str(error)]
+            yield from (f"session {store.name!r}: {fault}" for fault in faults)
+
+
+def rebuild_index(db: Connection) -> None:
+    with db.writing():
+        erase_all_terms(db)
+        for store in every_session(db):
+            index_session(store)

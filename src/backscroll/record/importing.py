@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from backscroll.errors import InvalidInput
-from backscroll.formats.files import Transcript, read_transcript
+from backscroll.formats.files import read_transcript
 from backscroll.record import matching
-from backscroll.record.catalogue import open_session
+from backscroll.record.catalogue import find_session, open_session
+from backscroll.record.privacy import start_redacting
 from backscroll.record.record import Record
 from backscroll.store import sessions
 from backscroll.store.connection import Connection
@@ -25,41 +26,42 @@ def logs_under(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("*.json*") if path.name.endswith((".json", ".jsonl", ".jsonl.zstd")))
 
 
-def import_file(db: Connection, path: Path, session: str | None = None, format: str | None = None) -> Imported:
+def import_file(
+    db: Connection, path: Path, session: str | None = None, format: str | None = None, *, redact: bool = False
+) -> Imported:
     """All of what is new in the file, or nothing."""
     key, stamp = os.fsencode(path.resolve()), _stamp(path, format)
     with db.reading():
         last, last_stamp = sessions.last_import(db, key) or (None, None)
     if last and stamp and session in (None, last.name) and last_stamp == f"{stamp} {last.next_seq}":
+        if redact:
+            start_redacting(find_session(db, last.name))
         return Imported(last.name, 0, [], was_read=False)
     transcript = read_transcript(path, format)
     own_name = transcript.session_id or "".join(filter(str.isprintable, path.stem))
+
+    def take(name: str, *, may_retract: bool) -> Imported:
+        with db.writing():
+            store = open_session(db, name, _format_to_hold(db, name, transcript.format.name))
+            if redact:
+                start_redacting(store)
+            change = matching.sync(Record(store), transcript.entries, keep_longer=True, may_retract=may_retract)
+            sessions.note_import(db, key, store.id, f"{stamp} {store.row().next_seq}")
+        retracted = f"{path} differs from session {name!r}: {change.retracted} events were retracted, not removed"
+        return Imported(name, len(change.added), transcript.warnings + [retracted] * bool(change.retracted))
+
     if session is None and last and last.name.startswith(own_name):
         session = last.name
     try:
         if session is not None:
-            return _take(db, transcript, session, key, stamp, may_retract=True)
+            return take(session, may_retract=True)
         try:
-            return _take(db, transcript, own_name, key, stamp, may_retract=False)
+            return take(own_name, may_retract=False)
         except InvalidInput:  # nobody chose that session, and another file has it
             name = f"{own_name[:200]}-{hashlib.sha256(key).hexdigest()[:6]}"
-            return _take(db, transcript, name, key, stamp, may_retract=True)
+            return take(name, may_retract=True)
     except InvalidInput as error:
         raise InvalidInput(f"{path}: {error}") from None
-
-
-def _take(db: Connection, transcript: Transcript, name: str, key: bytes, stamp: str, *, may_retract: bool) -> Imported:
-    with db.writing():
-        store = open_session(db, name, _format_to_hold(db, name, transcript.format.name))
-        change = matching.sync(Record(store), transcript.entries, keep_longer=True, may_retract=may_retract)
-        sessions.note_import(db, key, store.id, f"{stamp} {store.row().next_seq}")
-    warnings = list(transcript.warnings)
-    if change.retracted:
-        warnings.append(
-            f"the file differs from session {name!r}, so {change.retracted} of its events were retracted; "
-            "`expand` still returns them"
-        )
-    return Imported(name, len(change.added), warnings)
 
 
 def _stamp(path: Path, format: str | None) -> str:

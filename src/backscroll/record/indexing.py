@@ -1,13 +1,17 @@
 """What goes into the search index."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Self
 
-from backscroll.history.events import RECALL_TOOL, Content, Kind
+from backscroll.errors import NotFound
+from backscroll.history.events import RECALL_TOOL, Content, Kind, Origin, Part
 from backscroll.history.nodes import Node, NodeKind
 from backscroll.history.quoting import well_formed
 from backscroll.recall import terms
-from backscroll.recall.search import searchable_text
+from backscroll.redaction import redact
+from backscroll.store.events import State
 from backscroll.store.session import SessionStore
 
 _OPEN_CALLS = 256
@@ -17,7 +21,7 @@ class Indexer:
     """Reads events in order, because most formats name a result's tool only in its call."""
 
     def __init__(self, store: SessionStore) -> None:
-        self._store = store
+        self._is_redacted = store.is_redacted
         self._tools: dict[str, str] = {}
 
     @classmethod
@@ -25,28 +29,57 @@ class Indexer:
         indexer = cls(store)
         newest = list(islice(store.events.between(newest_first=True), 64))
         for row in reversed(newest):
-            if row.tools and row.origin == "assistant":
-                indexer._note_calls(store.event(row).content)
+            if row.tools and row.origin == Origin.ASSISTANT:
+                indexer.tools_of(store.event(row).content)
         return indexer
 
-    def add(self, seq: int, content: Content, *, is_indexed: bool = True) -> str:
-        """Returns the names of the tools that the event calls or answers."""
-        self._note_calls(content)
-        used = [part for part in content.parts if part.kind in (Kind.CALL, Kind.RESULT)]
-        tools = [(part.call_id, part.tool or self._tools.get(part.call_id, "")) for part in used]
-        if is_indexed:
-            recalls = {call for call, tool in tools if call and tool.endswith(RECALL_TOOL)}
-            self._store.index.add(seq, terms.cut(searchable_text(content, recalls)))
-        return well_formed(" ".join(dict.fromkeys(tool[:100] for _, tool in tools if tool)))
-
-    def _note_calls(self, content: Content) -> None:
-        for part in content.parts:
-            if part.kind is Kind.CALL:
-                self._tools[part.call_id] = part.tool
-        while len(self._tools) > _OPEN_CALLS:
+    def tools_of(self, content: Content) -> str:
+        """The names of the tools that the next event calls or answers."""
+        self._tools.update((part.call_id, part.tool) for part in content.parts if part.kind is Kind.CALL)
+        tools = [self._tool(part)[:100] for part in content.parts]
+        while len(self._tools) > max(_OPEN_CALLS, len(tools)):
             del self._tools[next(iter(self._tools))]
+        return well_formed(" ".join(dict.fromkeys(filter(None, tools))))
+
+    def terms_of(self, content: Content) -> str:
+        """Without recall's own traffic, which would otherwise find itself."""
+        return self._cut(
+            "\n".join(
+                # In JSON, "\n" would glue an "n" to the word after it.
+                part.text.replace("\\n", "\n").replace("\\t", " ") if part.kind is Kind.CALL else part.text
+                for part in content.parts
+                if part.kind is not Kind.MEDIA and not self._tool(part).endswith(RECALL_TOOL)
+            )
+        )
+
+    def terms_of_node(self, node: Node) -> str:
+        return "" if node.kind is NodeKind.DIGEST else self._cut(node.text)  # excerpts would hide their originals
+
+    def _tool(self, part: Part) -> str:
+        return part.tool or (self._tools.get(part.call_id, "") if part.kind is Kind.RESULT else "")
+
+    def _cut(self, text: str) -> str:
+        return terms.cut(redact(text) if self._is_redacted else text)
 
 
-def index_node(store: SessionStore, number: int, node: Node) -> None:
-    if node.kind is not NodeKind.DIGEST:  # its excerpts would only hide their originals
-        store.index.add(number, terms.cut(node.text))
+def is_indexed(state: str, original: int | None) -> bool:
+    return state not in (State.CHECKPOINT, State.RETRACTED) and original is None
+
+
+def entries_of(store: SessionStore) -> Iterator[tuple[int, str]]:
+    """All that the index should hold for a session: seqs or node numbers, with their terms."""
+    indexer = Indexer(store)
+    for row in store.events.between():
+        with suppress(NotFound):  # a host's log is gone
+            content = store.event(row).content
+            indexer.tools_of(content)
+            if (whole := store.events.spill(row.seq)) is not None:
+                content = Content(content.origin, (content.parts[0]._replace(text=whole),))
+            yield row.seq, indexer.terms_of(content) if is_indexed(row.state, row.original) else ""
+    for number, node in store.graph.nodes():
+        yield number, indexer.terms_of_node(node)
+
+
+def index_session(store: SessionStore) -> None:
+    for number, cut in entries_of(store):
+        store.index.add(number, cut)

@@ -14,7 +14,7 @@ from backscroll.history.events import Entry, Event, Origin
 from backscroll.history.tokens import estimate_content
 from backscroll.history.view import View
 from backscroll.record import checkpoints
-from backscroll.record.indexing import Indexer
+from backscroll.record.indexing import Indexer, is_indexed
 from backscroll.store import sessions
 from backscroll.store.events import EventRow, State
 from backscroll.store.session import SessionStore
@@ -97,8 +97,9 @@ class Record:
             content = whole
             self.store.events.add_spill(event.seq, content.text)
         self._indexer = self._indexer or Indexer.resumed(self.store)
-        is_indexed = state is not State.CHECKPOINT and entry.original is None
-        tools = self._indexer.add(event.seq, content, is_indexed=is_indexed)
+        tools = self._indexer.tools_of(content)
+        if is_indexed(state, entry.original):
+            self.store.index.add(event.seq, self._indexer.terms_of(content))
         row = EventRow(
             event.seq, position, state, event.origin, tools, event.tokens, len(content.text), event.hash,
             entry.original, entry.frame,

@@ -6,6 +6,8 @@ from typing import Any
 
 import zstandard
 
+from backscroll.errors import StoreError
+
 
 class _Codec(threading.local):
     def __init__(self) -> None:
@@ -25,4 +27,7 @@ def pack(value: Any) -> bytes:
 
 
 def unpack(blob: bytes) -> Any:
-    return json.loads(_codec.decompress(blob))
+    try:
+        return json.loads(_codec.decompress(blob))
+    except (zstandard.ZstdError, ValueError, TypeError) as error:
+        raise StoreError(f"a stored value is damaged ({error})") from None

@@ -3,6 +3,7 @@
 import time
 
 from backscroll.store.connection import Connection
+from backscroll.store.sessions import STILL_THERE
 
 KEEP_SECONDS = 7 * 24 * 3600
 SESSION_ENTRIES = 128
@@ -24,7 +25,7 @@ class SummaryCache:
         if len(text.encode()) <= ENTRY_BYTES:
             now = time.time()
             self._db.execute(
-                "REPLACE INTO cache VALUES (?, ?, ?, ?, ?)",
+                f"REPLACE INTO cache SELECT ?1, ?2, ?3, ?4, ?5 WHERE {STILL_THERE}",
                 (self._session, key, text, now, now + hold_seconds),
             )
 

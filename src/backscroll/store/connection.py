@@ -7,10 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from backscroll.errors import StoreError
+from backscroll.errors import InvalidInput, StoreError
 from backscroll.store.migrations import APPLICATION_ID, MIGRATIONS
 
 _LOCK_SECONDS = 60
+
+
+class WrongDatabase(StoreError, InvalidInput):
+    """The path does not lead to a database that this version can use."""
 
 
 class Connection:
@@ -94,10 +98,10 @@ class Connection:
     def _version(self) -> int:
         (application,) = self.execute("PRAGMA application_id").fetchone()
         if application != APPLICATION_ID and self.execute("SELECT 1 FROM sqlite_master").fetchone():
-            raise StoreError(f"{self.path}: this is some other program's database")
+            raise WrongDatabase(f"{self.path}: this is some other program's database")
         version: int = self.execute("PRAGMA user_version").fetchone()[0]
         if version > len(MIGRATIONS):
-            raise StoreError(
+            raise WrongDatabase(
                 f"{self.path}: written by a newer Backscroll (format {version}; this one reads up to "
                 f"{len(MIGRATIONS)}). Upgrade Backscroll"
             )
@@ -126,7 +130,8 @@ class Connection:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
-            raise StoreError(f"{self.path}: {error}") from error
+            is_wrong = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_NOTADB", "SQLITE_CANTOPEN"))
+            raise (WrongDatabase if is_wrong else StoreError)(f"{self.path}: {error}") from error
 
 
 def _create_private(path: Path) -> None:

@@ -11,7 +11,7 @@ from backscroll.history.nodes import Node, NodeKind, Source
 from backscroll.history.view import Checkpoint
 from backscroll.store import blobs
 from backscroll.store.connection import Connection
-from backscroll.store.sessions import NODE_BIT, id_range
+from backscroll.store.sessions import NODE_BIT, STILL_THERE, id_range
 
 
 class CheckpointRow(NamedTuple):
@@ -115,7 +115,10 @@ class Graph:
     def offer(self, key: bytes, draft: Any, *, taken: bool = False) -> None:
         """A session has one job at a time, so a new offer ends any that the host did not take."""
         self._db.execute("DELETE FROM offers WHERE session = ? AND NOT taken", (self._session,))
-        self._db.execute("REPLACE INTO offers VALUES (?, ?, ?, ?)", (key, self._session, taken, blobs.pack(draft)))
+        self._db.execute(
+            f"REPLACE INTO offers SELECT ?2, ?1, ?3, ?4 WHERE {STILL_THERE}",
+            (self._session, key, taken, blobs.pack(draft)),
+        )
 
     def offered(self, key: bytes) -> Any:
         """From any session: the key hashes the sources, so only a fork can share it."""

@@ -1,5 +1,6 @@
 """All that is stored for one session."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from backscroll.errors import InvalidInput, NotFound
@@ -8,6 +9,7 @@ from backscroll.formats.frames import read_frames
 from backscroll.history.events import Event, Message, Origin
 from backscroll.history.nodes import Node
 from backscroll.history.view import View
+from backscroll.redaction import redact
 from backscroll.store import blobs, sessions
 from backscroll.store.cache import SummaryCache
 from backscroll.store.connection import Connection
@@ -69,9 +71,20 @@ class SessionStore:
         pinned = [self.event(row) for row in rows if row.state == State.PINNED]
         return View.of(pinned, self.graph.current(), [self.event(row) for row in rows if row.state == State.LIVE])
 
+    @property
+    def is_redacted(self) -> bool:
+        return bool(self.facts.get("redact"))
+
+    def masking(self) -> Callable[[str], str]:
+        return redact if self.is_redacted else str
+
+    @property
+    def is_log_gone(self) -> bool:
+        return (log := self.row().log) is not None and not Path(log).is_file()
+
     def check_log(self) -> None:
-        if (log := self.row().log) and not Path(log).is_file():
-            raise NotFound(f"the log of session {self.name!r} is gone ({log}), and only it held the text")
+        if self.is_log_gone:
+            raise NotFound(f"the log of session {self.name!r} is gone ({self.row().log}), and only it held the text")
 
     def _logged(self, seq: int, offset: int) -> Message:
         self.check_log()

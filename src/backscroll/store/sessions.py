@@ -8,6 +8,8 @@ from backscroll.store.connection import Connection
 
 _COLUMNS = "id, name, format, log, next_seq, revision, created, updated"
 NODE_BIT = 1 << 31
+# For a write by a job that may outlive its session, whose id is the first parameter.
+STILL_THERE = "EXISTS (SELECT 1 FROM sessions WHERE id = ?1)"
 
 
 class SessionRow(NamedTuple):
@@ -74,6 +76,10 @@ def last_import(db: Connection, path: bytes) -> tuple[SessionRow, str] | None:
     return (SessionRow(*row[:-1]), row[-1]) if row else None
 
 
+def imported_files(db: Connection, session: int) -> list[bytes]:
+    return [path for (path,) in db.execute("SELECT path FROM imports WHERE session = ?", (session,))]
+
+
 def note_import(db: Connection, path: bytes, session: int, stamp: str) -> None:
     db.execute("REPLACE INTO imports VALUES (?, ?, ?)", (path, session, stamp))
 
@@ -93,4 +99,5 @@ class Facts:
         if value is None:
             self._db.execute("DELETE FROM facts WHERE session = ? AND name = ?", (self._session, name))
         else:
-            self._db.execute("REPLACE INTO facts VALUES (?, ?, ?)", (self._session, name, json.dumps(value)))
+            query = f"REPLACE INTO facts SELECT ?1, ?2, ?3 WHERE ?1 = 0 OR {STILL_THERE}"
+            self._db.execute(query, (self._session, name, json.dumps(value)))

@@ -78,6 +78,7 @@ export function SettingsPage({ t }) {
       ["direct", "rescue"].map((mode) => [mode, t(`mode.${mode}`)]),
     ),
     toggle("automatic"),
+    toggle("redact"),
     select("summary_model", modelOptions(models, t("none")), {
       onChange: (/** @type {unknown} */ model) => change({ summary_model: model, reasoning_effort: null }),
     }),

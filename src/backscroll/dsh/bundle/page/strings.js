@@ -46,6 +46,11 @@ const WORDS = {
   "mode.rescue": ["Rescue", "救援"],
   automatic: ["Automatic", "自动压缩"],
   "automatic.help": ["Off, Backscroll compacts only when you ask.", "关闭后只在你要求时压缩。"],
+  redact: ["Redact credentials", "隐去凭据"],
+  "redact.help": [
+    "Keeps them out of summaries and search. Needs the redact extra.",
+    "不让凭据进入总结和搜索。需要安装 redact 扩展。",
+  ],
   summary_model: ["Summary model", "总结模型"],
   "summary_model.help": [
     "With none, direct uses the session's model, and rescue spends no quota.",

@@ -1,0 +1,93 @@
+"""`doctor` and `forget`."""
+
+import re
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from typing import Annotated
+
+import typer
+
+from backscroll.cli.options import Home
+from backscroll.cli.output import complain, counted, show
+from backscroll.errors import InvalidInput, NotFound, StoreError
+from backscroll.record import health, privacy
+from backscroll.record.catalogue import every_session
+from backscroll.store.connection import Connection
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "": 86_400}
+
+
+def doctor(
+    context: typer.Context,
+    rebuild_index: Annotated[bool, typer.Option("--rebuild-index", help="First index every session anew.")] = False,
+) -> None:
+    """Check coverage, pointers, the index and any DSH install. Exits 0 when all hold."""
+    from backscroll.dsh.health import install_faults, installed_profiles
+
+    home, faults = Home.of(context), 0
+    if not home.databases:
+        show(f"{home.db}: no database yet")
+    for path in home.databases:
+        with closing(Connection(path)) as db:
+            if rebuild_index:
+                health.rebuild_index(db)
+            faults += _tell(str(path), health.faults_of(db))
+    for profile in installed_profiles():
+        faults += _tell(f"DSH profile {profile.name}", install_faults(profile))
+    if faults:
+        raise typer.Exit(1)
+
+
+def forget(
+    context: typer.Context,
+    session: Annotated[str | None, typer.Option(metavar="ID", help="This session.")] = None,
+    older_than: Annotated[
+        str | None, typer.Option(metavar="AGE", help="Every session unchanged for this long: 30d, 12h, 8w.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+) -> None:
+    """Remove sessions from the database's bytes, for good. An agent's own logs are not touched."""
+    if (session is None) == (older_than is None):
+        raise InvalidInput("pass either --session ID or --older-than AGE")
+    before = 0 if older_than is None else time.time() - _seconds_in(older_than)
+    with ExitStack() as stack:
+        dbs = [stack.enter_context(closing(Connection(path))) for path in Home.of(context).databases]
+        chosen = {
+            db: [one for one in every_session(db) if one.name == session or one.row().updated < before] for db in dbs
+        }
+        names = [store.name for stores in chosen.values() for store in stores]
+        if names and not yes:
+            _confirm(names)
+        for db, stores in chosen.items():
+            privacy.forget(db, stores)  # with none too: that finishes one that was interrupted
+    if session is not None and not names:
+        raise NotFound(f"there is no session {session!r}; `backscroll sessions` lists them")
+    show(f"Forgot {counted(len(names), 'session')}.")
+
+
+def _confirm(names: list[str]) -> None:
+    complain("\n".join(names))
+    if not sys.stdin.isatty():
+        raise InvalidInput(f"pass --yes to forget {counted(len(names), 'session')} for good")
+    typer.confirm(f"Forget {counted(len(names), 'session')} for good?", abort=True, err=True)
+
+
+def _seconds_in(age: str) -> float:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw]?)", age.strip())
+    if not match:
+        raise InvalidInput(f"--older-than takes a number and s, m, h, d or w, such as 30d; not {age!r}")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def _tell(subject: str, faults: Iterable[str]) -> int:
+    found: list[str] = []
+    try:
+        found.extend(faults)
+    except StoreError as error:
+        found.append(str(error))
+    show(f"{subject}: {counted(len(found), 'problem') if found else 'ok'}")
+    for fault in found:
+        show(f"  {fault}")
+    return len(found)

@@ -1,0 +1,37 @@
+"""Credentials taken out of all that goes into a summary request or a checkpoint."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from backscroll.compaction.notes import Notes
+from backscroll.compaction.plan import Plan
+from backscroll.history.events import Content, Event
+from backscroll.redaction import redact
+
+
+def masked_events(events: Sequence[Event]) -> tuple[Event, ...]:
+    """Before anything is folded or split: half a key is no longer recognised."""
+    return tuple(
+        replace(
+            event, content=Content(event.origin, tuple(part._replace(text=redact(part.text)) for part in event.parts))
+        )
+        for event in events
+    )
+
+
+def masked_plan(plan: Plan) -> Plan:
+    """The old checkpoint too: a host may have written it, or we, before redaction was on."""
+    view = plan.view
+    if old := view.checkpoint:
+        roots = tuple(replace(root, text=redact(root.text)) for root in old.roots)
+        view = replace(view, checkpoint=replace(old, roots=roots, summary=redact(old.summary)))
+    return replace(plan, view=view, span=masked_events(plan.span))
+
+
+def masked_notes(notes: Notes) -> Notes:
+    return replace(
+        notes,
+        quotes=[quote._replace(text=redact(quote.text)) for quote in notes.quotes],
+        deeds=[deed._replace(subject=redact(deed.subject), outcome=redact(deed.outcome)) for deed in notes.deeds],
+        names={name: score for name, score in notes.names.items() if redact(name) == name},
+    )

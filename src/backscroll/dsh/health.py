@@ -1,0 +1,36 @@
+"""Checking the plugin's installs."""
+
+import subprocess
+from collections.abc import Iterator
+
+from backscroll.dsh import packaging
+from backscroll.dsh.home import dsh_home
+from backscroll.dsh.profile import Profile
+from backscroll.errors import InvalidInput
+
+_PROBE = "from backscroll.dsh.sidecar import PROTOCOL; print(PROTOCOL)"
+
+
+def installed_profiles() -> list[Profile]:
+    manifests = sorted(dsh_home().glob("profiles/*/package.json"))
+    return [Profile(path.parent.name) for path in manifests if packaging.PACKAGE.encode() in path.read_bytes()]
+
+
+def install_faults(profile: Profile) -> Iterator[str]:
+    again = f"run `backscroll dsh install --profile {profile.name}`"
+    try:
+        engine, settings = packaging.read_json(profile.bundle / "engine.json"), profile.settings()
+    except InvalidInput as error:
+        yield str(error)
+        return
+    if not engine or not (profile.bundle / "index.js").exists():
+        yield f"the bundle is missing from {profile.bundle}; {again}"
+        return
+    python = settings.python or engine["python"]
+    try:
+        protocol = subprocess.run([python, "-P", "-c", _PROBE], capture_output=True, check=True, timeout=60).stdout
+    except (OSError, subprocess.SubprocessError):
+        yield f"{python} cannot run the sidecar; {again}"
+        return
+    if protocol.split()[-1:] != [str(engine["protocol"]).encode()]:
+        yield f"the bundle is from another version of Backscroll; {again}"

@@ -1,0 +1,56 @@
+"""Masking credentials. A mask is as long as what it hides, so offsets into the text still hold."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from backscroll.errors import InvalidInput
+
+_MASK = "[redacted]"
+_WINDOW, _OVERLAP = 2000, 400  # some of the detector's patterns are quadratic on a long line
+_TOKEN_END = re.compile(r"[\w+/=-]*")
+# The detector finds only a key's first line.
+_PRIVATE_KEY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----((?:[A-Za-z0-9+/=\s]|\\[nr]){40,})")
+# What it has no pattern for: model providers' keys, bearer tokens, and any password in a URL.
+_MORE = (r"\bsk-[\w-]{20,}", r"\bgithub_pat_\w{20,}", r"\bBearer ([\w.~+/-]{16,}=*)", r"://[^\s/:@]*:([^\s/]+)@")
+
+
+@cache
+def patterns() -> list[re.Pattern[str]]:
+    try:
+        from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
+        from detect_secrets.plugins.keyword import DENYLIST
+    except ImportError:
+        raise InvalidInput('redact needs its extra: in the clone, run pip install ".[redact]"') from None
+    detectors = get_mapping_from_secret_type_to_class().values()  # type: ignore[var-annotated]
+    known = [
+        pattern
+        for detector in detectors
+        if detector.__name__ not in ("IPPublicDetector", "PrivateKeyDetector")
+        for pattern in getattr(detector, "denylist", ())
+    ]
+    # Its own assignment patterns run to the end of the line, and know neither JSON escapes nor Chinese.
+    names = "|".join([*DENYLIST, "(?:access|auth|api|bot)_?token", "密码", "密钥"])
+    value = r"""(?:\\?["'`]([^"'`\n\\]{4,})|([!#-&(-+\--:<-\[\]-_a-~]{6,}))"""
+    assignment = re.compile(rf"""(?:{names})\w{{0,20}}\\?["']?(?: *[:=：是] *| is (?=\S*\d)){value}""", re.IGNORECASE)
+    return [*known, assignment, *map(re.compile, _MORE)]
+
+
+def redact(text: str) -> str:
+    pieces, at = [], 0
+    for start, end in sorted(_secrets(text)):
+        if end > (start := max(start, at)):
+            pieces += [text[at:start], (_MASK if end - start >= len(_MASK) else "").ljust(end - start, "*")]
+            at = end
+    return "".join([*pieces, text[at:]])
+
+
+def _secrets(text: str) -> Iterator[tuple[int, int]]:
+    yield from (match.span(1) for match in _PRIVATE_KEY.finditer(text))
+    for window in range(0, len(text), _WINDOW - _OVERLAP):
+        for pattern in patterns():
+            for match in pattern.finditer(text, window, window + _WINDOW):
+                # A group after the start is the value of an assignment; one at the start is only a key's prefix.
+                group = match.lastindex if match.lastindex and match.start(match.lastindex) > match.start() else 0
+                rest = _TOKEN_END.match(text, match.end(group))
+                yield match.start(group), rest.end() if rest else match.end(group)
