@@ -62,7 +62,8 @@ def _read_block(block: Message) -> list[Part]:
         case "thinking" | "reasoning" | "redacted_thinking":
             text = "" if block.get("redacted") else string(block, "thinking", "text", "reasoning")
             # Beside its text a signature costs nothing more; alone, it is the reasoning.
-            return reasoning(text, "" if text else string(block, "data", "signature", "thinkingSignature"))
+            signature = "" if text else string(block, "data", "signature", "thinkingSignature")
+            return reasoning(text, string(block, "encrypted_content") or signature)
         case "tool_use" | "toolCall" | "tool-call":
             arguments = block.get("input", block.get("arguments"))
             return call(string(block, "name"), arguments, string(block, "id"))

@@ -11,8 +11,8 @@ _ERROR = re.compile(r"rror|RROR|xception|[Ff]ail|FAIL|[Ff]atal|FATAL|panic|Trace
 _LINE_CHARS = 160
 
 # Providers verify signed reasoning, and media is useless once cut.
-_UNTOUCHABLE_TYPES = ("thinking", "reasoning", "image", "audio", "file")
-_UNTOUCHABLE_KEYS = frozenset({"signature", "encrypted_content", "reasoning_details", "url", "id"})
+_UNTOUCHABLE_TYPES = ("thinking", "reasoning", "image", "audio", "video", "file")
+_UNTOUCHABLE_KEYS = frozenset({"signature", "encrypted_content", "reasoning_details", "url", "base64", "id"})
 
 
 def pointer(seq: int) -> str:

@@ -1,5 +1,5 @@
 """Backscroll for LangChain and LangGraph agents. Needs the `langchain` extra."""
 
-from backscroll.integrations.langchain._middleware import BackscrollMiddleware
+from backscroll.integrations.langchain.middleware import BackscrollMiddleware
 
 __all__ = ["BackscrollMiddleware"]

@@ -23,7 +23,7 @@ class Summariser:
     async def complete(self, request: backscroll.ModelRequest) -> backscroll.ModelReply:
         settings = ModelSettings(max_tokens=request.max_tokens)
         if effort := request.reasoning_effort:
-            settings["thinking"] = False if effort == "none" else cast(ThinkingEffort, effort)
+            settings["thinking"] = False if effort in ("none", "off") else cast(ThinkingEffort, effort)
         message = ModelRequest([SystemPromptPart(request.system), UserPromptPart(request.prompt)])
         response = await model_request(self._model, [message], model_settings=settings)
         if response.finish_reason in ("content_filter", "error"):

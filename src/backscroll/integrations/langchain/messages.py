@@ -69,8 +69,6 @@ def _block(block: Json) -> Json | None:
             return {"type": "document", "source": {"type": "text", "data": text}}
         case {"type": "text-plain" | "media"}:
             block = block | {"type": "file"}
-        case {"type": "reasoning", "encrypted_content": encrypted}:
-            return {"type": "reasoning", "reasoning": block.get("reasoning", ""), "signature": encrypted}
     # LangChain makes up a block's id each time that it translates one.
     return {key: _plain(value) for key, value in block.items() if key not in ("id", "index")}
 

@@ -34,7 +34,7 @@ class Summariser:
         changes: dict[str, Any] = {name: request.max_tokens for name in _CAP_FIELDS if name in fields}
         options: dict[str, Any] = {} if changes else {"max_tokens": request.max_tokens}
         if request.reasoning_effort and "reasoning_effort" in fields:
-            changes["reasoning_effort"] = request.reasoning_effort
+            changes["reasoning_effort"] = "none" if request.reasoning_effort == "off" else request.reasoning_effort
         messages = [SystemMessage(request.system), HumanMessage(request.prompt)]
         reply = await self._model.model_copy(update=changes).ainvoke(messages, **options)
         usage = reply.usage_metadata

@@ -13,9 +13,9 @@ from langchain_core.tools import StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from backscroll import Model
-from backscroll.integrations.langchain._messages import Json, from_view, to_records
-from backscroll.integrations.langchain._models import Summariser, output_cap
-from backscroll.integrations.langchain._run import Output, session_id
+from backscroll.integrations.langchain.messages import Json, from_view, to_records
+from backscroll.integrations.langchain.run import Output, session_id
+from backscroll.integrations.langchain.summariser import Summariser, output_cap
 from backscroll.integrations.sessions import TOOL_DESCRIPTION, TOOL_NAME, TOOL_SCHEMA, Sessions, Where
 
 Request = ModelRequest[Any]

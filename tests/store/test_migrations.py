@@ -1,0 +1,66 @@
+"""formats/ holds a frozen database of each format, with what it held. Those files are never made again."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import backscroll
+from backscroll.store import connection
+from backscroll.store.migrations import MIGRATIONS
+from tests.support.talk import turns
+
+FROZEN = Path(__file__).with_name("formats")
+
+
+def thaw(number, tmp_path):
+    path = Path(shutil.copy(FROZEN / f"{number}.sqlite", tmp_path / "test.db"))
+    path.chmod(0o600)
+    return path
+
+
+def schema_of(path):
+    with closing(sqlite3.connect(path)) as raw:
+        return {*raw.execute("SELECT name, sql FROM sqlite_master"), *raw.execute("PRAGMA user_version")}
+
+
+@pytest.mark.parametrize("number", range(1, len(MIGRATIONS) + 1))
+def test_frozen_database_opens_whole_and_carries_on(number, tmp_path, model, run):
+    with backscroll.connect(path := thaw(number, tmp_path)) as db:
+        assert [hit.seq for hit in db.session("summarised").search("订单")] == [1]
+        assert [hit.seq for hit in db.session("summarised").search("invoice", origin="assistant", tool="bash")] == [2]
+        for name, held in json.loads((FROZEN / f"{number}.json").read_text()).items():
+            session = db.session(name, context_window=3000, summary_model=model)
+            assert session.messages() == held["messages"]
+            assert session.context() == held["view"]
+            assert session.sync(held["messages"]) == []
+            session.extend(turns(10))
+            assert session.compact().events
+    assert run("doctor").code == 0
+    backscroll.connect(tmp_path / "new.db").close()
+    assert schema_of(path) == schema_of(tmp_path / "new.db")
+
+
+def test_migration_is_all_or_nothing(tmp_path, monkeypatch):
+    before = schema_of(path := thaw(len(MIGRATIONS), tmp_path))
+    monkeypatch.setattr(connection, "MIGRATIONS", [*MIGRATIONS, "CREATE TABLE later (x);\nNOT SQL;\n"])
+    with pytest.raises(backscroll.StoreError):
+        backscroll.connect(path)
+    assert schema_of(path) == before
+
+
+@pytest.mark.parametrize(
+    ("statement", "cause"),
+    [("PRAGMA user_version = 99", "newer Backscroll"), ("PRAGMA application_id = 0", "other program")],
+)
+def test_newer_or_foreign_database_is_refused_untouched(tmp_path, run, statement, cause):
+    with closing(sqlite3.connect(path := thaw(1, tmp_path))) as raw:
+        raw.execute(statement)
+    before = path.read_bytes()
+    outcome = run("sessions")
+    assert outcome.code == 2
+    assert cause in outcome.err
+    assert path.read_bytes() == before

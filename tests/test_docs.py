@@ -1,0 +1,81 @@
+"""The manual's examples, run as they are written. In expected output, "…" stands for anything."""
+
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from backscroll.dsh.settings import PluginSettings
+from backscroll.settings import Settings
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+
+
+def blocks(page, language):
+    return re.findall(f"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def shell(tmp_path, server):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    env = {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "HOME": str(tmp_path),
+        "OPENAI_BASE_URL": server.url,
+        "OPENAI_API_KEY": "test-key",
+        "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    }
+
+    def execute(command, stdin=""):
+        done = subprocess.run(command, shell=True, input=stdin, cwd=tmp_path, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout + done.stderr
+
+    return execute
+
+
+def assert_shown(expected, output):
+    for line in expected.splitlines():
+        assert re.search(".*".join(map(re.escape, line.split("…"))), output), f"{line!r} is not in:\n{output}"
+
+
+@pytest.mark.parametrize("page", ["README.md", "README.zh.md", "docs/library.md"])
+def test_python_examples_run(shell, page):
+    assert blocks(page, "python")
+    for code in blocks(page, "python"):
+        assert shell("python -", code)
+
+
+@pytest.mark.parametrize("page", ["docs/cli.md", "docs/dsh.md"])
+def test_commands_print_what_is_shown(shell, page):
+    steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks(page, "console")), re.MULTILINE)
+    assert steps
+    for command, expected in steps:
+        assert_shown(expected, shell(command))
+
+
+@pytest.mark.parametrize("page", ["README.md", "README.zh.md"])
+def test_demo_prints_what_is_shown(shell, page):
+    assert_shown(blocks(page, "text")[0], shell("python examples/demo.py"))
+
+
+def test_every_setting_is_listed_and_the_example_is_valid():
+    page = (ROOT / "docs/settings.md").read_text()
+    assert [name for name in PluginSettings.model_fields if f"`{name}`" not in page] == []
+    (example,) = blocks("docs/settings.md", "toml")
+    assert Settings.of(tomllib.loads(example)).for_model("local/small").context_window == 16_000
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]+)(?:#([^)]+))?\)", page.read_text()):
+        target = page.parent / path
+        assert target.exists()
+        if anchor:
+            headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
