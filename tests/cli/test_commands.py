@@ -116,6 +116,12 @@ def test_bad_usage_is_exit_2_with_the_cause(run, file, flags, cause):
     assert cause in outcome.err
 
 
+def test_query_may_be_a_flag(run, tmp_path):
+    (path := tmp_path / "chat.json").write_text(json.dumps([user("a dry run"), user("pass --dry-run first")]))
+    run("import", path)
+    assert run("search", "--dry-run", "--json").json[0]["seq"] == 1
+
+
 def test_output_never_overwrites_the_input(run, file):
     before = file.read_text()
     assert run("compact", file, "--context-window", 8000, "-o", file).code == 2

@@ -88,6 +88,13 @@ def test_retracted_events_are_not_found(db):
     assert session.search("zebra") == []
 
 
+def test_many_retracted_drafts_do_not_hide_what_stands(db):
+    session = db.session("s")
+    for draft in range(60):
+        session.sync([user(f"zebra {prose(1, 50)}"), user(f"zebra {draft}")])
+    assert [hit.seq for hit in session.search("zebra")] == [60, 0]
+
+
 def test_scan_that_stops_early_says_so(session, monkeypatch):
     monkeypatch.setattr(search, "SCAN_CHARS", 2000)
     assert "stopped early; go on with last_seq=" in session.recall({"query": "tosynth"})

@@ -32,7 +32,8 @@ def _shared(
 app.command("compact")(compact.compact)
 app.command("import")(transfer.import_files)
 app.command("export")(transfer.export)
-app.command("search")(recall.search)
+# A query may be a flag, such as --dry-run.
+app.command("search", context_settings={"ignore_unknown_options": True})(recall.search)
 app.command("expand")(recall.expand)
 app.command("describe")(recall.describe)
 app.command("sessions")(recall.sessions)

@@ -39,7 +39,9 @@ def search_across(
         found, problems, unscanned = attempt(stores, time.monotonic() + 2 * SCAN_SECONDS)
         if unscanned:
             problems.append(f"the scan inside words stopped early in {unscanned} sessions; name one to go on")
-    found.sort(key=lambda hit: (not hit.exact, 0 if newest else -hit.score))
+    found.sort(
+        key=lambda hit: (not hit.exact,) if newest else (not hit.exact, parsed.literal not in hit.snippet, -hit.score)
+    )
     return Hits(found[:limit]), problems
 
 

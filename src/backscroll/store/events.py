@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from backscroll.store import blobs
 from backscroll.store.connection import Connection
-from backscroll.store.sessions import NODE_BIT
+from backscroll.store.sessions import HAS_RETRACTIONS, NODE_BIT, Facts
 
 
 class State(StrEnum):
@@ -108,6 +108,7 @@ class Events:
 
     def retract(self, from_seq: int, dropped: Sequence[int]) -> None:
         """Retract all from a seq on, and return to the view what only the dropped checkpoints covered."""
+        Facts(self._db, self._base >> 32).set(HAS_RETRACTIONS, True)
         if dropped:
             self._db.execute(
                 """UPDATE events SET state = 'live', checkpoint = NULL

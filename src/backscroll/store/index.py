@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from backscroll.store.connection import Connection
-from backscroll.store.sessions import NODE_BIT
+from backscroll.store.sessions import HAS_RETRACTIONS, NODE_BIT, Facts
 
 
 class Phrase(NamedTuple):
@@ -26,6 +26,7 @@ class Scope(NamedTuple):
 class Index:
     def __init__(self, db: Connection, session: int) -> None:
         self._db, self._base = db, session << 32
+        self._facts = Facts(db, session)
 
     def add(self, number: int, terms: str) -> None:
         if terms:
@@ -36,13 +37,19 @@ class Index:
         last = 2 * NODE_BIT - 1 if scope == Scope() else NODE_BIT - 1
         if scope.last_seq is not None:
             last = min(last, scope.last_seq)
-        join = "CROSS JOIN events ON events.id = terms.rowid" if scope.origin or scope.tool else ""
+        conditions = {
+            "origin = :origin": scope.origin,
+            "instr(lower(' ' || tools || ' '), lower(' ' || :tool || ' '))": scope.tool,
+            "state IS NOT 'retracted'": self._facts.get(HAS_RETRACTIONS),  # or old drafts could crowd out the new
+        }
+        on_events = "".join(f" AND {condition}" for condition, is_needed in conditions.items() if is_needed)
+        # CROSS keeps the index as the outer loop; LEFT keeps the summaries.
+        join = f"{'CROSS' if scope.origin or scope.tool else 'LEFT'} JOIN events ON events.id = terms.rowid"
         query = f"""
-            SELECT terms.rowid - :base, -bm25(terms) AS score FROM terms {join}
-            WHERE terms MATCH :match AND terms.rowid BETWEEN :base + :first AND :base + :last
-            {"AND origin = :origin" if scope.origin else ""}
-            {"AND instr(lower(' ' || tools || ' '), lower(' ' || :tool || ' '))" if scope.tool else ""}
-            ORDER BY {"terms.rowid" if newest else "score"} DESC LIMIT :limit"""
+            SELECT terms.rowid - :base, -bm25(terms) AS score
+            FROM terms {join if on_events else ""}
+            WHERE terms MATCH :match AND terms.rowid BETWEEN :base + :first AND :base + :last {on_events}
+            ORDER BY {"" if newest else "score DESC,"} terms.rowid DESC LIMIT :limit"""
         values = {
             "base": self._base,
             "first": min(scope.first_seq or 0, NODE_BIT),

@@ -8,6 +8,7 @@ from backscroll.store.connection import Connection
 
 _COLUMNS = "id, name, format, log, next_seq, revision, created, updated"
 NODE_BIT = 1 << 31
+HAS_RETRACTIONS = "has retractions"  # a fact
 # For a write by a job that may outlive its session, whose id is the first parameter.
 STILL_THERE = "EXISTS (SELECT 1 FROM sessions WHERE id = ?1)"
 
