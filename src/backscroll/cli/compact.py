@@ -62,7 +62,9 @@ def compact(
     for warning in imported.warnings:
         complain(f"warning: {warning}")
     with backscroll.connect(home.db) as database:
-        opened = database.session(imported.session, **{**dict(settings), "summary_model": summariser})
+        # A model that was named and fails is an error, and never quietly a digest.
+        chosen = {"summary_model": summariser, "last_resort": summariser is None}
+        opened = database.session(imported.session, **{**dict(settings), **chosen})
         report = _with_bar(opened, focus) if summariser else opened.compact()
         show_json(opened.context(), output)
     complain(f"{imported.session}: {_told(report)}")

@@ -7,11 +7,12 @@ from importlib.resources import files
 
 # The modules end up in one scope, so their top-level names must differ. What runs on loading comes last.
 _MODULES = ("words", "dom", "api", "state", "widgets", "dag", "timeline", "lists", "reader", "main")
+_STYLES = ("base", "timeline", "lists", "reader")
 _MODULE_SYNTAX = re.compile(r"^import [^;]+;\n|^export ", re.MULTILINE)
 
 
 def page_html() -> str:
-    style = _read("style.css")
+    style = "".join(_read(f"{name}.css") for name in _STYLES)
     script = "".join(_MODULE_SYNTAX.sub("", _read(f"{name}.js")) for name in _MODULES)
     policy = (
         f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; "
