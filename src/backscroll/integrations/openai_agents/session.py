@@ -1,0 +1,85 @@
+"""The SDK's `Session`, over a Backscroll database."""
+
+from pathlib import Path
+from typing import Any
+from weakref import WeakSet, WeakValueDictionary
+
+from agents import Model, RunConfig, SessionABC, TResponseInputItem
+from agents.memory.session_settings import resolve_session_limit
+
+import backscroll
+from backscroll.integrations.openai_agents.calls import Compaction
+from backscroll.integrations.openai_agents.conversation import Conversation, Run
+from backscroll.integrations.openai_agents.items import Item
+from backscroll.integrations.openai_agents.summariser import Summariser
+from backscroll.integrations.sessions import Sessions, Where
+
+
+class _Shared(Sessions):
+    """An open file, for all session objects with the same options: a server makes one for each request."""
+
+    def __init__(self, path: Path, model: Model | backscroll.Model | None, options: dict[str, Any]) -> None:
+        summariser = Summariser(model, options.get("summary_window")) if isinstance(model, Model) else model
+        super().__init__(path, format="openai-responses", summary_model=summariser, **options)
+        self.users: WeakSet[BackscrollSession] = WeakSet()
+
+
+_shared: WeakValueDictionary[tuple[Path, int, str], _Shared] = WeakValueDictionary()
+
+
+class BackscrollSession(SessionABC):
+    """A session that keeps every item. Pass it to the runner together with its `run_config()`.
+
+    `context_window` is the working model's. `settings` are those of `Database.session`.
+    """
+
+    def __init__(
+        self,
+        session_id: str,
+        path: Where,
+        *,
+        context_window: int | None = None,
+        summary_model: Model | backscroll.Model | None = None,
+        **settings: Any,
+    ) -> None:
+        if context_window is None:
+            raise backscroll.InvalidInput("the working model's window is unknown: set context_window")
+        file, options = Path(path).expanduser().resolve(), {**settings, "context_window": context_window}
+        key = (file, id(summary_model), repr(sorted(options.items())))
+        self._file = _shared.get(key) or _shared.setdefault(key, _Shared(file, summary_model, options))
+        self._file.users.add(self)
+        self._conversation = Conversation(self._file, session_id)
+        self.session_id = session_id
+
+    def run_config(self, base: RunConfig | None = None) -> RunConfig:
+        """A copy of `base` that compacts the model's input, retries an overflow and serves `recall_tool`."""
+        return Compaction(self._conversation, base or RunConfig()).run_config()
+
+    # The runner passes `wrapper` if all four methods take it. It tells the runner's calls from the application's.
+
+    async def get_items(self, limit: int | None = None, *, wrapper: Run | None = None) -> list[TResponseInputItem]:
+        """The original items, compacted or not: all, or the newest `limit`."""
+        if wrapper is not None:
+            self._conversation.begin(wrapper)
+        limit = resolve_session_limit(limit, self.session_settings)
+        record = await self._conversation.record()
+        items: list[Item] = await record.messages(limit=limit) if limit is None or limit > 0 else []
+        return items
+
+    async def add_items(self, items: list[TResponseInputItem], *, wrapper: Run | None = None) -> None:
+        await self._conversation.add(items, wrapper)
+
+    async def pop_item(self, *, wrapper: Run | None = None) -> TResponseInputItem | None:
+        """Retract the newest item, and return it. It stays in the file."""
+        item: Item | None = await (await self._conversation.record()).pop()
+        return item
+
+    async def clear_session(self, *, wrapper: Run | None = None) -> None:
+        """Retract every item. They stay in the file."""
+        await (await self._conversation.record()).clear()
+
+    async def close(self) -> None:
+        """The last session object to let go of the file cancels background work and closes it."""
+        self._file.users.discard(self)
+        if not self._file.users:
+            await self._file.close()

@@ -1,0 +1,69 @@
+"""A model of the SDK as the summary model."""
+
+import copy
+from typing import Any
+
+from agents import ItemHelpers, Model, ModelBehaviorError, ModelSettings, ModelTracing, OpenAIResponsesModel
+from openai.types.shared import Reasoning
+
+import backscroll
+
+_CUT_SHORT = ("max_output_tokens", "finish_reason='length'")
+
+
+class Summariser:
+    """Calls the model outside any run, so a summary is in no stream, trace or usage."""
+
+    def __init__(self, model: Model, window: int | None) -> None:
+        if window is None:
+            raise backscroll.InvalidInput("the summary model's window is unknown: set summary_window")
+        self._model = model
+        self.name = str(getattr(model, "model", type(model).__name__))
+        self.context_window = window
+
+    async def complete(self, request: backscroll.ModelRequest) -> backscroll.ModelReply:
+        effort = "none" if request.reasoning_effort == "off" else request.reasoning_effort
+        reasoning = Reasoning.model_construct(effort=effort) if effort else None
+        stops: list[str] = []
+        try:
+            response = await _noting_stops(self._model, stops).get_response(
+                system_instructions=request.system,
+                input=request.prompt,
+                model_settings=ModelSettings(max_tokens=request.max_tokens, reasoning=reasoning),
+                tools=[],
+                output_schema=None,
+                handoffs=[],
+                tracing=ModelTracing.DISABLED,
+                previous_response_id=None,
+                conversation_id=None,
+                prompt=None,
+            )
+        except ModelBehaviorError as error:
+            if any(sign in str(error) for sign in _CUT_SHORT):
+                return backscroll.ModelReply(text="", truncated=True)
+            raise
+        if "content_filter" in stops:
+            raise backscroll.ModelError(backscroll.Failure.REJECTED, "The provider's filter stopped the summary")
+        usage = response.usage
+        return backscroll.ModelReply(
+            text="".join(ItemHelpers.extract_text(item) or "" for item in response.output),
+            truncated="length" in stops or usage.output_tokens >= request.max_tokens,
+            input_tokens=usage.input_tokens or None,
+            output_tokens=usage.output_tokens or None,
+        )
+
+
+def _noting_stops(model: Any, stops: list[str]) -> Model:
+    """The SDK's chat models drop the finish reason, so a copy of the model notes it on the way."""
+    if isinstance(model, OpenAIResponsesModel) or not hasattr(model, "_fetch_response"):
+        unchanged: Model = model
+        return unchanged
+
+    async def fetch(*args: Any, **kwargs: Any) -> Any:
+        reply = await model._fetch_response(*args, **kwargs)
+        stops.extend(choice.finish_reason for choice in getattr(reply, "choices", None) or ())
+        return reply
+
+    noting: Model = copy.copy(model)
+    vars(noting)["_fetch_response"] = fetch
+    return noting
