@@ -45,7 +45,10 @@ const WORDS = {
   "mode.direct": ["Direct", "直接"],
   "mode.rescue": ["Rescue", "救援"],
   automatic: ["Automatic", "自动压缩"],
-  "automatic.help": ["Off, Backscroll compacts only when you ask.", "关闭后只在你要求时压缩。"],
+  "automatic.help": [
+    "Off, Backscroll compacts only when you ask; the stock engine still runs.",
+    "关闭后 Backscroll 只在你要求时压缩，内置引擎照常运行。",
+  ],
   redact: ["Redact credentials", "隐去凭据"],
   "redact.help": [
     "Keeps them out of summaries and search. Needs the redact extra.",
