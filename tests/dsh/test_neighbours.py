@@ -73,6 +73,7 @@ def test_new_input_ends_the_handoff_and_is_not_held_up(host):
 
 def test_bad_evidence_backs_off_across_restarts_and_a_retry_is_idempotent(host):
     direct_message(host, "world.run = { staged: 2 }").say("Hello.")
+    attempts(host, 1)  # a command before then would count as new input
     wait_until(lambda: "waits for 3 min" in host.status())
     host.start(rows=STAND_INS, resume=["s"]).inside("world.bind('s', 'dm', true)")
     host.say("Again.")
