@@ -2,7 +2,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.host import obedient
-from tests.support.server import Reply
+from tests.support.server import Reply, plausible_summary
 from tests.support.talk import assert_covered, prose
 
 
@@ -95,3 +95,20 @@ def test_fork_shares_the_nodes_of_its_lineage(host, server):
     server.wait_until(lambda: any("PELICAN-42" in result and node in result for result in heard))
     (child,) = [log.parent.name for log in host.home.glob("sessions/*/*/*.zstd") if log.parent.name != "s"]
     assert_covered(host.database, child)
+
+
+def test_compact_of_a_stopped_turns_oversized_message_commits_at_the_next_turn(host, server):
+    server.on_summary = lambda request: Reply("never sent", hold=threading.Event())
+    host.install().start()
+    with ThreadPoolExecutor() as pool:
+        turn = pool.submit(host.attempt, prose(1, 20_000))
+        server.wait_until(lambda: server.summaries, 30)
+        host.inside("ctx.agents.get('s').cancel({ kind: 'user' })")
+        assert turn.result().finish_reason == "aborted"
+    server.wait_until(lambda: not server.in_flight)
+    server.on_summary = plausible_summary
+    assert "queued, for the next turn" in host.command("/compact")["text"]
+    host.say("Go on.")
+    (checkpoint,) = host.checkpoints()
+    assert "DIGEST" not in checkpoint
+    assert "Last error: none" in host.status()

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import browser, page  # noqa: F401 (fixtures)
-from tests.support.host import obedient, wait_until
+from tests.support.host import PROVIDER, obedient, wait_until
 from tests.support.server import Reply, plausible_summary
 from tests.support.talk import prose
 from tests.support.web import Web
@@ -202,3 +202,12 @@ def test_explorer_tab_routes_and_unloading(web):
     web.unload("backscroll")
     expect(tab.get_by_role("tab", name="Backscroll")).to_have_count(0)
     expect(tab.locator("[class^=bs-], link[href*=backscroll]")).to_have_count(0)
+
+
+def test_compact_straight_after_a_model_switch_goes_by_the_new_model(web, server):
+    talked(web)
+    select = "await ctx.get('sessionController').selectModel({ sessionId, provider, model: 'aux' })"
+    web.inside(select, sessionId=web.session, provider=PROVIDER)
+    assert "of 64,000" in web.status(web.session)
+    web.command("/compact", web.session)
+    assert [request.model for request in server.summaries] == ["aux"]

@@ -43,6 +43,15 @@ def test_host_killed_and_resumed(host, server):
     assert_covered(host.database, "s")
 
 
+def test_shutdown_in_mid_summary_is_quiet_and_leaves_no_process(host, server):
+    into_a_held_summary(host, server)
+    sidecar, stderr = Path(f"/proc/{host.sidecar_pid()}/stat"), host.harness.client._stderr_lines
+    host.say("The host stops while it is still telling us of this turn's end.")
+    host.stop()
+    wait_until(lambda: not sidecar.exists() or " Z " in sidecar.read_text())
+    assert not stderr
+
+
 def test_lost_database_is_made_again_from_the_log(host):
     talk(host.install().start(), 10)
     host.command("/compact")

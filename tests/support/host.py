@@ -90,6 +90,13 @@ class Home:
         self._patch_file.write_text(json.dumps(rows))
         return str(self._patch_file)
 
+    def pi_ai(self, model, window, cap):
+        """The row of a second provider, `other`, on the same scripted server."""
+        self.server.windows[model] = window
+        provider = {"api": "openai-completions", "baseURL": self.server.url, "apiKeyEnv": "DEEPSEEK_API_KEY"}
+        models = [{"id": model, "contextWindow": window, "maxTokens": cap}]
+        return {"id": "llm-pi-ai", "config": {"providers": {"other": {**provider, "models": models}}}}
+
     def inside(self, code, **args):
         """Run JavaScript in the host, with `ctx` and the arguments in scope."""
         port = wait_until(lambda: self._port_file.exists() and self._port_file.read_text())
@@ -140,12 +147,12 @@ class Host(Home):
 
     harness = None
 
-    def start(self, model="small", *, stock=None, resume=(), rows=()):
+    def start(self, model="small", *, provider=PROVIDER, stock=None, resume=(), rows=()):
         self.stop()
         rows = [*rows, {"id": "compaction-basic", "config": stock}] if stock else rows
         self.harness = DeepSeekHarness(
-            model=model, cwd=str(self.work), dsh_home=str(self.home), env=self.env, patches=(self.patch(rows),),
-            initialize_timeout_seconds=120,
+            provider=provider, model=model, cwd=str(self.work), dsh_home=str(self.home), env=self.env,
+            patches=(self.patch(rows),), initialize_timeout_seconds=120,
         )  # fmt: skip
         self.harness.start()
         self.inside(_ECHO_TOOL)

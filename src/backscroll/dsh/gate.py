@@ -9,34 +9,28 @@ class Gate:
     def __init__(self) -> None:
         self.is_idle = False
         self._held_steps = 0
-        self._open = asyncio.Event()
+        self._changed = asyncio.Event()
 
     @property
     def is_open(self) -> bool:
-        return self._open.is_set()
+        return self.is_idle or self._held_steps > 0
 
     def set_idle(self, is_idle: bool) -> None:
         self.is_idle = is_idle
-        self._update()
+        self._changed.set()
 
     @contextmanager
     def step_held(self) -> Iterator[None]:
         self._held_steps += 1
-        self._update()
+        self._changed.set()
         try:
             yield
         finally:
             self._held_steps -= 1
-            self._update()
 
-    async def opened(self) -> bool:
+    async def opened(self, *, needs_turn: bool = False) -> bool:
         """Wait for such a moment. True if it is inside a turn."""
-        while not self.is_open:
-            await self._open.wait()
+        while not (self._held_steps if needs_turn else self.is_open):
+            self._changed.clear()
+            await self._changed.wait()
         return self._held_steps > 0
-
-    def _update(self) -> None:
-        if self.is_idle or self._held_steps:
-            self._open.set()
-        else:
-            self._open.clear()

@@ -30,6 +30,10 @@ class Header:
     scale: float = 1.0
     is_implausible: bool = False  # the last reported usage
 
+    def switched_to(self, model: str) -> "Header":
+        # Another tokenizer may count more than the last one did, and never safely less.
+        return self if model == self.model else Header(model, tools=self.tools, scale=max(1.0, self.scale))
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -53,12 +57,17 @@ class Gauge:
     def __init__(self, host: Host, worker: Worker, record: Record) -> None:
         self._host, self._worker, self._record = host, worker, record
         with record.store.db.reading():
-            self.header = Header(**record.store.facts.get("header", {}))
+            self._logged = Header(**record.store.facts.get("header", {}))
+        self.model: str | None = None  # as the host last told it; after a switch, the log lags behind
         self.route: Route | None = None
         self.route_error: str | None = None
         self.replies = 0
         self._sent: Reading | None = None
         self._proven_windows: dict[str, int] = {}
+
+    @property
+    def header(self) -> Header:
+        return self._logged.switched_to(self.model) if self.model else self._logged
 
     def in_force(self, settings: PluginSettings) -> PluginSettings:
         return self.route.applied_to(settings) if self.route else settings.for_model(self.header.model)
@@ -89,6 +98,8 @@ class Gauge:
         reserve = settings.max_output_tokens or header.max_tokens or facts.max_tokens or window
         if reserve >= window:  # no provider could hold that much back
             reserve = default_output(window)
+        if margin := window - facts.usable(window):
+            reserve = max(reserve, margin + min(reserve, default_output(window)))
         settings = settings.model_copy(update={"context_window": window, "max_output_tokens": reserve})
         overhead = header.tools + weigh(view.pinned) + WRAPPER_TOKENS
         return Reading(view, header, settings, Budget.of(settings, overhead=overhead, scale=header.scale), route)
@@ -99,16 +110,22 @@ class Gauge:
 
     async def read_refused(self, settings: PluginSettings, message: str) -> Reading:
         """A reading by which a request that the provider refused does not fit."""
-        if window := window_named_in(message):
-            self._proven_windows[self.route.context_model if self.route else self.header.model] = window
         refused = (await self.view()).tokens + self.header.tools
+        if window := window_named_in(message):
+            model = self.route.context_model if self.route else self.header.model
+            self._proven_windows[model] = window
+            if 2 * refused < window <= (self.header.max_tokens or 0):
+                raise InvalidInput(
+                    f"DSH asks {model} for {self.header.max_tokens:,} tokens of output and its window is {window:,}, "
+                    "so no compaction can help: give the model a maxTokens in its provider's list"
+                )
         now = await self.read(settings, window_if_unknown=int(refused * self.header.scale))
         if now.budget.fits(now.view):
             usable = (now.settings.context_window or 0) - (now.settings.max_output_tokens or 0)
             scale = calibration.after_overflow(
                 self.header.scale, refused + WRAPPER_TOKENS, now.view.history_tokens, usable
             )
-            self.header = replace(self.header, scale=scale)
+            self._logged = replace(self.header, scale=scale)
             now = await self.read(settings, window_if_unknown=now.settings.context_window)
         return now
 
@@ -116,7 +133,7 @@ class Gauge:
         catch_up(self._record, self._note_row)
 
     def _note_row(self, row: Message) -> None:
-        header, data = self.header, row.get("data") or {}
+        header, data = self._logged, row.get("data") or {}
         if row.get("type") == "request/header":
             header = self._after_header(data["header"])
         elif row.get("type") == "assistant/message":
@@ -124,19 +141,17 @@ class Gauge:
             if self._sent and (reported := input_tokens(data.get("usage") or {})):
                 header = self._after_usage(self._sent, reported)
             self._sent = None
-        if header != self.header:
-            self.header = header
+        if header != self._logged:
+            self._logged = header
             self._record.store.facts.set("header", vars(header))
 
     def _after_header(self, logged: dict[str, Any]) -> Header:
         config = logged["config"]
-        model = f"{config['provider']}/{config['model']}"
-        # Another tokenizer may count more than the last one did, and never safely less.
-        header = self.header if model == self.header.model else Header(model, scale=max(1.0, self.header.scale))
+        header = self._logged.switched_to(f"{config['provider']}/{config['model']}")
         return replace(header, max_tokens=config.get("maxTokens"), tools=estimate_json(logged.get("tools")))
 
     def _after_usage(self, sent: Reading, reported: int) -> Header:
         if calibration.is_implausible(sent.estimate, reported, sent.settings.context_window or 0):
-            return replace(self.header, is_implausible=True)
-        scale = calibration.calibrated(self.header.scale, sent.estimate, reported)
-        return replace(self.header, scale=scale, is_implausible=False)
+            return replace(self._logged, is_implausible=True)
+        scale = calibration.calibrated(self._logged.scale, sent.estimate, reported)
+        return replace(self._logged, scale=scale, is_implausible=False)

@@ -11,6 +11,8 @@ from backscroll.models.failures import classify
 from backscroll.models.protocol import ModelReply, ModelRequest
 
 _FRESH_SECONDS = 10
+_PI_AI_MARGIN = 4096
+_PI_AI_SHARE = 0.85  # it counts 3.5 characters a token, where models count about 4
 _STATUS_OF = {"CONTEXT_WINDOW_EXCEEDED": 413, "RATE_LIMIT": 429, "QUOTA": 402, "AUTH": 401, "INVALID_CREDENTIAL": 401}
 _TRANSIENT = ("SERVER", "TRANSPORT", "TIMEOUT", "STREAM_CLOSED", "MALFORMED_RESPONSE")
 
@@ -20,6 +22,13 @@ class ModelFacts:
     window: int | None  # None for a model that the host does not list: it makes one up for those
     max_tokens: int | None
     efforts: tuple[str, ...]
+    is_pi_ai: bool  # there `max_tokens` is the model's limit, and not just a default
+
+    def usable(self, window: int) -> int:
+        """pi-ai keeps the end of the listed window free by lowering a request's output cap, as far as one token."""
+        if not (self.is_pi_ai and self.window):
+            return window
+        return min(window, int((self.window - _PI_AI_MARGIN) * _PI_AI_SHARE))
 
 
 class Host:
@@ -34,9 +43,8 @@ class Host:
                 info = await self.peer.call("modelInfo", **provider_and_model(model))
             except RemoteError as error:
                 raise CompactionError(Failure.NO_MODEL, f"DSH cannot use the model {model}: {error}") from None
-            facts = ModelFacts(
-                info.get("window") if info["listed"] else None, info.get("maxTokens"), (*info["efforts"],)
-            )
+            window = info.get("window") if info["listed"] else None
+            facts = ModelFacts(window, info.get("maxTokens"), (*info["efforts"],), "pi-ai" in info.get("adapter", ""))
             self._facts[model] = time.monotonic(), facts
         return facts
 

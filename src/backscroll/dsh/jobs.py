@@ -101,11 +101,11 @@ class Jobs:
                         job.task.cancel()
                     raise
 
-    async def wait_for_gate(self) -> bool:
+    async def wait_for_gate(self, *, needs_turn: bool = False) -> bool:
         job = self.running
         assert job
-        job.is_waiting = not self.gate.is_open
-        in_turn = await self.gate.opened()
+        job.is_waiting = True
+        in_turn = await self.gate.opened(needs_turn=needs_turn)
         job.is_waiting = False
         return in_turn
 
@@ -126,8 +126,10 @@ class Jobs:
         changes: dict[str, Any] = {"reasoning_effort": effort or ("off" if "off" in facts.efforts else None)}
         if settings.leaf_tokens is None and settings.mode == "rescue":
             changes["leaf_tokens"] = "auto"
-        summariser = HostModel(self._host, self._store.name, model, window, now.route)
-        most_output = (now.route.max_output_tokens or facts.max_tokens) if now.route else None
+        summariser = HostModel(self._host, self._store.name, model, facts.usable(window), now.route)
+        most_output = facts.max_tokens if now.route or facts.is_pi_ai else None
+        if now.route:
+            most_output = now.route.max_output_tokens or most_output
         settings = settings.model_copy(update=changes)
         return Job(summariser, settings, now.header.scale, focus, self._note_progress, most_output)
 
@@ -153,7 +155,9 @@ class Jobs:
         terms: dict[str, Any] = {"commandId": command}
         if work and isinstance(work.model, HostModel):
             terms["route"] = work.model.route and work.model.route.snapshot
-        while not await self._commit(draft, plan, terms, await self.wait_for_gate()):  # noqa: ASYNC110
+        # While idle, the host will not replace its newest message.
+        needs_turn = len((await self._gauge.view()).live) == len(plan.span)
+        while not await self._commit(draft, plan, terms, await self.wait_for_gate(needs_turn=needs_turn)):  # noqa: ASYNC110
             await asyncio.sleep(0.05)  # a turn began, and we have yet to hear of it; or the host has work of its own
         await self._gauge.catch_up()
         return draft.report

@@ -64,6 +64,7 @@ class Sidecar:
         if settings.redact and not linked.conductor.configured.redact:
             await self._worker.run(lambda: start_redacting(linked.record.store))
         linked.conductor.configured = settings
+        linked.conductor.gauge.model = session.get("model")
         linked.conductor.note_route(Route.of(session.get("route")), session.get("routeError"))
         linked.conductor.rotation.events = session["events"]
         linked.conductor.jobs.gate.set_idle(session["idle"])
@@ -160,9 +161,11 @@ def _answer(method: str, params: Params) -> Params:
 async def _compact(conductor: Conductor, params: Params) -> Params:
     """The job outlives this call, and so a page's reload."""
     job = conductor.compact(params["focus"].strip(), command=params.get("commandId"))
-    if job.is_waiting:
-        return {"kind": "success", "text": "Compaction is queued, for the next step or the end of this turn."}
-    await asyncio.wait([job.task])
+    while not job.task.done():
+        if job.is_waiting:
+            when = "the next turn" if conductor.jobs.gate.is_idle else "the next step or the end of this turn"
+            return {"kind": "success", "text": f"Compaction is queued, for {when}."}
+        await asyncio.wait([job.task], timeout=0.2)
     if job.task.cancelled():
         return {"kind": "error", "text": "Compaction was cancelled; nothing changed."}
     if error := job.task.exception():

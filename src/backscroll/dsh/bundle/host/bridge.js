@@ -1,6 +1,7 @@
 // Asks the sidecar about an agent. The one decision made here: with no answer, the stock engine takes over.
 
 import { engineOf } from "./engine.js";
+import { modelInUse } from "./models.js";
 import { messageOf } from "./peer.js";
 
 const READ_ONLY = ["recall", "explore"]; // these need no engine
@@ -52,12 +53,17 @@ export class Bridge {
       const { id, header } = agent.session;
       const log = ctx.get("sessionPersistence")?.locate?.(header)?.path;
       if (!log?.includes(".v4.jsonl")) throw new Error("this DSH does not keep its sessions as format 4 logs");
-      await ctx.sessions.flush(agent.session); // the sidecar reads the log itself
+      try {
+        await ctx.sessions.flush(agent.session); // the sidecar reads the log itself
+      } catch (error) {
+        return { off: messageOf(error) }; // the host is closing the log, or will report the fault itself
+      }
       const preset = ctx.get("agentPresets")?.composedPreset(agent.ctx);
       const session = () => ({
         id,
         log,
         preset,
+        model: modelInUse(ctx, agent),
         child: header.origin === "subagent",
         idle: agent.status === "idle",
         events: agent.session.seq,

@@ -11,12 +11,29 @@ export async function modelInfo(ctx, { provider, model }, signal) {
   const info = await ctx.llm.resolveModelInfo(provider, model, signal);
   /** @type {{ id: string }[]} */
   const listed = await ctx.llm.listModels(provider);
+  const row = ctx.llm.listConfigurableProviders().find((/** @type {any} */ entry) => entry.provider === provider);
   return {
+    adapter: row?.settingsNs ?? "",
     listed: listed.some(({ id }) => id === model),
     window: info.context?.contextWindow,
     maxTokens: info.defaultMaxTokens,
     efforts: info.reasoning?.efforts.map((/** @type {{ id: string }} */ { id }) => id) ?? [],
   };
+}
+
+/**
+ * The model of the request under way or, between turns, of the next one. The log learns of a switch only then.
+ * @param {Context} ctx
+ * @param {Agent} agent
+ */
+export function modelInUse(ctx, agent) {
+  const logged = agent.session.requestHeader()?.config;
+  if (!logged) return undefined;
+  const picker = ctx.get("sessionProjections")?.stateOf(agent.session, "modelSelection");
+  // With no picker, a session changes its model by being resumed with another.
+  const next = picker ? picker.pending : agent.requestHeaderLogged === false && agent.options;
+  const { provider, model } = agent.status === "idle" && next?.provider && next.model ? next : logged;
+  return `${provider}/${model}`;
 }
 
 /**
