@@ -14,9 +14,17 @@ class Pairing(NamedTuple):
     orphans: set[int]  # events with a result that answers no call
 
 
-def pair(events: Sequence[Event]) -> Pairing:
+def pair(events: Sequence[Event], *, strict: bool = False) -> Pairing:
+    """With `strict`, as a provider sees it: once anyone else has spoken, a call can no longer be answered."""
     pairing = Pairing({}, {}, set())
     waiting: dict[str, list[int]] = {}  # a list, because some hosts use one id many times
+
+    def abandon() -> None:
+        for call, callers in waiting.items():
+            for at in callers:
+                pairing.unanswered.setdefault(at, []).append(call)
+        waiting.clear()
+
     for at, event in enumerate(events):
         if event.results:
             if all(waiting.get(call) for call in event.results):
@@ -25,11 +33,11 @@ def pair(events: Sequence[Event]) -> Pairing:
                         pairing.answered_at[waiting[call].pop()] = at
             else:
                 pairing.orphans.add(at)
+        if strict and waiting and (at in pairing.orphans or not (event.results or event.origin is Origin.ASSISTANT)):
+            abandon()
         for call in event.calls:
             waiting.setdefault(call, []).append(at)
-    for call, callers in waiting.items():
-        for at in callers:
-            pairing.unanswered.setdefault(at, []).append(call)
+    abandon()
     return pairing
 
 

@@ -6,13 +6,14 @@ from itertools import islice
 from typing import Any
 
 from backscroll.history.events import RECALL_TOOL, Message
+from backscroll.history.quoting import well_formed
 
 _ERROR = re.compile(r"rror|RROR|xception|[Ff]ail|FAIL|[Ff]atal|FATAL|panic|Traceback|denied|错误|失败|异常")
 _LINE_CHARS = 160
 
 # Providers verify signed reasoning, and media is useless once cut.
 _UNTOUCHABLE_TYPES = ("thinking", "reasoning", "image", "audio", "video", "file")
-_UNTOUCHABLE_KEYS = frozenset({"signature", "encrypted_content", "reasoning_details", "url", "base64", "id"})
+_UNTOUCHABLE_KEY = re.compile(r"(?:^|_)(?:signatures?|encrypted_\w+|reasoning_details|url|base64|id)$")
 
 
 def pointer(seq: int) -> str:
@@ -51,7 +52,7 @@ def fold_message(message: Message, seq: int, chars: int) -> Message:
     """The same message, in any format, with each of its long texts folded."""
 
     def walk(value: Any, key: str) -> Any:
-        if key in _UNTOUCHABLE_KEYS:
+        if _UNTOUCHABLE_KEY.search(key):
             return value
         if isinstance(value, list):
             return [walk(item, key) for item in value]
@@ -64,7 +65,9 @@ def fold_message(message: Message, seq: int, chars: int) -> Message:
             return value
         if key == "arguments":
             try:  # they must stay valid JSON
-                return json.dumps(walk(json.loads(value), ""), ensure_ascii=False)
+                shorter = walk(arguments := json.loads(value), "")
+                # Rewritten with nothing folded, they would have no pointer by which `sync` knows them.
+                return value if shorter == arguments else well_formed(json.dumps(shorter, ensure_ascii=False))
             except (ValueError, RecursionError):
                 pass
         return fold(value, seq, chars)

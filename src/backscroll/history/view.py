@@ -42,7 +42,7 @@ class View:
 
     @cached_property
     def pairing(self) -> Pairing:
-        return pair(self.live)
+        return pair(self.live, strict=True)
 
     @property
     def roots(self) -> tuple[Node, ...]:

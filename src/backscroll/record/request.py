@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from backscroll.formats.base import Format, WireFormat
+from backscroll.formats.openai_responses import OpenAIResponses
 from backscroll.formats.to_chat import as_chat
 from backscroll.history.budget import Budget
 from backscroll.history.cuts import groups, newest_turn, same_reply
@@ -60,7 +61,10 @@ def _paired(view: View, format: WireFormat) -> list[Message]:
     events, pairing = view.live, view.pairing
     if not pairing.orphans and not pairing.unanswered:
         return [event.copy_message() for event in events]
-    still_open = len(events) - len(groups(events)[-1])
+    # Only in the Responses API does a reply go on after a message with a call.
+    goes_on = {at for at in range(1, len(events)) if same_reply(events[at - 1], events[at])}
+    joined = goes_on if isinstance(format, OpenAIResponses) else set()
+    still_open = max([len(events) - len(groups(events)[-1]), *pairing.orphans, *(goes_on - joined)])
     messages, owed = [], []
     for at, event in enumerate(events):
         if at in pairing.orphans:
@@ -70,7 +74,7 @@ def _paired(view: View, format: WireFormat) -> list[Message]:
             messages.append(event.copy_message())
         if at < still_open:
             owed += pairing.unanswered.get(at, [])
-        if owed and not same_reply(event, events[at + 1]):
+        if owed and at + 1 not in joined:
             messages += format.tool_results(owed, NO_RESULT)
             owed = []
     return messages
