@@ -190,9 +190,9 @@ class AsyncSession:
         return messages_of(view, self._store.format)
 
     async def _rescale(self, change: Callable[[float], float]) -> None:
-        facts = self._store.facts
+        facts, terms = self._store.facts, self._terms
         if self._sent_tokens:
-            await self._worker.write(lambda: facts.set("scale", change(facts.get("scale", 1.0))))
+            await self._worker.write(lambda: facts.set(terms.scale_fact, change(self._viewer.scale(terms))))
 
 
 def _entries(messages: Iterable[Message]) -> list[Entry]:

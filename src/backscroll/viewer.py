@@ -35,6 +35,11 @@ class Terms:
     model: Model | None
     beside: int  # tokens of the tools, and of a system prompt that is not among the messages
 
+    @property
+    def scale_fact(self) -> str:
+        """Calibration is kept by window: another window is another model, or a setting put right."""
+        return f"scale:{self.settings.context_window}"
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -53,9 +58,13 @@ class Viewer:
         self._job: asyncio.Task[Any] | None = None
 
     def read(self, terms: Terms, *, squeeze: bool = False) -> Reading:
-        view, scale = self.record.view(), self.record.store.facts.get("scale", 1.0)
+        view, scale = self.record.view(), self.scale(terms)
         budget = Budget.of(terms.settings, overhead=terms.beside + weigh(view.pinned), scale=scale)
         return Reading(view, budget, scale, fit(view, budget, self.record.store.format, squeeze=squeeze))
+
+    def scale(self, terms: Terms) -> float:
+        scale: float = self.record.store.facts.get(terms.scale_fact, 1.0)
+        return scale
 
     async def make_room(self, terms: Terms, *, background: bool) -> View:
         """A view that fits, once the compaction that is due has run; or with `background`, begun."""

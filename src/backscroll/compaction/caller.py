@@ -16,6 +16,7 @@ from backscroll.settings import DEFAULT_LEAF_TOKENS, Settings
 FIRST_RETRY_SECONDS = 0.5
 _MARGIN = 0.15
 _SMALLEST_CHUNK = 100
+_AMPLE_CHUNK = 1000
 _TRANSIENT = (Failure.TRANSPORT, Failure.RATE_LIMIT, Failure.TIMEOUT)
 _BAD_OUTPUT = (Failure.EMPTY, Failure.DEGENERATE)
 
@@ -35,10 +36,12 @@ class Caller:
         self.usage = Usage()
         self._most_output = most_output or model.context_window
         self.cap = min(settings.summary_tokens or default_output(model.context_window), self._most_output)
-        self._scale = max(1.0, scale)
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._framing = estimate(brief.system) + estimate(brief.prompt(Chunk(()), self.cap)) + 16
-        self.capacity = int((model.context_window - self.cap) * (1 - _MARGIN) / self._scale) - self._framing
+        usable = (model.context_window - self.cap) * (1 - _MARGIN)
+        # The scale is the working model's, and after a refusal it can be vast: it must not starve this one.
+        self._scale = max(1.0, min(scale, usable / (self._framing + _AMPLE_CHUNK)))
+        self.capacity = int(usable / self._scale) - self._framing
         if self.capacity < _SMALLEST_CHUNK:
             raise InvalidInput(
                 f"the summary model's window ({model.context_window:,}) has no room beside its prompt and "

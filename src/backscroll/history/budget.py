@@ -50,9 +50,10 @@ class Budget:
             # Under a heavy system prompt the plain share would be reached at once, on every turn.
             return int(max(ratio * usable - overhead, ratio * room / 2))
 
-        trigger = level(settings.threshold_ratio)
         wanted = settings.retain_ratio * usable if settings.retain_tokens is None else settings.retain_tokens / scale
         tail = int(min(wanted, 0.6 * room if overhead < usable / 2 else 0.25 * room))
+        # A tail that reached the threshold by itself would leave nothing for the checkpoint or the next turn.
+        trigger = max(level(settings.threshold_ratio), tail * 5 // 4)
         checkpoint = min(0.36 * (room - tail), 0.5 * (trigger - tail), LARGEST_CHECKPOINT)
         return cls(
             room=room,

@@ -3,6 +3,7 @@
 _MARGIN = 1.05
 _PLAUSIBLE = (0.4, 4.0)  # outside this, the server cut the input or counted something else
 _LEAST_SAMPLE = 300
+_LEAST_ROOM = 500  # for a checkpoint and a folded turn
 
 
 def calibrated(scale: float, estimated: int, reported: int) -> float:
@@ -22,4 +23,5 @@ def after_overflow(scale: float, estimated: int, history: int, usable: int) -> f
     """A refusal shows that `estimated` tokens, `history` of them compactable, were over the `usable` real ones."""
     refuted = max(scale * 1.3, 1.15 * usable / max(estimated, 1))
     # What cannot shrink must still fit, or no compaction could be tried.
-    return max(scale, min(refuted, usable / max(estimated - history * 3 // 4, 1)))
+    least = estimated - history + max(history // 4, _LEAST_ROOM)
+    return max(scale, min(refuted, usable / least))
