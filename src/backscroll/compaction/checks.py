@@ -45,7 +45,8 @@ def _echoes(text: str, chunk: Chunk) -> bool:
     if _OUR_MARKUP.search(text) or _copied_share(PROTOCOL, text) > 0.3 or _copied_share(text, PROTOCOL) > 0.6:
         return True
     # A merge may rightly keep its inputs' sentences, and a short leaf may be little but quotes.
-    return bool(chunk.sources) and len(text) > 800 and _copied_share(text, chunk.verbatim, stretch=200) > 0.9
+    read = "\n".join(piece.text for piece in chunk.pieces)
+    return bool(chunk.sources) and len(text) > 800 and _copied_share(text, read, stretch=200) > 0.9
 
 
 def _copied_share(text: str, source: str, stretch: int = _SHINGLE) -> float:

@@ -81,7 +81,9 @@ class Chunk:
 
     @property
     def verbatim(self) -> str:
-        return well_formed("\n".join(f"#{piece.seqs} {piece.label}: {piece.text}" for piece in self.pieces))
+        """Later lines are indented, so that none can pass as another event's."""
+        texts = (f"#{piece.seqs} {piece.label}: {piece.text}" for piece in self.pieces)
+        return well_formed("\n".join("\n  ".join(text.splitlines()) for text in texts))
 
     @property
     def fingerprint(self) -> bytes:

@@ -94,10 +94,10 @@ class Forest:
 
     async def _overview(self, roots: Sequence[Node], target: int, most: int) -> str:
         pieces = [Piece.of_node(root) for root in roots]
-        summary = await self._merge(pieces, target, final=True)
+        summary = await self._merge(pieces, target, most=most)
         if estimate(summary) > most:
             self._expect(1)
-            summary = await self._merge(pieces, target // 2, final=True)
+            summary = await self._merge(pieces, target // 2, most=most)
         if (tokens := estimate(summary)) > most:
             cause = f"the summary has about {tokens:,} tokens, and the checkpoint has room for {most:,}"
             raise CompactionError(Failure.OVERSIZED, cause)
@@ -127,16 +127,17 @@ class Forest:
         self.made.append(branch := Node.of(NodeKind.BRANCH, text, children=run))
         return branch
 
-    async def _merge(self, pieces: Sequence[Piece], target: int, *, final: bool = False, splits: int = 0) -> str:
-        """One summary of summaries, in stages if the model cannot read them at once."""
+    async def _merge(self, pieces: Sequence[Piece], target: int, *, most: int | None = None, splits: int = 0) -> str:
+        """One summary of summaries, in stages if the model cannot read them at once. The checkpoint's has a `most`."""
         capacity = self._caller.capacity
         parts = pack([(part,) for piece in pieces for part in within(piece, capacity)], capacity)
         if len(parts) == 1:
             try:
-                return await self._summary(parts[0], target, f"{target}:{self._caller.brief.focus}" if final else "")
+                variant = f"{target}:{self._caller.brief.focus}" if most else ""
+                return await self._summary(parts[0], target, variant, most=most)
             except ModelError as error:
                 parts = self._split(parts[0], error, splits)
-                self._expect(1)
+                self._expect(1)  # the halves must be joined again
         elif splits >= _MOST_SPLITS:
             raise CompactionError(Failure.OVERSIZED, "the summaries do not get short enough to be merged")
         else:
@@ -144,9 +145,11 @@ class Forest:
         share = max(60, min(target, min(part.tokens for part in parts) // 3))
         texts = await _all(self._merge(part.pieces, share, splits=splits + 1) for part in parts)
         shorter = [Piece("summary", _seqs(part), text) for part, text in zip(parts, texts, strict=True)]
-        return await self._merge(shorter, target, final=final, splits=splits + 1)
+        return await self._merge(shorter, target, most=most, splits=splits + 1)
 
-    async def _summary(self, chunk: Chunk, target: int, variant: str, counted: bool = True) -> str:
+    async def _summary(
+        self, chunk: Chunk, target: int, variant: str, counted: bool = True, *, most: int | None = None
+    ) -> str:
         key = self._key(chunk.fingerprint, variant)
         if key in self._cache.known:
             self.reused += 1
@@ -157,8 +160,9 @@ class Forest:
             if chunk.tokens > _SMALL_CHUNK:
                 raise ModelError(Failure.OVERSIZED, "the summary is no shorter than what it summarises")
             text = chunk.verbatim
-        # Shielded: a sibling's failure must not lose what is already paid for.
-        await asyncio.shield(self._cache.save(key, text))
+        if most is None or estimate(text) <= most:  # or else every retry would fail on the same text
+            # Shielded: a sibling's failure must not lose what is already paid for.
+            await asyncio.shield(self._cache.save(key, text))
         self._done += 1
         self._report()
         return text
