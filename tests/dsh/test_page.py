@@ -176,7 +176,7 @@ def test_settings_say_what_is_wrong_and_apply_at_once(web, server):
 
     web.stop()
     web.install().start(tab)
-    expect(web.open_settings().get_by_label("Compact at")).to_have_value("0.75")
+    expect(web.open_settings().get_by_label("Compact at").first).to_have_value("0.75")
 
 
 def test_preset_that_is_opted_out_has_a_disabled_button(web):
