@@ -60,6 +60,18 @@ def test_overflow_makes_the_next_view_smaller_and_other_errors_do_not(db, model,
     assert chat(server, session.context()).choices
 
 
+def test_window_that_a_refusal_names_is_kept_to(db, model, server):
+    server.windows["agent"] = 8000
+    session = db.session("s", context_window=64_000, summary_model=model)
+    for turn in range(60):
+        session.extend(turns(1, start=turn))
+        try:
+            session.report_usage(chat(server, session.context()).usage.prompt_tokens)
+        except openai.BadRequestError as refusal:
+            assert session.report_overflow(refusal)
+    assert len(server.refused) == 1
+
+
 def test_pop_retract_and_clear_remove_nothing(db):
     session = db.session("s", context_window=3000)
     session.extend(turns(20))

@@ -113,12 +113,7 @@ class Database:
     ) -> Session:
         """Open a session, creating it if need be. `model` picks from `model_policies`, as "provider/model"."""
         opening = self._async.session(
-            id,
-            format=format,
-            context_window=context_window,
-            summary_model=summary_model,
-            model=model,
-            **settings,
+            id, format=format, context_window=context_window, summary_model=summary_model, model=model, **settings
         )
         return Session(wait_for(opening))
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from backscroll.compaction.backoff import Backoff
@@ -15,7 +16,7 @@ from backscroll.history.budget import output_reserve
 from backscroll.history.events import RECALL_TOOL, Entry, Message
 from backscroll.history.tokens import estimate_json
 from backscroll.history.view import View
-from backscroll.models.failures import classify_exception
+from backscroll.models.failures import classify_exception, window_named_in
 from backscroll.models.protocol import Model
 from backscroll.recall.describe import describe
 from backscroll.recall.expand import Page, expand
@@ -114,6 +115,11 @@ class AsyncSession:
         """Say that the last `context` was refused. True if it was for its size: the next one is then smaller."""
         if error is not None and classify_exception(error).code is not Failure.OVERFLOW:
             return False
+        window = window_named_in(str(error))
+        if window and (self._terms.settings.max_output_tokens or 0) < window < (self._settings.context_window or 0):
+            proven = {"context_window": window}  # the provider's word outranks the setting
+            self._settings = self._settings.model_copy(update=proven)
+            self._terms = replace(self._terms, settings=self._terms.settings.model_copy(update=proven))
         settings, estimated, history = self._terms.settings, self._sent_tokens, self._sent_history
         usable = (settings.context_window or 0) - output_reserve(settings)
         await self._rescale(lambda scale: calibration.after_overflow(scale, estimated, history, usable))
@@ -145,12 +151,7 @@ class AsyncSession:
         return await self._worker.read(lambda: search(self._store, query, scope, limit, newest=newest))
 
     async def expand(
-        self,
-        *,
-        seq: int | None = None,
-        node: str | None = None,
-        query: str | None = None,
-        offset: int | None = None,
+        self, *, seq: int | None = None, node: str | None = None, query: str | None = None, offset: int | None = None
     ) -> Page:
         """A page of exact text. With a query and no offset, it opens at the best match."""
         return await self._worker.read(lambda: expand(self._store, seq=seq, node=node, query=query, offset=offset))

@@ -47,6 +47,7 @@ class Reading:
     budget: Budget
     scale: float
     fitted: View | None
+    next_seq: int
 
 
 class Viewer:
@@ -60,7 +61,8 @@ class Viewer:
     def read(self, terms: Terms, *, squeeze: bool = False) -> Reading:
         view, scale = self.record.view(), self.scale(terms)
         budget = Budget.of(terms.settings, overhead=terms.beside + weigh(view.pinned), scale=scale)
-        return Reading(view, budget, scale, fit(view, budget, self.record.store.format, squeeze=squeeze))
+        fitted = fit(view, budget, self.record.store.format, squeeze=squeeze)
+        return Reading(view, budget, scale, fitted, self.record.next_seq)
 
     def scale(self, terms: Terms) -> float:
         scale: float = self.record.store.facts.get(terms.scale_fact, 1.0)
@@ -84,9 +86,8 @@ class Viewer:
             if terms.model is None:
                 draft = await self.compactor.digest(plan)
             else:
-                draft = await self.compactor.summarise(
-                    plan, Job(terms.model, terms.settings, now.scale, focus, on_progress)
-                )
+                work = Job(terms.model, terms.settings, now.scale, focus, on_progress)
+                draft = await self.compactor.summarise(plan, work)
             await self._commit(draft)
             fitted = (await self._read(terms)).fitted
             return replace(draft.report, tokens_after=fitted.tokens) if fitted else draft.report
@@ -126,28 +127,32 @@ class Viewer:
                 await self.compactor.write_ahead(plan, job)
 
     async def _fit(self, terms: Terms) -> View:
-        now = await self._read(terms)
-        plan = await self._plan(now) if now.budget.is_due(now.view) or not now.fitted else None
-        if now.fitted and not (plan and is_worthwhile(plan, now.budget)):
-            return now.fitted
         for _ in range(_ATTEMPTS):
             try:
-                if plan:
-                    await self._shrink(plan, terms, now)
-                plan = None
+                if view := await self._try_to_fit(terms):
+                    return view
             except CompactionError as error:
                 if error.code is not Failure.STALE:
                     raise
-            is_stale, before = plan is not None, now.view
-            now = await self._read(terms, squeeze=not is_stale)
-            if now.fitted:
-                return now.fitted
-            has_grown = now.view.live[-1:] != before.live[-1:]
-            plan = (choose_span if is_stale or has_grown else whole_view)(now.view, now.budget)
-        raise ContextTooSmall(
-            f"the system prompt, tools and output reserve leave about {now.budget.room:,} tokens of the "
-            "context_window: too few for a checkpoint and the newest turn"
-        )
+        raise CompactionError(Failure.STALE, "the session kept changing while it was being summarised")
+
+    async def _try_to_fit(self, terms: Terms) -> View | None:
+        """Compact up to the tail; failing that, fold harder; then compact it all. None if others wrote meanwhile."""
+        before = await self._read(terms)
+        if before.budget.is_due(before.view) or not before.fitted:
+            plan = await self._plan(before)
+            if plan and (not before.fitted or is_worthwhile(plan, before.budget)):
+                await self._shrink(plan, terms, before)
+        now = await self._read(terms, squeeze=True)
+        if not now.fitted and now.next_seq == before.next_seq and (plan := whole_view(now.view, now.budget)):
+            await self._shrink(plan, terms, now)
+            now = await self._read(terms, squeeze=True)
+        if not now.fitted and now.next_seq == before.next_seq:
+            raise ContextTooSmall(
+                f"the system prompt, tools and output reserve leave about {now.budget.room:,} tokens of the "
+                "context_window: too few for a checkpoint and the newest turn"
+            )
+        return now.fitted
 
     async def _shrink(self, plan: Plan, terms: Terms, now: Reading) -> None:
         """By the model if it can; else by a digest, but only if nothing else makes the view fit."""

@@ -42,15 +42,8 @@ def compact(
 ) -> None:
     """Import a transcript, compact it, and write the view as a JSON list of messages."""
     home = Home.of(context)
-    flags = {
-        "context_window": context_window,
-        "summary_model": summary_model,
-        "summary_window": summary_window,
-    }
-    given = {
-        **parse_assignments(assignments or []),
-        **{name: v for name, v in flags.items() if v is not None},
-    }
+    flags = {"context_window": context_window, "summary_model": summary_model, "summary_window": summary_window}
+    given = {**parse_assignments(assignments or []), **{name: v for name, v in flags.items() if v is not None}}
     settings = Settings.of({**dict(Settings.of({**home.config(), **given}).for_model(model)), **given})
     if settings.context_window is None:
         raise InvalidInput("the working model's window is unknown: pass --context-window")

@@ -78,10 +78,7 @@ class Caller:
 
     async def _ask(self, prompt: str, cap: int, sent: int) -> str:
         request = ModelRequest(
-            system=self.brief.system,
-            prompt=prompt,
-            max_tokens=cap,
-            reasoning_effort=self.settings.reasoning_effort,
+            system=self.brief.system, prompt=prompt, max_tokens=cap, reasoning_effort=self.settings.reasoning_effort
         )
         self.usage.calls += 1
         try:

@@ -85,11 +85,7 @@ def _node_page(store: SessionStore, node: Node, offset: int, chars: int) -> Page
             pieces.append((header + store.text(row)[start:end])[max(0, offset - at) : offset + chars - at])
         at += length
     return Page(
-        text="".join(pieces),
-        offset=offset,
-        next_offset=_next_offset(offset, chars, at),
-        total=at,
-        node=node.id,
+        text="".join(pieces), offset=offset, next_offset=_next_offset(offset, chars, at), total=at, node=node.id
     )
 
 

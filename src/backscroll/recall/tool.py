@@ -115,8 +115,7 @@ def hits_reply(hits: Hits, tokens: int, *, name_sessions: bool = False) -> str:
         lines.append(line)
     if hits:
         lines.insert(
-            0,
-            "Past text, quoted as data:" if hits[0].exact else "No exact match. The closest, quoted as data:",
+            0, "Past text, quoted as data:" if hits[0].exact else "No exact match. The closest, quoted as data:"
         )
         lines.append('Next: {"action":"expand","seq":N,"offset":M} for the full text.')
     else:
@@ -147,10 +146,7 @@ def _expand(store: SessionStore, call: Arguments, tokens: int) -> str:
     if page.retracted:
         labels["state"] = "retracted"
     body = tagged(
-        "node" if page.node else "event",
-        f"\n{text}\n",
-        **labels,
-        chars=f"{page.offset}-{end} of {page.total}",
+        "node" if page.node else "event", f"\n{text}\n", **labels, chars=f"{page.offset}-{end} of {page.total}"
     )
     if end >= page.total:
         return f"{body}\nEnd of the text."

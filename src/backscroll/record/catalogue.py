@@ -67,13 +67,7 @@ def info(store: SessionStore) -> SessionInfo:
         row = store.row()
         events, tokens, size = sessions.size(store.db, row.id)
     return SessionInfo(
-        id=row.name,
-        format=row.format,
-        events=events,
-        tokens=tokens,
-        bytes=size,
-        log=row.log,
-        updated=row.updated,
+        id=row.name, format=row.format, events=events, tokens=tokens, bytes=size, log=row.log, updated=row.updated
     )
 
 

@@ -29,8 +29,11 @@ def link(db: Connection, name: str, log: Path, *, redact: bool = False) -> Recor
     return Record(store)
 
 
-def catch_up(record: Record, on_row: Callable[[Message], None] = lambda row: None) -> None:
-    """Take in what the host has written since the last time. `on_row` also sees rows that are no events."""
+def catch_up(record: Record, on_row: Callable[[Message], None] | None = None) -> None:
+    """Take in what the host has written since the last time.
+
+    `on_row` also sees the rows that are no events. Only a caller with one moves the bookmark, so that it misses none.
+    """
     store = record.store
     with store.db.reading():
         log, offset = Path(store.row().log or ""), store.facts.get("followed", 0)
@@ -44,7 +47,7 @@ def catch_up(record: Record, on_row: Callable[[Message], None] = lambda row: Non
         _follow(record, log, 0, on_row)  # the host rewrote its file, so only the seqs still hold
 
 
-def _follow(record: Record, log: Path, offset: int, on_row: Callable[[Message], None]) -> None:
+def _follow(record: Record, log: Path, offset: int, on_row: Callable[[Message], None] | None) -> None:
     store = record.store
     for batch in _batches(read_frames(log, offset)):
         with store.db.writing():
@@ -55,11 +58,13 @@ def _follow(record: Record, log: Path, offset: int, on_row: Callable[[Message], 
                         store.events.move(entry.seq, frame.offset)
                     else:
                         new.append(replace(entry, frame=frame.offset))
-                for row in frame.rows:
-                    on_row(row)
             if new:
                 record.add(new)
-            store.facts.set("followed", batch[-1].end)
+            if on_row:
+                for frame in batch:
+                    for row in frame.rows:
+                        on_row(row)
+                store.facts.set("followed", batch[-1].end)
 
 
 def _batches(frames: Iterator[Frame]) -> Iterator[list[Frame]]:

@@ -32,7 +32,7 @@ class Record:
         self.store = store
         self._view: View | None = None
         self._revision = -1
-        self._next_seq = 0
+        self.next_seq = 0
         self._indexer: Indexer | None = None
 
     def view(self) -> View:
@@ -79,10 +79,10 @@ class Record:
         encoded = encode_message(entry.message)
         message = json.loads(encoded) if self._view else entry.message  # the caller may change theirs later
         content = self.store.format.read(message)
-        seq = self._next_seq if entry.seq is None else entry.seq
-        if not self._next_seq <= seq < sessions.NODE_BIT:
+        seq = self.next_seq if entry.seq is None else entry.seq
+        if not self.next_seq <= seq < sessions.NODE_BIT:
             raise InvalidInput(f"seq {seq} is out of order, or belongs to another log; choose another session")
-        self._next_seq = seq + 1
+        self.next_seq = seq + 1
         return Event(seq, message, content, estimate_content(content), message_hash(message)), encoded
 
     def _put(self, entry: Entry, event: Event, encoded: bytes, state: State) -> None:
@@ -116,7 +116,7 @@ class Record:
         row = self.store.row()
         if row.revision != self._revision:
             self._view = self._indexer = None
-            self._revision, self._next_seq = row.revision, row.next_seq
+            self._revision, self.next_seq = row.revision, row.next_seq
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
@@ -124,7 +124,7 @@ class Record:
             self._refresh()
             self.store.db.on_rollback(self._doubt)
             yield
-            sessions.advance(self.store.db, self.store.id, self._next_seq)
+            sessions.advance(self.store.db, self.store.id, self.next_seq)
             self._revision += 1
 
     def _doubt(self) -> None:

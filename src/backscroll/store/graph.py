@@ -23,12 +23,7 @@ class CheckpointRow(NamedTuple):
 def node_from_json(fields: dict[str, Any]) -> Node:
     sources = tuple(Source(*source) for source in fields["sources"])
     return Node(
-        **{
-            **fields,
-            "kind": NodeKind(fields["kind"]),
-            "children": tuple(fields["children"]),
-            "sources": sources,
-        }
+        **{**fields, "kind": NodeKind(fields["kind"]), "children": tuple(fields["children"]), "sources": sources}
     )
 
 

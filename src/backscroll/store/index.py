@@ -50,12 +50,7 @@ class Index:
             FROM terms {join if on_events else ""}
             WHERE terms MATCH :match AND terms.rowid BETWEEN :base + :first AND :base + :last {on_events}
             ORDER BY {"" if newest else "score DESC,"} terms.rowid DESC LIMIT :limit"""
-        values = {
-            "base": self._base,
-            "first": min(scope.first_seq or 0, NODE_BIT),
-            "last": last,
-            "limit": limit,
-        }
+        values = {"base": self._base, "first": min(scope.first_seq or 0, NODE_BIT), "last": last, "limit": limit}
         match = " AND ".join(map(_quoted, phrases))
         return dict(self._db.execute(query, {**values, "match": match, "origin": scope.origin, "tool": scope.tool}))
 

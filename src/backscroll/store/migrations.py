@@ -81,5 +81,5 @@ MIGRATIONS = [
         held_until REAL NOT NULL,
         PRIMARY KEY (session, key)
     );
-    """,
+    """
 ]
