@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 log = logging.getLogger("backscroll")
 
-_ATTEMPTS = 4  # other writers can make a compaction stale, but not for ever
+_ATTEMPTS = 100  # each stale try means that another writer got on, so only a flood uses them up
 
 
 @dataclass(frozen=True)

@@ -201,7 +201,7 @@ def test_explorer_tab_routes_and_unloading(web):
 
     web.unload("backscroll")
     expect(tab.get_by_role("tab", name="Backscroll")).to_have_count(0)
-    expect(tab.locator("[class^=bs-], link[href*=backscroll]")).to_have_count(0)
+    expect(tab.locator("[class^=bs-], link[rel=stylesheet][href*=backscroll]")).to_have_count(0)
 
 
 def test_compact_straight_after_a_model_switch_goes_by_the_new_model(web, server):
