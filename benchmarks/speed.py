@@ -53,12 +53,12 @@ def cpu_seconds(action: Callable[[], object]) -> float:
     return time.process_time() - started
 
 
-def turn_of(session: backscroll.Session) -> float:
+def turn_of(session: backscroll.Session, turns: int = 60) -> float:
     def turn(number: int) -> None:
         session.append({"role": "user", "content": f"Short question number {number}."})
         session.context()
 
-    return milliseconds(turn, range(60))
+    return milliseconds(turn, range(turns))
 
 
 def plain_sqlite(path: Path, texts: list[str], questions: list[str]) -> dict[str, float]:
@@ -124,13 +124,17 @@ def measure(folder: Path, messages: list[Message], questions: list[str]) -> dict
 
 def thousand_message_view(folder: Path, messages: list[Message]) -> tuple[float, float]:
     """One call of ours and one of LangChain's, with nothing due in either."""
-    with backscroll.connect(folder / "view.db") as db:
-        session = db.session("s", context_window=1_000_000)
-        session.extend(messages[:970])
-        ours = turn_of(session)
     middleware = SummarizationMiddleware(FakeListChatModel(responses=[""]), trigger=("tokens", 10**9))
     state: Any = {"messages": convert_to_messages(messages[:1000])}
-    return ours, milliseconds(lambda _: middleware.before_model(state, None), range(60))
+    with backscroll.connect(folder / "view.db") as db:
+        session = db.session("s", context_window=1_000_000)
+        session.extend(messages[:950])
+        # In turns, so that both meet the same machine.
+        rounds = [
+            (turn_of(session, 10), milliseconds(lambda _: middleware.before_model(state, None), range(10)))
+            for _ in range(10)
+        ]
+    return statistics.median(ours for ours, _ in rounds), statistics.median(theirs for _, theirs in rounds)
 
 
 def main(data_folder: Path) -> None:
@@ -147,7 +151,7 @@ def main(data_folder: Path) -> None:
 
     def ratio(name: str, yardstick: str, unit: str) -> list[str]:
         return both(
-            lambda found: f"{found[name] / found[yardstick]:.2f} ({found[name]:.1f} / {found[yardstick]:.1f} {unit})"
+            lambda found: f"{found[name] / found[yardstick]:.3f} ({found[name]:.1f} / {found[yardstick]:.1f} {unit})"
         )
 
     def growth(name: str, unit: str) -> list[str]:

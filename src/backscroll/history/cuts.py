@@ -13,8 +13,12 @@ class Pairing(NamedTuple):
     unanswered: dict[int, list[str]]
     orphans: set[int]  # events with a result that answers no call
 
+    @property
+    def is_whole(self) -> bool:
+        return not self.orphans and not self.unanswered
 
-def pair(events: Sequence[Event], *, strict: bool = False) -> Pairing:
+
+def pair(events: Sequence[Event], *, strict: bool = False, start: int = 0) -> Pairing:
     """With `strict`, as a provider sees it: once anyone else has spoken, a call can no longer be answered."""
     pairing = Pairing({}, {}, set())
     waiting: dict[str, list[int]] = {}  # a list, because some hosts use one id many times
@@ -25,7 +29,7 @@ def pair(events: Sequence[Event], *, strict: bool = False) -> Pairing:
                 pairing.unanswered.setdefault(at, []).append(call)
         waiting.clear()
 
-    for at, event in enumerate(events):
+    for at, event in enumerate(events[start:], start):
         if event.results:
             if all(waiting.get(call) for call in event.results):
                 for call in event.results:

@@ -27,6 +27,7 @@ class View:
     live: tuple[Event, ...]
     live_tokens: int
     media_bytes: int
+    paired: int = 0  # so many live events are known to pair up, and are not walked again at every turn
 
     @classmethod
     def of(cls, pinned: Sequence[Event], checkpoint: Checkpoint | None, live: Sequence[Event]) -> Self:
@@ -38,11 +39,12 @@ class View:
             live=(*self.live, *events),
             live_tokens=self.live_tokens + weigh(events),
             media_bytes=self.media_bytes + sum(event.media_bytes for event in events),
+            paired=len(self.live) if self.pairing.is_whole else self.paired,
         )
 
     @cached_property
     def pairing(self) -> Pairing:
-        return pair(self.live, strict=True)
+        return pair(self.live, strict=True, start=self.paired)
 
     @property
     def roots(self) -> tuple[Node, ...]:

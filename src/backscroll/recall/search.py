@@ -84,6 +84,8 @@ def _age(item: tuple[int, float]) -> tuple[bool, int]:
 
 
 def _hits(store: SessionStore, query: Query, scores: dict[int, float], *, exact: bool) -> Iterator[Hit]:
+    if not scores:
+        return
     shown = store.masking()
     for number, score in scores.items():
         if number < NODE_BIT:

@@ -63,6 +63,8 @@ class _Terms(dict[str, str]):
     def __missing__(self, word: str) -> str:
         if not word.isascii() and is_unspaced(word):
             return " ".join(grams(word))
+        if len(word) > 4 and word.isascii() and not word.isalpha() and word == word.lower():
+            return word[:_LONGEST_TERM]  # a hash or a number, which would only push the real words out
         if len(self) > _CACHED_WORDS:
             self.clear()
         terms = " ".join(map(term, parts(word)))

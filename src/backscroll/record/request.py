@@ -59,7 +59,7 @@ def messages_of(view: View, format: Format) -> list[Message]:
 def _paired(view: View, format: WireFormat) -> list[Message]:
     """Providers refuse a result with no call, and a call that the conversation left without a result."""
     events, pairing = view.live, view.pairing
-    if not pairing.orphans and not pairing.unanswered:
+    if pairing.is_whole:
         return [event.copy_message() for event in events]
     # Only in the Responses API does a reply go on after a message with a call.
     goes_on = {at for at in range(1, len(events)) if same_reply(events[at - 1], events[at])}

@@ -71,6 +71,7 @@ class Connection:
             self._use_wal()
             # A killed process loses nothing. A power cut can lose the last commits, and never corrupts.
             self.execute("PRAGMA synchronous = NORMAL")
+            self.execute("PRAGMA cache_size = -16384")
             self.execute("PRAGMA journal_size_limit = 8388608")
         if not is_current:
             self._migrate()

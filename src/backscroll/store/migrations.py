@@ -42,7 +42,7 @@ MIGRATIONS = [
     -- Whole texts, of which a host logged only a part.
     CREATE TABLE spills (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
     CREATE VIRTUAL TABLE terms USING fts5 (text, content = '', tokenize = 'ascii');
-    INSERT INTO terms (terms, rank) VALUES ('hashsize', 8388608);
+    INSERT INTO terms (terms, rank) VALUES ('hashsize', 67108864);
 
     CREATE TABLE nodes (
         id INTEGER PRIMARY KEY,                -- numbered from 1 << 31, above every seq
