@@ -53,10 +53,10 @@ class Conductor:
         self.jobs.cancel()
         self.rotation.cancel()
 
-    async def step(self) -> bool:
+    async def step(self, *, is_held: bool) -> bool:
         """Before each step. Returns whether the stock engine may look at it."""
         self.rotation.cancel()
-        if (job := self.jobs.running) and job.trigger == "manual" and job.is_waiting:
+        if is_held and (job := self.jobs.running) and job.trigger == "manual" and job.is_waiting:
             await self.jobs.finish_in_step()
         if not self.settings.automatic:
             return True

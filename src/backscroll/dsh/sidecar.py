@@ -76,7 +76,8 @@ class Sidecar:
             case "open":
                 await conductor.gauge.catch_up()
             case "step":
-                return {"stock": await conductor.step()}
+                stock = await conductor.step(is_held=params["held"])
+                return {"stock": stock, "holdNext": stock or conductor.jobs.running is not None}
             case "stockEnded":
                 await conductor.stock_ended(params.get("error"), params["cannotRun"])
             case "request":

@@ -9,6 +9,8 @@ const READ_ONLY = ["recall", "explore"]; // these need no engine
 export class Bridge {
   /** @type {Set<string>} */
   #told = new Set();
+  /** @type {WeakSet<Agent>} */
+  compactAsked = new WeakSet();
   #ctx;
   #sidecar;
   #settings;
@@ -46,6 +48,7 @@ export class Bridge {
    */
   async ask(agent, method, params = {}, signal = undefined) {
     const ctx = this.#ctx;
+    if (method.startsWith("compact")) this.compactAsked.add(agent);
     if (!READ_ONLY.includes(method) && typeof engineOf(ctx, agent)?.regionDependencies !== "function") {
       return { off: "this session has no stock compaction engine of a supported version" };
     }

@@ -35,7 +35,10 @@ export function hookTurns(ctx, bridge) {
   /** @type {Hook} */
   async function beforeStep({ agent, signal }, next) {
     wrappers.wrap(engineOf(ctx, agent));
-    lastStep.set(agent, await bridge.ask(agent, "step", {}, signal));
+    // While the sidecar says that it has no use for a step, the step does not wait to hear so again.
+    const held = bridge.compactAsked.delete(agent) || lastStep.get(agent)?.holdNext !== false;
+    const answered = bridge.ask(agent, "step", { held }, signal).then((answer) => lastStep.set(agent, answer));
+    if (held) await answered;
     return next();
   }
 
