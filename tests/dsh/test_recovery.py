@@ -85,6 +85,7 @@ def test_unloading_restores_the_engine_and_the_stock_command(host):
     assert host.inside(is_wrapped)
     host.unload("backscroll")
     wait_until(lambda: not host.inside(is_wrapped))
+    host.say("The host outlives a call that was in flight.")
     assert "Usage" in host.command("/compact with a focus")["text"]
 
 

@@ -35,7 +35,7 @@ export class Bridge {
 
   /** @param {"open" | "idle"} method */
   tellAll(method) {
-    for (const agent of this.#ctx.agents.list()) void this.ask(agent, method);
+    for (const agent of this.#ctx.get("agents")?.list() ?? []) void this.ask(agent, method);
   }
 
   /**
@@ -78,7 +78,8 @@ export class Bridge {
         signal,
       );
     } catch (error) {
-      if (!signal?.aborted && ctx.agents.get(agent.session.id)) this.#tell(messageOf(error));
+      // Once we are unloaded, `ctx.agents` throws, and an unhandled rejection ends the host.
+      if (!signal?.aborted && ctx.get("agents")?.get(agent.session.id)) this.#tell(messageOf(error));
       return { off: messageOf(error) };
     }
   }

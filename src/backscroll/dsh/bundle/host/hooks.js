@@ -45,7 +45,7 @@ export function hookTurns(ctx, bridge) {
   // Only here is all of a request known: the new prompt, the tools, and the model after a switch.
   /** @type {StreamHook} */
   async function* beforeRequest(request, next) {
-    const agent = isAgentLoopRequest(request) && ctx.agents.get(request.sessionId);
+    const agent = isAgentLoopRequest(request) && ctx.get("agents")?.get(request.sessionId);
     const answer = agent ? await bridge.ask(agent, "request", {}, request.signal) : {};
     if (answer.tooLarge) yield { type: "finish", reason: { kind: "error", failure: TOO_LARGE } };
     else yield* next();
