@@ -61,6 +61,19 @@ def test_ledger_keeps_attempts_and_only_unresolved_errors(db, model):
     ]
 
 
+def test_ledger_never_passes_off_an_unflagged_failure_as_a_success(session):
+    messages = [
+        *tool_step("a", "bash", {"command": "./load"}, f"Traceback:\n{prose(0, 90)}\nKeyError: 'sku'\nbash-$"),
+        *tool_step("b", "edit", {"path": "tax.py"}, "Error: the text to replace was not found"),
+        *tool_step("c", "bash", {"command": "pytest"}, f"{prose(1, 90)}\n12 passed in 0.3s\n"),
+    ]
+    assert part(compacted(session, messages), "ledger").split("\n")[2:-1] == [
+        "#0 ran ./load → …KeyError: 'sku'",
+        "#2 changed tax.py → FAILED: Error: the text to replace was not found",
+        "#4 ran pytest → …12 passed in 0.3s",
+    ]
+
+
 def test_request_in_progress_is_marked_when_the_tail_has_none(session):
     steps = [message for n in range(40) for message in tool_step(f"c{n}", "bash", {"n": n}, prose(n, 200))]
     session.extend([user("Do A."), assistant("A is done."), user("Now do B."), *steps])

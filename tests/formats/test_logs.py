@@ -94,6 +94,20 @@ def test_a_dsh_checkpoint_names_its_range_and_loses_its_wrapper():
     assert [DSH.read(row).origin, DSH.read(dsh(1, "hi")).origin] == [Origin.HOST, Origin.USER]
 
 
+@pytest.mark.parametrize(
+    ("output", "failed"),
+    [
+        ("2 tests are red\n[exit code: 1]", True),
+        ("(no output)\n[killed by signal: SIGKILL]", True),
+        ("start\n\n[...]\n\nend\n[exit code: 2]\n\n(Omitted 9 bytes. Full formatted result stored at: /x.)", True),
+        ("an old log said\n[exit code: 1]\nand then recovered", False),
+    ],
+)
+def test_a_dsh_command_fails_by_its_last_line(output, failed):
+    message = {"role": "tool", "toolCallId": "c", "isError": False, "content": [{"type": "text", "text": output}]}
+    assert DSH.read({"type": "tool/result", "data": {"message": message}}).parts[0].failed is failed
+
+
 def test_another_dsh_version_is_refused():
     with pytest.raises(InvalidInput, match=r"format 3.*only format 4"):
         list(DSH.entries([{"type": "session", "version": 3, "createdAt": 1}]))

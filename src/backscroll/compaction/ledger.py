@@ -12,9 +12,12 @@ from backscroll.history.quoting import well_formed
 Action = Literal["changed", "read", "ran"]
 
 _KEPT_PER_ACTION = 80
+_OUTCOME_CHARS = 100
+_LAST_LINES = 5
 _PATH_KEYS = ("file_path", "path", "filename", "file", "notebook_path", "filePath", "target_file")
 _WRITES = re.compile(r"write|edit|patch|creat|replace|insert|delete|remove|save", re.IGNORECASE)
 _READS = re.compile(r"read|view|open|cat", re.IGNORECASE)
+_REFUSED = re.compile(r"\W*(?:error\b|an error occurred|failed\b|traceback)", re.IGNORECASE)
 _PATCHED = re.compile(r"\*\*\* (?:Add|Update|Delete) File: ([^\n\\]+)")
 
 
@@ -22,7 +25,7 @@ class Deed(NamedTuple):
     seq: int
     action: Action
     subject: str
-    outcome: str  # the start of the result, or its error line
+    outcome: str  # the result, or its most telling line
     failed: bool
 
 
@@ -38,7 +41,9 @@ def collect(earlier: Sequence[Deed], events: Sequence[Event]) -> list[Deed]:
                 seq, call = calls.pop(part.call_id)
                 for action, subject in _subjects(call):
                     subject = well_formed(subject)
-                    deeds[action, subject] = Deed(seq, action, subject, _outcome(part), part.failed)
+                    # OpenAI's formats have no flag for a failure, but an editor's result is only its verdict.
+                    failed = part.failed or (action == "changed" and bool(_REFUSED.match(part.text)))
+                    deeds[action, subject] = Deed(seq, action, subject, well_formed(_outcome(part)), failed)
     newest_first = sorted(deeds.values(), reverse=True)
     actions = {deed.action for deed in newest_first}
     by_action = ([deed for deed in newest_first if deed.action == action] for action in actions)
@@ -72,7 +77,10 @@ def _arguments(call: Part) -> dict[str, Any]:
 
 
 def _outcome(result: Part) -> str:
-    lines = error_lines(result.text, 1) if result.failed else []
-    if lines or result.failed or len(result.text) <= 100:
-        return well_formed(one_line(lines[0] if lines else result.text, 100))
-    return "ok"
+    """Quoted and never judged, since a result that is not flagged may still be a failure. Programs end on a verdict."""
+    text = result.text.strip()
+    if len(text) <= _OUTCOME_CHARS:
+        return one_line(text, _OUTCOME_CHARS)
+    ending = [line for line in text[-2000:].splitlines() if line.strip()][-_LAST_LINES:]
+    errors = error_lines("\n".join(ending), _LAST_LINES) or (error_lines(text, 1) if result.failed else [])
+    return "…" + (one_line(errors[-1], _OUTCOME_CHARS) if errors else one_line(ending[-1], _OUTCOME_CHARS // 2))

@@ -1,5 +1,6 @@
 """DeepSeek Harness session logs. Each row is read alone, so any slice of a log will do."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from backscroll.errors import InvalidInput
@@ -13,6 +14,10 @@ VERSION = 4
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 _SUMMARY_OPEN, _SUMMARY_CLOSE = "<compacted-summary>", "</compacted-summary>"
+# The shell tools report a failed command in their last line, not in `isError`. A spill notice may follow it.
+_BAD_EXIT = re.compile(
+    r"^\[(?:exit code: -?[1-9]|killed by signal: |timed out after ).*\](?:\n\n\(Omitted .*)?\Z", re.M
+)
 
 
 class Dsh(Format):
@@ -27,7 +32,9 @@ class Dsh(Format):
         body = _body(message)
         role = require_role(body, _ROLES)
         if role == "tool":
-            return attribute(role, tool_message(body))
+            result, *media = tool_message(body)
+            failed = result.failed or bool(_BAD_EXIT.search(result.text, max(0, len(result.text) - 2000)))
+            return attribute(role, [result._replace(failed=failed), *media])
         parts = read_blocks(require_content(body))
         if role == "user" and _source(message) not in ("user", ""):
             return Content(Origin.HOST, tuple(parts))
