@@ -4,7 +4,7 @@ import pytest
 
 from backscroll.errors import InvalidInput
 from backscroll.formats import FORMATS, format_named
-from backscroll.history.events import Kind, Origin, Part
+from backscroll.history.events import Content, Kind, Origin, Part
 
 CHAT, RESPONSES, ANTHROPIC = WIRE = [FORMATS[name] for name in ("openai-chat", "openai-responses", "anthropic")]
 BASE64 = "QUJD" * 100
@@ -23,7 +23,7 @@ def test_an_unknown_format_name_lists_the_known_ones():
 
 @pytest.mark.parametrize("format", WIRE)
 def test_a_format_reads_what_it_writes(format):
-    assert format.read(format.user_message("hi")) == (Origin.USER, (Part(Kind.TEXT, "hi"),))
+    assert format.read(format.user_message("hi")) == Content(Origin.USER, (Part(Kind.TEXT, "hi"),))
     results = [format.read(message) for message in format.tool_results(["a", "b"], "done")]
     assert {content.origin for content in results} == {Origin.TOOL}
     assert [part.call_id for content in results for part in content.parts] == ["a", "b"]
@@ -79,7 +79,7 @@ def test_reminders_are_parted_from_the_users_words_without_changing_the_text():
 
 @pytest.mark.parametrize("text", ["Why is <skill>x</skill> here?", "<system-reminder>" * 50_000], ids=len)
 def test_a_tag_that_is_quoted_or_never_closed_is_the_users(text):
-    assert CHAT.read(user(text)) == (Origin.USER, (Part(Kind.TEXT, text),))
+    assert CHAT.read(user(text)) == Content(Origin.USER, (Part(Kind.TEXT, text),))
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ class OpenAIChat(WireFormat):
             parts = _reasoning(message) + parts + blocks.read_blocks(message.get("refusal")) + _calls(message)
             if audio := mapping(message, "audio"):
                 parts += [read_media(audio | {"type": "audio"}), *blocks.read_blocks(audio.get("transcript"))]
-        return attribute(role, parts)
+        return attribute(role, parts)._replace(starts_reply=role == "assistant")
 
     def user_message(self, text: str) -> Message:
         return {"role": "user", "content": text}

@@ -37,12 +37,16 @@ def pair(events: Sequence[Event], *, strict: bool = False, start: int = 0) -> Pa
                         pairing.answered_at[waiting[call].pop()] = at
             else:
                 pairing.orphans.add(at)
-        if strict and waiting and (at in pairing.orphans or not (event.results or event.origin is Origin.ASSISTANT)):
+        if strict and waiting and (at in pairing.orphans or not (event.results or _may_continue_reply(event))):
             abandon()
         for call in event.calls:
             waiting.setdefault(call, []).append(at)
     abandon()
     return pairing
+
+
+def _may_continue_reply(event: Event) -> bool:
+    return event.origin is Origin.ASSISTANT and not event.content.starts_reply
 
 
 def same_reply(before: Event, after: Event) -> bool:

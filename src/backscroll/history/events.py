@@ -65,6 +65,7 @@ class Content(NamedTuple):
 
     origin: Origin
     parts: tuple[Part, ...]
+    starts_reply: bool = False  # in its format, an assistant's message never continues the one before it
 
     @property
     def text(self) -> str:
