@@ -39,15 +39,19 @@ def collect(earlier: Sequence[Deed], events: Sequence[Event]) -> list[Deed]:
                 calls[part.call_id] = event.seq, part
             elif part.kind is Kind.RESULT and part.call_id in calls:
                 seq, call = calls.pop(part.call_id)
-                for action, subject in _subjects(call):
-                    subject = well_formed(subject)
-                    # OpenAI's formats have no flag for a failure, but an editor's result is only its verdict.
-                    failed = part.failed or (action == "changed" and bool(_REFUSED.match(part.text)))
-                    deeds[action, subject] = Deed(seq, action, subject, well_formed(_outcome(part)), failed)
+                deeds |= {(deed.action, deed.subject): deed for deed in _deeds(seq, call, part)}
     newest_first = sorted(deeds.values(), reverse=True)
     actions = {deed.action for deed in newest_first}
     by_action = ([deed for deed in newest_first if deed.action == action] for action in actions)
     return sorted(deed for group in by_action for deed in group[:_KEPT_PER_ACTION])
+
+
+def _deeds(seq: int, call: Part, result: Part) -> Iterator[Deed]:
+    outcome = well_formed(_outcome(result))
+    for action, subject in _subjects(call):
+        # OpenAI's formats have no flag for a failure, but an editor's result is only its verdict.
+        failed = result.failed or (action == "changed" and bool(_REFUSED.match(result.text)))
+        yield Deed(seq, action, well_formed(subject), outcome, failed)
 
 
 def _subjects(call: Part) -> Iterator[tuple[Action, str]]:
