@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from backscroll.compaction.notes import Notes
 from backscroll.compaction.plan import Plan
-from backscroll.history.events import Content, Event
+from backscroll.history.events import Event
 from backscroll.redaction import redact
 
 
@@ -13,7 +13,8 @@ def masked_events(events: Sequence[Event]) -> tuple[Event, ...]:
     """Before anything is folded or split: half a key is no longer recognised."""
     return tuple(
         replace(
-            event, content=Content(event.origin, tuple(part._replace(text=redact(part.text)) for part in event.parts))
+            event,
+            content=event.content._replace(parts=tuple(part._replace(text=redact(part.text)) for part in event.parts)),
         )
         for event in events
     )

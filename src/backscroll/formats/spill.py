@@ -22,7 +22,7 @@ def unspilled(content: Content) -> Content | None:
         part._replace(text=_with_starts(_with_middle(part.text))) if part.kind is Kind.RESULT else part
         for part in content.parts
     )
-    return Content(content.origin, parts) if parts != content.parts else None
+    return content._replace(parts=parts) if parts != content.parts else None
 
 
 def _with_middle(text: str) -> str:

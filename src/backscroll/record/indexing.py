@@ -74,7 +74,7 @@ def entries_of(store: SessionStore) -> Iterator[tuple[int, str]]:
             content = store.event(row).content
             indexer.tools_of(content)
             if (whole := store.events.spill(row.seq)) is not None:
-                content = Content(content.origin, (content.parts[0]._replace(text=whole),))
+                content = content._replace(parts=(content.parts[0]._replace(text=whole),))
             yield row.seq, indexer.terms_of(content) if is_indexed(row.state, row.original) else ""
     for number, node in store.graph.nodes():
         yield number, indexer.terms_of_node(node)

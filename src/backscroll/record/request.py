@@ -86,5 +86,5 @@ def _folded(event: Event, chars: int, format: Format) -> Event:
         event = replace(event, message=message, content=format.read(message))
     else:
         parts = tuple(part._replace(text=fold(part.text, event.seq, chars)) for part in event.parts)
-        event = replace(event, content=Content(event.origin, parts))
+        event = replace(event, content=event.content._replace(parts=parts))
     return replace(event, tokens=estimate_content(event.content))
