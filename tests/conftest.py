@@ -1,7 +1,7 @@
 import pytest
 
 import backscroll
-from backscroll.compaction import caller
+from backscroll.compaction import model_calls
 from tests.support.command import run  # noqa: F401 (a fixture)
 from tests.support.server import ScriptedServer
 
@@ -25,4 +25,4 @@ def model(server):
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(caller, "FIRST_RETRY_SECONDS", 0.001)
+    monkeypatch.setattr(model_calls, "FIRST_RETRY_SECONDS", 0.001)

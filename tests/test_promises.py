@@ -7,7 +7,7 @@ import pytest
 
 import backscroll
 from backscroll import Failure, ModelError, ModelReply
-from backscroll.compaction import backoff
+from backscroll.engine import backoff
 from tests.support.talk import assert_covered, assistant, chinese, prose, tokens_of, user
 from tests.support.wire import WIRES
 

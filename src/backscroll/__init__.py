@@ -1,8 +1,9 @@
 """Lossless context compaction for long agent sessions. These names are the public API; all else is internal."""
 
-from backscroll.blocking import Database, Session, connect
+from backscroll.api.blocking import Database, Session, connect
+from backscroll.api.database import AsyncDatabase, connect_async
+from backscroll.api.session import AsyncSession
 from backscroll.compaction.draft import Report
-from backscroll.database import AsyncDatabase, connect_async
 from backscroll.errors import (
     BackscrollError,
     CompactionError,
@@ -18,7 +19,6 @@ from backscroll.models.openai_chat import OpenAIChatModel
 from backscroll.models.protocol import Model, ModelReply, ModelRequest
 from backscroll.recall.expand import Page
 from backscroll.recall.search import Hit
-from backscroll.session import AsyncSession
 
 __all__ = [
     "AnthropicModel",

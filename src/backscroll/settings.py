@@ -20,7 +20,7 @@ DEFAULT_GUIDANCE = (
 )
 
 
-class Policy(BaseModel):
+class ModelPolicy(BaseModel):
     """Other settings for one exact model: every extra key is a setting."""
 
     model_config = ConfigDict(frozen=True, extra="allow")
@@ -54,7 +54,7 @@ class Settings(BaseModel):
     last_resort: bool = True
     redact: bool = False
 
-    model_policies: tuple[Policy, ...] = ()
+    model_policies: tuple[ModelPolicy, ...] = ()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -79,7 +79,7 @@ class Settings(BaseModel):
         matches = [policy for policy in self.model_policies if f"{policy.provider}/{policy.model}" == name]
         return self._with(matches[-1]) if matches else self
 
-    def _with(self, policy: Policy) -> Self:
+    def _with(self, policy: ModelPolicy) -> Self:
         return self.of({**self.model_dump(exclude={"model_policies"}), **(policy.model_extra or {})})
 
 

@@ -5,8 +5,8 @@ import random
 
 from backscroll.formats import format_named
 from backscroll.history.tokens import estimate_content
-from backscroll.record.catalogue import find_session
-from backscroll.record.health import coverage_faults
+from backscroll.sessions.catalogue import find_session
+from backscroll.sessions.health import coverage_faults
 from backscroll.store.connection import Connection
 
 WORDS = """the build cache order table query index worker queue retry socket header payload schema column branch

@@ -12,8 +12,8 @@ import typer
 from backscroll.cli.options import Home
 from backscroll.cli.output import complain, counted, show
 from backscroll.errors import InvalidInput, NotFound, StoreError
-from backscroll.record import health, privacy
-from backscroll.record.catalogue import every_session
+from backscroll.sessions import health, privacy
+from backscroll.sessions.catalogue import every_session
 from backscroll.store.connection import Connection
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "": 86_400}

@@ -11,10 +11,10 @@ import typer
 import backscroll
 from backscroll.cli.options import Assignments, FormatName, Home, NewSessionId, Output
 from backscroll.cli.output import check_output, complain, counted, progress_bar, show_json
-from backscroll.compaction.forest import Progress
+from backscroll.compaction.summary_tree import Progress
 from backscroll.errors import InvalidInput
 from backscroll.history.budget import Budget
-from backscroll.record.importing import import_file
+from backscroll.sessions.importing import import_file
 from backscroll.settings import Settings, parse_assignments
 from backscroll.store.connection import Connection
 

@@ -15,7 +15,7 @@ from backscroll.errors import InvalidInput
 from backscroll.explorer.api import answer
 from backscroll.explorer.arguments import number
 from backscroll.explorer.rows import Json, paged
-from backscroll.record.catalogue import info
+from backscroll.sessions.catalogue import info
 
 
 def explore(

@@ -12,9 +12,9 @@ import typer
 from backscroll.dsh.home import plugin_database
 from backscroll.errors import NotFound
 from backscroll.formats import FORMATS
-from backscroll.record.catalogue import find_session, reading_sessions
-from backscroll.record.following import catch_up
-from backscroll.record.record import Record
+from backscroll.sessions.catalogue import find_session, reading_sessions
+from backscroll.sessions.host_log import catch_up
+from backscroll.sessions.record import Record
 from backscroll.settings import read_config
 from backscroll.store.connection import Connection
 from backscroll.store.session import SessionStore

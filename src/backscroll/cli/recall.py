@@ -8,14 +8,14 @@ import typer
 
 from backscroll.cli.options import AsJson, Home, SessionId
 from backscroll.cli.output import complain, show, show_json
-from backscroll.compaction.backoff import Backoff
+from backscroll.engine.backoff import Backoff
 from backscroll.history.events import Origin
 from backscroll.recall import describe as describing
 from backscroll.recall import expand as expanding
 from backscroll.recall.across import search_across
 from backscroll.recall.search import search as search_one
 from backscroll.recall.tool import Arguments
-from backscroll.record.catalogue import info
+from backscroll.sessions.catalogue import info
 
 
 def search(

@@ -11,8 +11,8 @@ from backscroll.cli.options import Assignments, FormatName, Home, NewSessionId, 
 from backscroll.cli.output import check_output, complain, counted, progress_bar, show, show_json
 from backscroll.errors import InvalidInput
 from backscroll.formats.files import NoMessages
-from backscroll.record.importing import import_file, logs_under
-from backscroll.record.privacy import is_forgotten
+from backscroll.sessions.importing import import_file, logs_under
+from backscroll.sessions.privacy import is_forgotten
 from backscroll.settings import Settings, parse_assignments
 from backscroll.store.connection import Connection
 

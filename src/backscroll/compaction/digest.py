@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from backscroll.compaction.chunks import pack, units_of
-from backscroll.compaction.forest import runs_to_merge
+from backscroll.compaction.summary_tree import runs_to_merge
 from backscroll.history.events import Event, Kind, Origin
 from backscroll.history.fold import one_line
 from backscroll.history.nodes import Node, NodeKind

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from backscroll.compaction import checkpoint
-from backscroll.compaction.notes import Notes
+from backscroll.compaction.checkpoint import writer
+from backscroll.compaction.checkpoint.notes import Notes
 from backscroll.compaction.plan import Plan
 from backscroll.errors import CompactionError, Failure
 from backscroll.history.events import Event
@@ -63,7 +63,7 @@ class Draft:
 
 
 def write_checkpoint(plan: Plan, summary: str, roots: Sequence[Node], notes: Notes) -> Checkpoint:
-    text = checkpoint.write(plan.size, summary, roots, notes, plan.tail)
+    text = writer.write(plan.size, summary, roots, notes, plan.tail)
     tokens = MESSAGE_TOKENS + estimate(text)
     if tokens > plan.size:
         cause = f"the checkpoint has about {tokens:,} tokens, and there is room for {plan.size:,}"

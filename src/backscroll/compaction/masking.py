@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from backscroll.compaction.notes import Notes
+from backscroll.compaction.checkpoint.notes import Notes
 from backscroll.compaction.plan import Plan
 from backscroll.history.events import Event
 from backscroll.redaction import redact

@@ -6,15 +6,15 @@ from typing import Any
 from backscroll.dsh.host import Host, input_tokens
 from backscroll.dsh.routes import Route
 from backscroll.dsh.settings import PluginSettings
+from backscroll.engine import calibration
 from backscroll.errors import InvalidInput
-from backscroll.history import calibration
 from backscroll.history.budget import Budget, default_output
 from backscroll.history.events import Message
 from backscroll.history.tokens import estimate_json
 from backscroll.history.view import View, weigh
 from backscroll.models.failures import window_named_in
-from backscroll.record.following import catch_up
-from backscroll.record.record import Record
+from backscroll.sessions.host_log import catch_up
+from backscroll.sessions.record import Record
 from backscroll.store.worker import Worker
 
 WRAPPER_TOKENS = 130  # what the host puts around a checkpoint

@@ -8,18 +8,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from backscroll.compaction.draft import Draft, Report
-from backscroll.compaction.forest import Progress
 from backscroll.compaction.plan import Plan
-from backscroll.compactor import Compactor, Job
+from backscroll.compaction.summary_tree import Progress
 from backscroll.dsh.diagnostics import reported
 from backscroll.dsh.gate import Gate
 from backscroll.dsh.gauge import WRAPPER_TOKENS, Gauge, Reading
 from backscroll.dsh.host import Host, HostModel, provider_and_model
 from backscroll.dsh.rpc import RemoteError
+from backscroll.engine.compactor import Compactor, Job
 from backscroll.errors import BackscrollError, CompactionError, Failure
 from backscroll.history.budget import SMALLEST_CHECKPOINT
-from backscroll.record import checkpoints
-from backscroll.record.record import Record
+from backscroll.sessions import checkpoints
+from backscroll.sessions.record import Record
 from backscroll.store.worker import Worker
 
 log = logging.getLogger("backscroll")

@@ -22,9 +22,9 @@ from backscroll.errors import BackscrollError, InvalidInput
 from backscroll.explorer import api
 from backscroll.explorer.page import page_html
 from backscroll.recall.tool import recall, reply_tokens
-from backscroll.record.following import link
-from backscroll.record.privacy import start_redacting
-from backscroll.record.record import Record
+from backscroll.sessions.host_log import link
+from backscroll.sessions.privacy import start_redacting
+from backscroll.sessions.record import Record
 from backscroll.settings import problems
 from backscroll.store.worker import Worker
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from backscroll.errors import InvalidInput, NotFound
 from backscroll.explorer.arguments import number, string
 from backscroll.explorer.dag import nodes_over, path_to
-from backscroll.explorer.departures import departures
+from backscroll.explorer.left_out import left_out
 from backscroll.explorer.marks import marked
 from backscroll.explorer.rows import PAGE_ROWS, Json, event_line, node_line, page_of, paged
 from backscroll.history.nodes import Source
@@ -144,7 +144,7 @@ def _compaction(store: SessionStore, request: Json) -> Json:
         raise NotFound("that compaction was undone when its events were retracted")
     seqs = Overview(store.db, store.id).covered_by(checkpoint.id)
     rows = store.events.among(seqs)
-    left = departures(store, [rows[seq] for seq in seqs], checkpoint.text, number(request, "offset", 0))
+    left = left_out(store, [rows[seq] for seq in seqs], checkpoint.text, number(request, "offset", 0))
     return {**report, **left, "first": min(seqs, default=None), "last": max(seqs, default=None)}
 
 

@@ -11,7 +11,7 @@ from backscroll.formats import FORMATS, format_named, zstd
 from backscroll.formats.base import Format
 from backscroll.formats.encoding import encode_message
 from backscroll.formats.fields import mapping, objects
-from backscroll.formats.records import Record, parse_records
+from backscroll.formats.records import Parsed, parse_records
 from backscroll.history.events import Entry, Message
 
 _LIST_KEYS = ("messages", "history")
@@ -70,7 +70,7 @@ def _decompress(data: bytes, warnings: list[str]) -> bytes:
     return zstd.decompress(file, 0, total)
 
 
-def _rows_by_place(records: list[Record], warnings: list[str]) -> dict[str, Message]:
+def _rows_by_place(records: list[Parsed], warnings: list[str]) -> dict[str, Message]:
     """The rows in order, each under the words that lead a person to it."""
     if not records:
         raise InvalidInput("the file is empty")

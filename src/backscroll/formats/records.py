@@ -19,15 +19,15 @@ _STRAY = {
 }
 
 
-class Record(NamedTuple):
+class Parsed(NamedTuple):
     line: int
     value: Any
 
 
-def parse_records(data: bytes, warnings: list[str]) -> list[Record]:
+def parse_records(data: bytes, warnings: list[str]) -> list[Parsed]:
     """Parse all of `data`. A torn last record is left out, and noted in `warnings`."""
     text = _decode(data).rstrip(" \t\r\n")
-    records: list[Record] = []
+    records: list[Parsed] = []
     line, start, end = 1, 0, 0
     while found := _NEXT_VALUE.search(text, end):
         line += text.count("\n", start, found.start())
@@ -43,7 +43,7 @@ def parse_records(data: bytes, warnings: list[str]) -> list[Record]:
             raise InvalidInput(f"line {line}: {TOO_DEEP}") from None
         except ValueError:
             raise InvalidInput(f"line {line}: a number has too many digits") from None
-        records.append(Record(line, value))
+        records.append(Parsed(line, value))
     return records
 
 

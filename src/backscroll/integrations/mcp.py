@@ -17,7 +17,7 @@ from backscroll.history.fold import one_line
 from backscroll.history.quoting import tagged
 from backscroll.recall import tool
 from backscroll.recall.across import search_across
-from backscroll.record.catalogue import info, reading_sessions
+from backscroll.sessions.catalogue import info, reading_sessions
 from backscroll.store.session import SessionStore
 
 _LIST_TOOL = "lcm_sessions"

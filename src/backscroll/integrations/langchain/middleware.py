@@ -15,7 +15,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from backscroll import Model
 from backscroll.integrations.langchain.messages import Json, from_view, to_records
 from backscroll.integrations.langchain.run import Output, session_id
-from backscroll.integrations.langchain.summariser import Summariser, output_cap
+from backscroll.integrations.langchain.summariser import LangChainSummariser, output_cap
 from backscroll.integrations.sessions import TOOL_DESCRIPTION, TOOL_NAME, TOOL_SCHEMA, Sessions, Where
 
 Request = ModelRequest[Any]
@@ -39,7 +39,7 @@ class BackscrollMiddleware(AgentMiddleware[Any, Any, Any]):
         if isinstance(summary_model, str):
             summary_model = init_chat_model(summary_model)
         if isinstance(summary_model, BaseChatModel):
-            summary_model = Summariser(summary_model, settings.get("summary_window"))
+            summary_model = LangChainSummariser(summary_model, settings.get("summary_window"))
         self._sessions = Sessions(
             path, format="openai-chat", context_window=context_window, summary_model=summary_model, **settings
         )

@@ -20,7 +20,7 @@ def output_cap(model: object, settings: dict[str, Any]) -> int | None:
     return next((cap for cap in caps if isinstance(cap, int) and cap > 0), None)
 
 
-class Summariser:
+class LangChainSummariser:
     def __init__(self, model: BaseChatModel, window: int | None) -> None:
         self._model = model
         self.name = str(getattr(model, "model_name", None) or getattr(model, "model", None) or model.get_name())

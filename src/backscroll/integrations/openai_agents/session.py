@@ -11,7 +11,7 @@ import backscroll
 from backscroll.integrations.openai_agents.calls import Compaction
 from backscroll.integrations.openai_agents.conversation import Conversation, Run
 from backscroll.integrations.openai_agents.items import Item
-from backscroll.integrations.openai_agents.summariser import Summariser
+from backscroll.integrations.openai_agents.summariser import AgentsSummariser
 from backscroll.integrations.sessions import Sessions, Where
 
 
@@ -19,7 +19,7 @@ class _Shared(Sessions):
     """An open file, for all session objects with the same options: a server makes one for each request."""
 
     def __init__(self, path: Path, model: Model | backscroll.Model | None, options: dict[str, Any]) -> None:
-        summariser = Summariser(model, options.get("summary_window")) if isinstance(model, Model) else model
+        summariser = AgentsSummariser(model, options.get("summary_window")) if isinstance(model, Model) else model
         super().__init__(path, format="openai-responses", summary_model=summariser, **options)
         self.users: WeakSet[BackscrollSession] = WeakSet()
 

@@ -11,7 +11,7 @@ import backscroll
 _CUT_SHORT = ("max_output_tokens", "finish_reason='length'")
 
 
-class Summariser:
+class AgentsSummariser:
     """Calls the model outside any run, so a summary is in no stream, trace or usage."""
 
     def __init__(self, model: Model, window: int | None) -> None:

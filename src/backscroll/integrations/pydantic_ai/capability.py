@@ -10,8 +10,8 @@ from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameters
 
 import backscroll
-from backscroll.integrations.pydantic_ai.summariser import Summariser
-from backscroll.integrations.pydantic_ai.transcript import Transcript
+from backscroll.integrations.pydantic_ai.summariser import PydanticAISummariser
+from backscroll.integrations.pydantic_ai.transcript import MessageHistory
 from backscroll.integrations.sessions import TOOL_DESCRIPTION, TOOL_NAME, TOOL_SCHEMA, Sessions, Where
 
 
@@ -33,7 +33,7 @@ class Backscroll(AbstractCapability[Any]):
         if context_window is None:
             raise backscroll.InvalidInput("set context_window to the number of tokens that the agent's model takes")
         if isinstance(summary_model, Model | str):
-            summary_model = Summariser(summary_model, settings.get("summary_window"))
+            summary_model = PydanticAISummariser(summary_model, settings.get("summary_window"))
         self._sessions = Sessions(
             path, format="anthropic", context_window=context_window, summary_model=summary_model, **settings
         )
@@ -59,7 +59,7 @@ class Backscroll(AbstractCapability[Any]):
     ) -> ModelRequestContext:
         # Not `process_history`: its result replaces the run's history, and a retry does not call it again.
         session = await self._session(ctx)
-        transcript = await asyncio.to_thread(Transcript, request_context.messages, sending=True)
+        transcript = await asyncio.to_thread(MessageHistory, request_context.messages, sending=True)
         await session.sync(transcript.entries)
         parameters = request_context.model_request_parameters
         settings = {**(request_context.model.settings or {}), **(request_context.model_settings or {})}
@@ -89,7 +89,7 @@ class Backscroll(AbstractCapability[Any]):
         raise error
 
     async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
-        transcript = await asyncio.to_thread(Transcript, result.all_messages(), sending=False)
+        transcript = await asyncio.to_thread(MessageHistory, result.all_messages(), sending=False)
         await (await self._session(ctx)).sync(transcript.entries)
         return result
 

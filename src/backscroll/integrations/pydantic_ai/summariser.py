@@ -10,7 +10,7 @@ from pydantic_ai.settings import ThinkingEffort
 import backscroll
 
 
-class Summariser:
+class PydanticAISummariser:
     """Calls the model outside any run, so that no agent's stream, history or usage sees it."""
 
     def __init__(self, model: Model | str, window: int | None) -> None:

@@ -8,7 +8,7 @@ from pydantic_ai import messages as ai
 from backscroll.integrations.pydantic_ai.parts import Json, blocks_of, folded, is_spoken, system_text
 
 
-class Transcript:
+class MessageHistory:
     """One entry for each response, and for each spoken part of a request, since requests get merged between runs.
 
     System prompts and the framework's own records are not entries: they may be rewritten on any run, which

@@ -6,23 +6,23 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass, replace
 
-from backscroll.compaction.backoff import Backoff
-from backscroll.compaction.caller import Caller
-from backscroll.compaction.checkpoint import summary_room
+from backscroll.compaction.checkpoint.notes import Notes
+from backscroll.compaction.checkpoint.writer import summary_room
 from backscroll.compaction.digest import grow_digests
 from backscroll.compaction.draft import Draft, Report, write_checkpoint
-from backscroll.compaction.forest import Cache, Forest, Progress
 from backscroll.compaction.masking import masked_events, masked_notes, masked_plan
-from backscroll.compaction.notes import Notes
+from backscroll.compaction.model_calls import ModelCaller
 from backscroll.compaction.plan import Plan
 from backscroll.compaction.prompts import Brief
+from backscroll.compaction.summary_tree import Cache, Progress, TreeWriter
+from backscroll.engine.backoff import Backoff
 from backscroll.errors import CompactionError, Failure
 from backscroll.history.events import Event
 from backscroll.history.nodes import Node, NodeKind
 from backscroll.history.view import weigh
 from backscroll.models.protocol import Model
 from backscroll.recall.expand import sources_under
-from backscroll.record.checkpoints import notes_of
+from backscroll.sessions.checkpoints import notes_of
 from backscroll.settings import Settings
 from backscroll.store.session import SessionStore
 from backscroll.store.worker import Worker
@@ -69,7 +69,7 @@ class Compactor:
 
     async def write_ahead(self, plan: Plan, job: Job) -> None:
         """Summarise the leaves that are already full, into the cache."""
-        if weigh(plan.span) <= Caller(job.model, job.settings, Brief("")).leaf_tokens:
+        if weigh(plan.span) <= ModelCaller(job.model, job.settings, Brief("")).leaf_tokens:
             return
         plan, notes = await self._worker.read(lambda: self._prepared(plan))
         _, events = await self._worker.read(lambda: self._without_digests(plan))
@@ -85,19 +85,19 @@ class Compactor:
         await self._worker.write(lambda: self._store.facts.set("backoff", asdict(backoff)))
 
     @asynccontextmanager
-    async def _forest(self, plan: Plan, job: Job, notes: Notes) -> AsyncIterator[Forest]:
+    async def _forest(self, plan: Plan, job: Job, notes: Notes) -> AsyncIterator[TreeWriter]:
         seconds, cache = job.settings.job_timeout, self._store.cache
 
         async def save(key: str, text: str) -> None:
             await self._worker.write(lambda: cache.save(key, text, seconds))
 
         brief = Brief(job.settings.guidance, notes.language, notes.user_sample, job.focus[:2000])
-        caller = Caller(job.model, job.settings, brief, scale=job.scale, most_output=job.most_output)
+        caller = ModelCaller(job.model, job.settings, brief, scale=job.scale, most_output=job.most_output)
         known = await self._worker.write(lambda: cache.hold(seconds))
         try:
             try:
                 async with asyncio.timeout(seconds):
-                    yield Forest(caller, Cache(known, save), summary_room(plan.size)[0], job.on_progress)
+                    yield TreeWriter(caller, Cache(known, save), summary_room(plan.size)[0], job.on_progress)
             except TimeoutError:
                 cause = f"the compaction took over job_timeout ({seconds:g} s); its finished leaves are kept"
                 raise CompactionError(Failure.TIMEOUT, cause) from None

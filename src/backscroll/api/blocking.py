@@ -8,11 +8,11 @@ from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from backscroll.database import AsyncDatabase
+from backscroll.api.database import AsyncDatabase
+from backscroll.api.session import AsyncSession
 from backscroll.errors import InvalidInput
 from backscroll.history.events import Message
 from backscroll.models.protocol import Model
-from backscroll.session import AsyncSession
 from backscroll.store.worker import Worker, run_here
 
 P = ParamSpec("P")

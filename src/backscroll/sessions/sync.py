@@ -4,12 +4,12 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from backscroll.compaction.checkpoint import TAG
+from backscroll.compaction.checkpoint.writer import TAG
 from backscroll.errors import InvalidInput
 from backscroll.history.events import Entry, Message
 from backscroll.history.fold import pointer
-from backscroll.record.record import Record, message_hash
-from backscroll.record.request import NO_RESULT
+from backscroll.sessions.record import Record, message_hash
+from backscroll.sessions.rendering import NO_RESULT
 
 
 class Change(NamedTuple):

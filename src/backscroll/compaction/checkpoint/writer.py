@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from backscroll.compaction.ledger import Deed
-from backscroll.compaction.names import names_of
-from backscroll.compaction.notes import Notes
-from backscroll.compaction.phrases import Phrases, phrases_for
-from backscroll.compaction.words import Quote, ranked
+from backscroll.compaction.checkpoint.ledger import Deed
+from backscroll.compaction.checkpoint.names import names_of
+from backscroll.compaction.checkpoint.notes import Notes
+from backscroll.compaction.checkpoint.phrases import Phrases, phrases_for
+from backscroll.compaction.checkpoint.user_quotes import Quote, ranked
 from backscroll.history.events import Event, Origin
 from backscroll.history.fold import fold
 from backscroll.history.nodes import Node, NodeKind

@@ -9,9 +9,9 @@ from itertools import islice
 from backscroll.errors import BackscrollError
 from backscroll.history.nodes import Source
 from backscroll.recall.expand import sources_under
-from backscroll.record.catalogue import every_session
-from backscroll.record.indexing import entries_of, index_session
-from backscroll.record.record import message_hash
+from backscroll.sessions.catalogue import every_session
+from backscroll.sessions.indexing import entries_of, index_session
+from backscroll.sessions.record import message_hash
 from backscroll.store import integrity
 from backscroll.store.connection import Connection
 from backscroll.store.erasing import erase_all_terms

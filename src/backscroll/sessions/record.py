@@ -13,8 +13,8 @@ from backscroll.formats.spill import unspilled
 from backscroll.history.events import Entry, Event, Origin
 from backscroll.history.tokens import estimate_content
 from backscroll.history.view import View
-from backscroll.record import checkpoints
-from backscroll.record.indexing import Indexer, is_indexed
+from backscroll.sessions import checkpoints
+from backscroll.sessions.indexing import Indexer, is_indexed
 from backscroll.store import sessions
 from backscroll.store.events import EventRow, State
 from backscroll.store.session import SessionStore
@@ -122,10 +122,10 @@ class Record:
     def _changing(self) -> Iterator[None]:
         with self.store.db.writing():
             self._refresh()
-            self.store.db.on_rollback(self._doubt)
+            self.store.db.on_rollback(self._invalidate_view)
             yield
             sessions.advance(self.store.db, self.store.id, self.next_seq)
             self._revision += 1
 
-    def _doubt(self) -> None:
+    def _invalidate_view(self) -> None:
         self._revision = -1

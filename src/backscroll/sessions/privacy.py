@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 
 from backscroll import redaction
-from backscroll.record.indexing import index_session
+from backscroll.sessions.indexing import index_session
 from backscroll.store import erasing, sessions
 from backscroll.store.connection import Connection
 from backscroll.store.session import SessionStore

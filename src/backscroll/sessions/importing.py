@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from backscroll.errors import InvalidInput
 from backscroll.formats.files import read_transcript
-from backscroll.record import matching
-from backscroll.record.catalogue import find_session, open_session
-from backscroll.record.privacy import start_redacting
-from backscroll.record.record import Record
+from backscroll.sessions.catalogue import find_session, open_session
+from backscroll.sessions.privacy import start_redacting
+from backscroll.sessions.record import Record
+from backscroll.sessions.sync import sync
 from backscroll.store import sessions
 from backscroll.store.connection import Connection
 
@@ -45,7 +45,7 @@ def import_file(
             store = open_session(db, name, _format_to_hold(db, name, transcript.format.name))
             if redact:
                 start_redacting(store)
-            change = matching.sync(Record(store), transcript.entries, keep_longer=True, may_retract=may_retract)
+            change = sync(Record(store), transcript.entries, keep_longer=True, may_retract=may_retract)
             sessions.note_import(db, key, store.id, f"{stamp} {store.row().next_seq}")
         retracted = f"{path} differs from session {name!r}: {change.retracted} events were retracted, not removed"
         return Imported(name, len(change.added), transcript.warnings + [retracted] * bool(change.retracted))

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
+from backscroll.api.session import AsyncSession
+from backscroll.engine.viewer import Viewer
 from backscroll.errors import InvalidInput
 from backscroll.models.protocol import Model
-from backscroll.record import privacy
-from backscroll.record.catalogue import find_session, open_session
-from backscroll.record.record import Record
-from backscroll.session import AsyncSession
+from backscroll.sessions import privacy
+from backscroll.sessions.catalogue import find_session, open_session
+from backscroll.sessions.record import Record
 from backscroll.settings import Settings
 from backscroll.store.worker import Worker
-from backscroll.viewer import Viewer
 
 
 class AsyncDatabase:

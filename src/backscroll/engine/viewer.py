@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from backscroll.compaction.draft import Draft, Report
-from backscroll.compaction.forest import Progress
 from backscroll.compaction.plan import Plan, choose_span, is_worthwhile, whole_view
-from backscroll.compactor import Compactor, Job
+from backscroll.compaction.summary_tree import Progress
+from backscroll.engine.compactor import Compactor, Job
 from backscroll.errors import BackscrollError, CompactionError, ContextTooSmall, Failure
 from backscroll.history.budget import Budget
 from backscroll.history.view import View, weigh
 from backscroll.models.protocol import Model
-from backscroll.record.record import Record
-from backscroll.record.request import fit
+from backscroll.sessions.record import Record
+from backscroll.sessions.rendering import fit
 from backscroll.settings import Settings
 from backscroll.store.worker import Worker
 

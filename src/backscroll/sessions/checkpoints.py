@@ -4,14 +4,14 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
+from backscroll.compaction.checkpoint.notes import Notes
 from backscroll.compaction.draft import Draft, Report
 from backscroll.compaction.masking import masked_events
-from backscroll.compaction.notes import Notes
 from backscroll.history.events import Entry, Event
 from backscroll.history.nodes import Node, NodeKind, Source
 from backscroll.history.quoting import well_formed
 from backscroll.history.view import Checkpoint, View
-from backscroll.record.indexing import Indexer
+from backscroll.sessions.indexing import Indexer
 from backscroll.store.events import State
 from backscroll.store.graph import node_from_json
 from backscroll.store.session import SessionStore

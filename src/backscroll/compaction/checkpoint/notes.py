@@ -4,26 +4,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from backscroll.compaction import ledger, names, words
+from backscroll.compaction.checkpoint import ledger, names, user_quotes
 from backscroll.history.events import Event, Origin
 from backscroll.history.language import language_of
 
 
 @dataclass(frozen=True)
 class Notes:
-    quotes: list[words.Quote] = field(default_factory=list)
+    quotes: list[user_quotes.Quote] = field(default_factory=list)
     deeds: list[ledger.Deed] = field(default_factory=list)
     names: dict[str, float] = field(default_factory=dict)
     user_messages: int = 0
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        quotes = [words.Quote(*quote) for quote in fields["quotes"]]
+        quotes = [user_quotes.Quote(*quote) for quote in fields["quotes"]]
         return cls(quotes, [ledger.Deed(*deed) for deed in fields["deeds"]], fields["names"], fields["user_messages"])
 
     def after(self, events: Sequence[Event]) -> Self:
         return type(self)(
-            words.collect(self.quotes, events),
+            user_quotes.collect(self.quotes, events),
             ledger.collect(self.deeds, events),
             names.collect(self.names, events),
             self.user_messages + sum(event.origin is Origin.USER for event in events),

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from backscroll.compaction.backoff import Backoff
 from backscroll.compaction.draft import Report
-from backscroll.compaction.forest import Progress
+from backscroll.compaction.summary_tree import Progress
+from backscroll.engine import calibration
+from backscroll.engine.backoff import Backoff
+from backscroll.engine.viewer import Terms, Viewer
 from backscroll.errors import Failure, InvalidInput
 from backscroll.formats.base import WireFormat
 from backscroll.formats.openai_chat import OpenAIChat
-from backscroll.history import calibration
 from backscroll.history.budget import output_reserve
 from backscroll.history.events import RECALL_TOOL, Entry, Message
 from backscroll.history.tokens import estimate_json
@@ -22,10 +23,9 @@ from backscroll.recall.describe import describe
 from backscroll.recall.expand import Page, expand
 from backscroll.recall.search import Hits, search
 from backscroll.recall.tool import DESCRIPTION, SCHEMA, Arguments, recall, reply_tokens
-from backscroll.record import matching
-from backscroll.record.request import messages_of
+from backscroll.sessions.rendering import messages_of
+from backscroll.sessions.sync import sync
 from backscroll.settings import Settings
-from backscroll.viewer import Terms, Viewer
 
 
 class AsyncSession:
@@ -60,7 +60,7 @@ class AsyncSession:
     async def sync(self, messages: Iterable[Message]) -> list[int]:
         """Take the whole conversation: add what is new, and retract what is no longer in it."""
         entries = _entries(messages)
-        return (await self._worker.run(lambda: matching.sync(self._record, entries))).added
+        return (await self._worker.run(lambda: sync(self._record, entries))).added
 
     async def retract(self, seq: int) -> None:
         """Take this event and all later ones out of the conversation. `expand` still returns them."""

@@ -8,8 +8,8 @@ from itertools import groupby
 from typing import Any, Literal, TypeVar
 
 from backscroll.compaction import prompts
-from backscroll.compaction.caller import Caller
 from backscroll.compaction.chunks import Chunk, Piece, pack, units_of, within
+from backscroll.compaction.model_calls import ModelCaller
 from backscroll.errors import CompactionError, Failure, ModelError
 from backscroll.history.events import Event
 from backscroll.history.nodes import FAN_IN, Node, NodeKind
@@ -48,11 +48,11 @@ def runs_to_merge(roots: Sequence[Node]) -> Iterator[Sequence[Node]]:
         yield from ([root] for root in run[whole:])
 
 
-class Forest:
+class TreeWriter:
     """One job's model work. `made` collects its new nodes, children first."""
 
     def __init__(
-        self, caller: Caller, cache: Cache, target: int, on_progress: Callable[[Progress], object] | None
+        self, caller: ModelCaller, cache: Cache, target: int, on_progress: Callable[[Progress], object] | None
     ) -> None:
         self._target = target  # tokens for the checkpoint's summary
         # Soft. Every compaction reads the roots again, so together they should be about one summary long.

@@ -28,7 +28,7 @@ class Usage:
     output_tokens: int = 0
 
 
-class Caller:
+class ModelCaller:
     def __init__(
         self, model: Model, settings: Settings, brief: Brief, *, scale: float = 1.0, most_output: int | None = None
     ) -> None:

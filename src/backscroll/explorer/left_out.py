@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from backscroll.compaction import ledger, names
+from backscroll.compaction.checkpoint import ledger, names
 from backscroll.explorer.rows import Json, event_line, paged
 from backscroll.history.events import Event, Origin
 from backscroll.history.quoting import inert
@@ -14,7 +14,7 @@ _MOST_CHARS = 3_000_000
 _MOST_NAMES = 80
 
 
-def departures(store: SessionStore, span: Sequence[EventRow], checkpoint: str, offset: int) -> Json:
+def left_out(store: SessionStore, span: Sequence[EventRow], checkpoint: str, offset: int) -> Json:
     def message(row: EventRow) -> Json:
         return {**event_line(store, row), "kept": f'<said seq="{row.seq}"' in checkpoint}
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from backscroll.errors import InvalidInput, NotFound
 from backscroll.formats.frames import Frame, read_frames
 from backscroll.history.events import Message
-from backscroll.record import privacy
-from backscroll.record.catalogue import open_session
-from backscroll.record.record import Record
+from backscroll.sessions import privacy
+from backscroll.sessions.catalogue import open_session
+from backscroll.sessions.record import Record
 from backscroll.store import sessions
 from backscroll.store.connection import Connection
 

@@ -1,0 +1,1 @@
+"""The public API: `connect`, databases and sessions, sync and async."""

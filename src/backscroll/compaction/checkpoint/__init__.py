@@ -1,0 +1,1 @@
+"""The message that replaces a span. Each of its sections has a module."""

@@ -1,1 +1,0 @@
-"""The rules by which a session's stored record changes. All synchronous, and inside the caller's transaction."""
