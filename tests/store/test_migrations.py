@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 
 import backscroll
-from backscroll.store import connection
-from backscroll.store.migrations import MIGRATIONS
+from backscroll.store.migrations import MIGRATIONS, Migration
 from tests.support.talk import turns
 
 FROZEN = Path(__file__).with_name("formats")
@@ -29,6 +28,8 @@ def schema_of(path):
 
 @pytest.mark.parametrize("number", range(1, len(MIGRATIONS) + 1))
 def test_frozen_database_opens_whole_and_carries_on(number, tmp_path, model, run):
+    if number == len(MIGRATIONS) and not (FROZEN / f"{number}.sqlite").exists():
+        pytest.skip("the newest format is frozen when it is released")
     with backscroll.connect(path := thaw(number, tmp_path)) as db:
         assert [hit.seq for hit in db.session("summarised").search("订单")] == [1]
         assert [hit.seq for hit in db.session("summarised").search("invoice", origin="assistant", tool="bash")] == [2]
@@ -44,12 +45,38 @@ def test_frozen_database_opens_whole_and_carries_on(number, tmp_path, model, run
     assert schema_of(path) == schema_of(tmp_path / "new.db")
 
 
-def test_migration_is_all_or_nothing(tmp_path, monkeypatch):
-    before = schema_of(path := thaw(len(MIGRATIONS), tmp_path))
-    monkeypatch.setattr(connection, "MIGRATIONS", [*MIGRATIONS, "CREATE TABLE later (x);\nNOT SQL;\n"])
+@pytest.fixture
+def add_migration():
+    known = len(MIGRATIONS)
+    yield MIGRATIONS.append
+    del MIGRATIONS[known:]
+
+
+def test_migration_is_all_or_nothing(tmp_path, add_migration):
+    def fail_halfway(db):
+        db.execute("CREATE TABLE later (x)")
+        db.execute("NOT SQL")
+
+    before = schema_of(path := thaw(1, tmp_path))
+    add_migration(Migration(fail_halfway))
     with pytest.raises(backscroll.StoreError):
         backscroll.connect(path)
     assert schema_of(path) == before
+
+
+def test_migration_can_fill_a_column_and_rebuild_the_index(tmp_path, add_migration, run):
+    def add_titles(db):
+        db.execute("ALTER TABLE sessions ADD COLUMN shouted TEXT")
+        for (name,) in db.execute("SELECT name FROM sessions").fetchall():
+            db.execute("UPDATE sessions SET shouted = ? WHERE name = ?", (name.upper(), name))
+        db.execute("INSERT INTO terms (terms) VALUES ('delete-all')")
+
+    add_migration(Migration(add_titles, rebuilds_index=True))
+    with backscroll.connect(path := thaw(1, tmp_path)) as db:
+        assert [hit.seq for hit in db.session("summarised").search("订单")] == [1]
+    with closing(sqlite3.connect(path)) as raw:
+        assert ("SUMMARISED",) in raw.execute("SELECT shouted FROM sessions").fetchall()
+    assert run("doctor").code == 0
 
 
 @pytest.mark.parametrize(

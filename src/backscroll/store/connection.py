@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from backscroll.errors import InvalidInput, StoreError
-from backscroll.store.migrations import APPLICATION_ID, MIGRATIONS
+from backscroll.store.migrations import APPLICATION_ID, MIGRATIONS, migrate
 
 _LOCK_SECONDS = 60
 
@@ -90,11 +90,7 @@ class Connection:
 
     def _migrate(self) -> None:
         with self.writing():
-            for script in MIGRATIONS[self._version() :]:  # read again, now under the lock
-                for statement in script.split(";\n"):
-                    self.execute(statement)
-            self.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-            self.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+            migrate(self, self._version())  # read again, now under the lock
 
     def _version(self) -> int:
         (application,) = self.execute("PRAGMA application_id").fetchone()

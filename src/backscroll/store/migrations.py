@@ -1,9 +1,43 @@
-"""The database's formats. Format N is the first N scripts, and the list is only ever added to."""
+"""The database's formats. Format N is the first N migrations, and a released one is never changed.
+
+A migration uses its own SQL, as the rest of the store knows only the newest format.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from backscroll.store.connection import Connection
 
 APPLICATION_ID = 0x42534352  # "BSCR"
 
-MIGRATIONS = [
-    """
+
+class Migration(NamedTuple):
+    apply: Callable[["Connection"], None]
+    rebuilds_index: bool = False  # once, after the last migration, with today's terms
+
+
+def migrate(db: "Connection", version: int) -> None:
+    """From this format to the newest, inside the caller's transaction."""
+    pending = MIGRATIONS[version:]
+    for migration in pending:
+        migration.apply(db)
+    if version and any(migration.rebuilds_index for migration in pending):
+        from backscroll.sessions.health import rebuild_index  # terms are cut above the store
+
+        rebuild_index(db)
+    db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def _run_script(db: "Connection", script: str) -> None:
+    """Statement by statement, because sqlite3's `executescript` would commit first."""
+    for statement in script.split(";\n"):
+        db.execute(statement)
+
+
+def _format_1(db: "Connection") -> None:
+    script = """
     CREATE TABLE sessions (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         name TEXT NOT NULL UNIQUE,
@@ -82,4 +116,7 @@ MIGRATIONS = [
         PRIMARY KEY (session, key)
     );
     """
-]
+    _run_script(db, script)
+
+
+MIGRATIONS = [Migration(_format_1)]
