@@ -1,11 +1,14 @@
 import json
+import os
+from pathlib import Path
 
 import pytest
 import zstandard
 
 from backscroll import limits
 from backscroll.errors import InvalidInput
-from backscroll.formats.files import read_transcript
+from backscroll.formats import rows
+from backscroll.formats.files import open_transcript, read_transcript
 
 MESSAGES = [
     {"role": "user", "content": "你好\u2028\0\ud83d"},
@@ -20,8 +23,10 @@ def dump(value, **options):
 FIRST, SECOND = (dump(message) + b"\n" for message in MESSAGES)
 
 
-@pytest.fixture
-def read(tmp_path):
+@pytest.fixture(params=[5, 1 << 16], ids=["a line at a time", "one block"])
+def read(request, tmp_path, monkeypatch):
+    monkeypatch.setattr(rows, "_BLOCK_BYTES", request.param)
+
     def read(data, format=None):
         (tmp_path / "log").write_bytes(data)
         return read_transcript(tmp_path / "log", format)
@@ -119,6 +124,29 @@ def test_a_tail_torn_anywhere_is_a_warning(read, whole, last):
 def test_bad_input_is_refused_with_file_place_and_cause(read, data, complaint):
     with pytest.raises(InvalidInput, match=f"log: .*{complaint}"):
         read(data)
+
+
+def test_what_a_host_appends_during_the_reading_is_left_for_the_next(tmp_path):
+    (tmp_path / "log").write_bytes(FIRST)
+    with open_transcript(tmp_path / "log") as file, (tmp_path / "log").open("ab", buffering=0) as host:
+        host.write(SECOND)
+        assert [entry.message for entry in file.entries()] == MESSAGES[:1]
+
+
+@pytest.mark.skipif(not Path("/dev/fd").is_dir(), reason="a pipe has no path here")
+def test_a_pipe_is_read():
+    out, into = os.pipe()
+    os.write(into, FIRST + SECOND)
+    os.close(into)
+    with os.fdopen(out):
+        assert messages(read_transcript(Path(f"/dev/fd/{out}"))) == MESSAGES
+
+
+def test_a_bad_last_message_leaves_nothing_imported(run, tmp_path):
+    (tmp_path / "log").write_bytes(FIRST + SECOND + b'{"role": "robot"}')
+    error = run("import", tmp_path / "log").err
+    assert ("log: line 3: unknown role" in error, error.count(str(tmp_path))) == (True, 1)
+    assert run("sessions", "--json").json == []
 
 
 def test_a_missing_file_or_a_folder_is_refused(tmp_path):

@@ -17,11 +17,12 @@ _ROLES = ("user", "assistant", "system")
 class Anthropic(WireFormat):
     name = "anthropic"
 
-    def recognises(self, rows: Sequence[Message]) -> bool:
+    def recognises(self, row: Message) -> bool:
+        return "role" in row and any(map(_is_own, objects(row, "content")))
+
+    def rules_out(self, row: Message) -> bool:
         # Gateways put Anthropic's blocks into chat messages too.
-        if any(row.get("tool_calls") or row.get("role") in ("tool", "developer") for row in rows):
-            return False
-        return any(_is_own(block) for row in rows if "role" in row for block in objects(row, "content"))
+        return bool(row.get("tool_calls")) or row.get("role") in ("tool", "developer")
 
     def read(self, message: Message) -> Content:
         role = require_role(message, _ROLES)

@@ -1,7 +1,7 @@
 """What the engine asks of a message or log format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar
 
 from backscroll.history.events import Content, Entry, Message
@@ -12,18 +12,26 @@ class Format(ABC):
     seq_stride: ClassVar[int] = 1  # about how far apart the seqs of neighbouring events are
 
     @abstractmethod
-    def recognises(self, rows: Sequence[Message]) -> bool:
-        """Whether a file's rows look like this format."""
+    def recognises(self, row: Message) -> bool:
+        """Whether this row marks its file as being in this format."""
+
+    def rules_out(self, row: Message) -> bool:
+        """Whether a file with this row is in another format, whatever its other rows are."""
+        return False
 
     @abstractmethod
     def read(self, message: Message) -> Content:
         """Read one entry's message. Raises `InvalidInput` with the cause if it is not one."""
 
-    def entries(self, rows: Sequence[Message]) -> Iterator[Entry]:
-        """The rows that the model saw, whole and unchanged. A log's bookkeeping is left out."""
+    def entries(self, rows: Iterable[Message]) -> Iterator[Entry]:
+        """The rows that the model saw, whole and unchanged. A log's bookkeeping is left out.
+
+        `rows` may be a file that is too large to hold. It can be read again from its start, one pass at a
+        time, so a format that must look ahead does so in a pass of its own. Yield an entry as its row is read.
+        """
         return (Entry(row) for row in rows)
 
-    def session_id(self, rows: Sequence[Message]) -> str | None:
+    def session_id(self, rows: Iterable[Message]) -> str | None:
         """The id that the log gives its session."""
         return None
 

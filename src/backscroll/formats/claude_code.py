@@ -1,6 +1,6 @@
 """Claude Code's session logs: Anthropic messages, each wrapped in a row."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from backscroll.formats.anthropic import Anthropic
 from backscroll.formats.base import Format
@@ -14,15 +14,15 @@ _MESSAGES = Anthropic()
 class ClaudeCode(Format):
     name = "claude-code"
 
-    def recognises(self, rows: Sequence[Message]) -> bool:
-        return any(_was_seen(row) and "message" in row for row in rows)
+    def recognises(self, row: Message) -> bool:
+        return _was_seen(row) and "message" in row
 
     def read(self, message: Message) -> Content:
         content = _MESSAGES.read(require_object(message, "message"))
         injected = message.get("isMeta") or message.get("isCompactSummary")
         return content._replace(origin=Origin.HOST) if injected and content.origin is Origin.USER else content
 
-    def entries(self, rows: Sequence[Message]) -> Iterator[Entry]:
+    def entries(self, rows: Iterable[Message]) -> Iterator[Entry]:
         written: set[str] = set()  # resuming can write old rows again
         for row in _conversation(rows):
             if uuid := string(row, "uuid"):
@@ -34,8 +34,8 @@ class ClaudeCode(Format):
             else:
                 yield Entry(row)
 
-    def session_id(self, rows: Sequence[Message]) -> str | None:
-        first = next(iter(_conversation(rows)), {})
+    def session_id(self, rows: Iterable[Message]) -> str | None:
+        first = next(_conversation(rows), {})
         session = string(first, "sessionId")
         if session and first.get("isSidechain"):  # a subagent's log bears its parent's id
             return f"{session}-{string(first, 'agentId', 'uuid')}"
@@ -46,7 +46,7 @@ def _was_seen(row: Message) -> bool:
     return row.get("type") in ("user", "assistant") and not row.get("isApiErrorMessage")
 
 
-def _conversation(rows: Sequence[Message]) -> list[Message]:
+def _conversation(rows: Iterable[Message]) -> Iterator[Message]:
     """The main conversation, or the subagent's if the log holds nothing else."""
-    seen = [row for row in rows if _was_seen(row)]
-    return [row for row in seen if not row.get("isSidechain")] or seen
+    has_main = any(_was_seen(row) and not row.get("isSidechain") for row in rows)
+    return (row for row in rows if _was_seen(row) and not (has_main and row.get("isSidechain")))

@@ -1,7 +1,7 @@
 """Codex rollouts: Responses items, each the payload of a row."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from backscroll.formats.base import Format
 from backscroll.formats.blocks import plain_text, read_blocks
@@ -17,9 +17,8 @@ _EXIT_FIELD = re.compile(r'"metadata": ?\{"exit_code": ?-?[1-9]')
 class Codex(Format):
     name = "codex"
 
-    def recognises(self, rows: Sequence[Message]) -> bool:
-        kinds = ("session_meta", "response_item", "compacted")
-        return any("payload" in row and row.get("type") in kinds for row in rows)
+    def recognises(self, row: Message) -> bool:
+        return "payload" in row and row.get("type") in ("session_meta", "response_item", "compacted")
 
     def read(self, message: Message) -> Content:
         payload = require_object(message, "payload")
@@ -31,7 +30,7 @@ class Codex(Format):
             return content._replace(parts=(first._replace(failed=True), *content.parts[1:]))
         return content
 
-    def entries(self, rows: Sequence[Message]) -> Iterator[Entry]:
+    def entries(self, rows: Iterable[Message]) -> Iterator[Entry]:
         for row in rows:
             payload = mapping(row, "payload")
             if row.get("type") == "compacted":
@@ -40,7 +39,7 @@ class Codex(Format):
             elif row.get("type") == "response_item" and payload.get("type") != "ghost_snapshot":
                 yield Entry(row)
 
-    def session_id(self, rows: Sequence[Message]) -> str | None:
+    def session_id(self, rows: Iterable[Message]) -> str | None:
         # A fork's own header comes first, and its parent's after it.
         header = next((row for row in rows if row.get("type") == "session_meta"), {})
         return string(mapping(header, "payload"), "id") or None

@@ -1,7 +1,7 @@
 """DeepSeek Harness session logs. Each row is read alone, so any slice of a log will do."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from backscroll.errors import InvalidInput
 from backscroll.formats.base import Format
@@ -24,8 +24,8 @@ class Dsh(Format):
     name = "dsh"
     seq_stride = 8  # its bookkeeping rows have seqs too
 
-    def recognises(self, rows: Sequence[Message]) -> bool:
-        return any(_is_header(row) or ("surfaceOp" in row and "seq" in row) for row in rows)
+    def recognises(self, row: Message) -> bool:
+        return _is_header(row) or ("surfaceOp" in row and "seq" in row)
 
     def read(self, message: Message) -> Content:
         require_object(message, "data")
@@ -40,7 +40,7 @@ class Dsh(Format):
             return Content(Origin.HOST, tuple(parts))
         return attribute(role, parts)
 
-    def entries(self, rows: Sequence[Message]) -> Iterator[Entry]:
+    def entries(self, rows: Iterable[Message]) -> Iterator[Entry]:
         for row in rows:
             if _is_header(row) and row.get("version") != VERSION:
                 raise InvalidInput(
@@ -50,7 +50,7 @@ class Dsh(Format):
             if row.get("surfaceOp"):
                 yield _entry(row)
 
-    def session_id(self, rows: Sequence[Message]) -> str | None:
+    def session_id(self, rows: Iterable[Message]) -> str | None:
         return string(next(filter(_is_header, rows), {}), "id") or None
 
 

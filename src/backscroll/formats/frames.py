@@ -34,7 +34,7 @@ def read_frames(path: Path, offset: int = 0) -> Iterator[Frame]:
 
 def _frames(file: BinaryIO) -> Iterator[Frame]:
     for start, end, size in zstd.whole_frames(file):
-        yield _parse(start, end, zstd.decompress(file, start, size))
+        yield _parse(start, end, zstd.reader(file, start).read(size))
 
 
 def _lines(file: BinaryIO) -> Iterator[Frame]:

@@ -17,8 +17,8 @@ _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 class OpenAIChat(WireFormat):
     name = "openai-chat"
 
-    def recognises(self, rows: Sequence[Message]) -> bool:
-        return any("role" in row for row in rows)
+    def recognises(self, row: Message) -> bool:
+        return "role" in row
 
     def read(self, message: Message) -> Content:
         role = require_role(message, _ROLES)

@@ -19,8 +19,8 @@ _ENVELOPE = ("type", "id", "call_id", "status")
 class OpenAIResponses(WireFormat):
     name = "openai-responses"
 
-    def recognises(self, rows: Sequence[Message]) -> bool:
-        return any(map(_is_own, rows))
+    def recognises(self, row: Message) -> bool:
+        return _is_own(row)
 
     def read(self, message: Message) -> Content:
         kind = string(message, "type") or "message"

@@ -1,6 +1,7 @@
 """The session logs of the pi coding agent."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from backscroll.errors import InvalidInput
 from backscroll.formats.base import Format
@@ -13,11 +14,26 @@ from backscroll.history.events import Content, Entry, Message, Origin, Part
 _SEEN = ("message", "custom_message", "branch_summary")
 
 
+class _Outline(NamedTuple):
+    """What a later compaction needs to know of a row."""
+
+    id: str
+    parent: str
+    is_header: bool
+    is_user: bool
+    was_seen: bool
+
+    @classmethod
+    def of(cls, row: Message) -> "_Outline":
+        is_user = mapping(row, "message").get("role") == "user"
+        return cls(string(row, "id"), string(row, "parentId"), _is_header(row), is_user, _was_seen(row))
+
+
 class Pi(Format):
     name = "pi"
 
-    def recognises(self, rows: Sequence[Message]) -> bool:
-        return any(row.get("type") == "message" and mapping(row, "message") for row in rows)
+    def recognises(self, row: Message) -> bool:
+        return row.get("type") == "message" and bool(mapping(row, "message"))
 
     def read(self, message: Message) -> Content:
         if message.get("type") != "message":
@@ -33,20 +49,23 @@ class Pi(Format):
             case _:
                 return Content(Origin.HOST, tuple(_injected(body)))
 
-    def entries(self, rows: Sequence[Message]) -> Iterator[Entry]:
-        for index, row in enumerate(rows):
+    def entries(self, rows: Iterable[Message]) -> Iterator[Entry]:
+        earlier: list[_Outline] = []
+        for row in rows:
             if row.get("type") == "compaction":
-                kept = rows[_first_kept(rows, index) : index]
-                yield Entry(row, summary=string(row, "summary"), keeps=sum(map(_was_seen, kept)))
+                kept = earlier[_first_kept(row, earlier) :]
+                yield Entry(row, summary=string(row, "summary"), keeps=sum(outline.was_seen for outline in kept))
             elif _was_seen(row):
                 yield Entry(row)
+            earlier.append(_Outline.of(row))
 
-    def session_id(self, rows: Sequence[Message]) -> str | None:
-        return (string(rows[0], "id") or None) if _has_header(rows) else None
+    def session_id(self, rows: Iterable[Message]) -> str | None:
+        first = next(iter(rows), {})
+        return (string(first, "id") or None) if _is_header(first) else None
 
 
-def _has_header(rows: Sequence[Message]) -> bool:
-    return bool(rows) and rows[0].get("type") == "session"
+def _is_header(row: Message) -> bool:
+    return row.get("type") == "session"
 
 
 def _was_seen(row: Message) -> bool:
@@ -63,19 +82,18 @@ def _injected(body: Message) -> list[Part]:
     return readable_json(body)
 
 
-def _first_kept(rows: Sequence[Message], compaction: int) -> int:
+def _first_kept(compaction: Message, earlier: Sequence[_Outline]) -> int:
     """The index of the first row that a compaction left in the view."""
-    if wanted := string(rows[compaction], "firstKeptEntryId"):
+    if wanted := string(compaction, "firstKeptEntryId"):
         # An export lacks the bookkeeping rows. If the id was one of theirs, its child stands in.
-        for key in ("id", "parentId"):
-            for index in reversed(range(compaction)):
-                if rows[index].get(key) == wanted:
+        for key in ("id", "parent"):
+            for index in reversed(range(len(earlier))):
+                if getattr(earlier[index], key) == wanted:
                     return index
-    stated = rows[compaction].get("firstKeptEntryIndex")
+    stated = compaction.get("firstKeptEntryIndex")
     if not isinstance(stated, int) or stated < 0:
-        return compaction
-    if _has_header(rows):
+        return len(earlier)
+    if earlier and earlier[0].is_header:
         return stated
     # In an export the index is too high by the rows left out. Logs that use one cut at a user turn.
-    earlier = reversed(range(min(stated, compaction)))
-    return next((index for index in earlier if mapping(rows[index], "message").get("role") == "user"), 0)
+    return next((index for index in reversed(range(min(stated, len(earlier)))) if earlier[index].is_user), 0)

@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from backscroll.errors import InvalidInput
@@ -24,39 +25,65 @@ class Parsed(NamedTuple):
     value: Any
 
 
-def parse_records(data: bytes, warnings: list[str]) -> list[Parsed]:
-    """Parse all of `data`. A torn last record is left out, and noted in `warnings`."""
-    text = _decode(data).rstrip(" \t\r\n")
-    records: list[Parsed] = []
-    line, start, end = 1, 0, 0
-    while found := _NEXT_VALUE.search(text, end):
-        line += text.count("\n", start, found.start())
-        start = found.start()
+def parse_records(blocks: Iterable[bytes], warnings: list[str]) -> Iterator[Parsed]:
+    """Parse a file that comes in blocks of whole lines. A torn last record is left out, and noted in `warnings`."""
+    texts = _decoded(blocks)
+    line, is_first = 1, True
+    for text in texts:
+        start = end = 0
+        while found := _NEXT_VALUE.search(text, end):
+            line += text.count("\n", start, found.start())
+            start = found.start()
+            try:
+                value, end = _DECODER.raw_decode(text, start)
+            except json.JSONDecodeError as error:
+                # The value may go on in later blocks. Doubling its text each time keeps the work linear.
+                if _ran_out(error) and (more := _take(texts, len(text) - start)):
+                    line_start = text.rfind("\n", 0, start) + 1
+                    text = text[line_start:] + more
+                    start = end = start - line_start
+                    continue
+                if is_first or not _is_torn(error, start):
+                    raise InvalidInput(_explain(error, start, line)) from None
+                warnings.append(f"line {line}: the last line is incomplete and was left out")
+                return
+            except RecursionError:
+                raise InvalidInput(f"line {line}: {TOO_DEEP}") from None
+            except ValueError:
+                raise InvalidInput(f"line {line}: a number has too many digits") from None
+            yield Parsed(line, value)
+            is_first = False
+        line += text.count("\n", start)
+
+
+def _decoded(blocks: Iterable[bytes]) -> Iterator[str]:
+    """Each block's text. White space at its end goes to the start of the next, so the file's own is dropped."""
+    # An incremental decoder holds back a last character that is only half written.
+    decoder = codecs.getincrementaldecoder("utf-8-sig")("surrogatepass")
+    line, space = 1, ""
+    for block in blocks:
         try:
-            value, end = _DECODER.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            if not (records and _is_torn(error, start)):
-                raise InvalidInput(_explain(error, line)) from None
-            warnings.append(f"line {line}: the last line is incomplete and was left out")
-            break
-        except RecursionError:
-            raise InvalidInput(f"line {line}: {TOO_DEEP}") from None
-        except ValueError:
-            raise InvalidInput(f"line {line}: a number has too many digits") from None
-        records.append(Parsed(line, value))
-    return records
+            text = decoder.decode(block)
+        except UnicodeDecodeError as error:
+            line += error.object.count(b"\n", 0, error.start)
+            raise InvalidInput(
+                f"line {line}: byte {error.object[error.start]:#04x} is not UTF-8; "
+                "the file is binary, or must be saved again as UTF-8"
+            ) from None
+        line += block.count(b"\n")
+        if content := text.rstrip(" \t\r\n"):
+            yield space + content
+            space = ""
+        space += text[len(content) :]
 
 
-def _decode(data: bytes) -> str:
-    try:
-        # An incremental decoder holds back a last character that is only half written.
-        return codecs.getincrementaldecoder("utf-8-sig")("surrogatepass").decode(data)
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InvalidInput(
-            f"line {line}: byte {error.object[error.start]:#04x} is not UTF-8; "
-            "the file is binary, or must be saved again as UTF-8"
-        ) from None
+def _take(texts: Iterator[str], chars: int) -> str:
+    """At least that many characters, or all that are left."""
+    taken = []
+    while chars > 0 and (text := next(texts, "")):
+        taken.append(text)
+        chars -= len(text)
+    return "".join(taken)
 
 
 def _ran_out(error: json.JSONDecodeError) -> bool:
@@ -68,8 +95,9 @@ def _is_torn(error: json.JSONDecodeError, start: int) -> bool:
     return _ran_out(error) and error.doc[start] == "{" and error.doc.find("\n{", start) < 0
 
 
-def _explain(error: json.JSONDecodeError, first_line: int) -> str:
-    place = f"line {error.lineno}, column {error.colno}"
+def _explain(error: json.JSONDecodeError, start: int, first_line: int) -> str:
+    line = first_line + error.doc.count("\n", start, error.pos)
+    place = f"line {line}, column {error.colno}"
     if error.doc.startswith("\0", error.pos):
         return f"{place}: a NUL byte; the file is binary, or must be saved again as UTF-8"
     if error.pos == len(error.doc):
@@ -80,5 +108,5 @@ def _explain(error: json.JSONDecodeError, first_line: int) -> str:
         cause = _STRAY[error.doc[error.pos]]
     else:
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
-    within = f", in the value that starts on line {first_line}" if first_line != error.lineno else ""
+    within = f", in the value that starts on line {first_line}" if first_line != line else ""
     return f"{place}: not valid JSON ({cause[0].lower()}{cause[1:]}){within}"

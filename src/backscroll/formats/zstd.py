@@ -37,12 +37,10 @@ def whole_frames(file: BinaryIO) -> Iterator[tuple[int, int, int]]:
         start = end
 
 
-def decompress(file: BinaryIO, start: int, size: int) -> bytes:
-    """The content of adjacent frames that `whole_frames` has measured."""
+def reader(file: BinaryIO, start: int) -> BinaryIO:
+    """The content of the frames from byte `start` on. Read no more of it than `whole_frames` has measured."""
     file.seek(start)
-    decompressor = zstandard.ZstdDecompressor()
-    with decompressor.stream_reader(file, read_size=8192, read_across_frames=True, closefd=False) as reader:
-        return reader.read(size)
+    return zstandard.ZstdDecompressor().stream_reader(file, read_size=8192, read_across_frames=True, closefd=False)
 
 
 def check_size(size: int) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from backscroll.errors import InvalidInput
-from backscroll.formats.files import read_transcript
+from backscroll.formats.files import open_transcript
 from backscroll.sessions.catalogue import find_session, open_session
 from backscroll.sessions.privacy import start_redacting
 from backscroll.sessions.record import Record
@@ -37,31 +37,27 @@ def import_file(
         if redact:
             start_redacting(find_session(db, last.name))
         return Imported(last.name, 0, [], was_read=False)
-    transcript = read_transcript(path, format)
-    own_name = transcript.session_id or "".join(filter(str.isprintable, path.stem))
 
     def take(name: str, *, may_retract: bool) -> Imported:
         with db.writing():
             store = open_session(db, name, _format_to_hold(db, name, transcript.format.name))
             if redact:
                 start_redacting(store)
-            change = sync(Record(store), transcript.entries, keep_longer=True, may_retract=may_retract)
+            change = sync(Record(store), transcript.entries(), keep_longer=True, may_retract=may_retract)
             sessions.note_import(db, key, store.id, f"{stamp} {store.row().next_seq}")
         retracted = f"{path} differs from session {name!r}: {change.retracted} events were retracted, not removed"
         return Imported(name, len(change.added), transcript.warnings + [retracted] * bool(change.retracted))
 
-    if session is None and last and last.name.startswith(own_name):
-        session = last.name
-    try:
+    with open_transcript(path, format) as transcript:
+        own_name = transcript.session_id or "".join(filter(str.isprintable, path.stem))
+        if session is None and last and last.name.startswith(own_name):
+            session = last.name
         if session is not None:
             return take(session, may_retract=True)
         try:
             return take(own_name, may_retract=False)
-        except InvalidInput:  # nobody chose that session, and another file has it
-            name = f"{own_name[:200]}-{hashlib.sha256(key).hexdigest()[:6]}"
-            return take(name, may_retract=True)
-    except InvalidInput as error:
-        raise InvalidInput(f"{path}: {error}") from None
+        except InvalidInput:  # another file may have that session, which nobody chose; a bad message fails again
+            return take(f"{own_name[:200]}-{hashlib.sha256(key).hexdigest()[:6]}", may_retract=True)
 
 
 def _stamp(path: Path, format: str | None) -> str:

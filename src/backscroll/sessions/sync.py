@@ -1,7 +1,8 @@
 """Bringing a session in line with a whole list of messages."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 from backscroll.compaction.checkpoint.writer import TAG
@@ -17,7 +18,7 @@ class Change(NamedTuple):
     retracted: int
 
 
-def sync(record: Record, entries: Sequence[Entry], *, keep_longer: bool = False, may_retract: bool = True) -> Change:
+def sync(record: Record, entries: Iterable[Entry], *, keep_longer: bool = False, may_retract: bool = True) -> Change:
     """Keep the common start, retract from where the two differ, and add the rest.
 
     The list may be a view of ours with more after it. With `keep_longer`, a list that is only the
@@ -26,7 +27,9 @@ def sync(record: Record, entries: Sequence[Entry], *, keep_longer: bool = False,
     with record.store.db.writing():
         standing = record.store.events.standing()
         at = taken = 0
-        for entry in entries:
+        rest, new = iter(entries), []
+        for entry in rest:
+            new = [entry]
             if (hash := _hash(entry.message)) is None:
                 break
             if at < len(standing) and hash == standing[at][1]:
@@ -40,14 +43,13 @@ def sync(record: Record, entries: Sequence[Entry], *, keep_longer: bool = False,
                     at += 1  # folded or quoted in the view
                 elif not _is_placeholder(record, entry.message, encoded):
                     break
-            taken += 1
-        new = entries[taken:]
+            taken, new = taken + 1, []
         retracted = len(standing) - at if new or not keep_longer else 0
         if retracted and not may_retract:
             raise InvalidInput(f"session {record.store.name!r} holds another conversation")
         if retracted:
             record.retract(standing[at][0])
-        return Change(record.add(new, first_index=taken) if new else [], retracted)
+        return Change(record.add(chain(new, rest), first_index=taken) if new else [], retracted)
 
 
 def _hash(message: Message) -> bytes | None:

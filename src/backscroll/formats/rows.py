@@ -1,0 +1,117 @@
+"""The rows of a transcript file, read a few lines at a time and as often as needed."""
+
+import io
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any, BinaryIO
+
+from backscroll import limits
+from backscroll.errors import InvalidInput
+from backscroll.formats import zstd
+from backscroll.formats.fields import mapping, objects
+from backscroll.formats.records import parse_records
+from backscroll.history.events import Message
+
+_LIST_KEYS = ("messages", "history")
+_BLOCK_BYTES = 1 << 16
+
+
+class Rows:
+    """Each iteration starts again from the top, and ends the one before it.
+
+    All stop where the file ended when it was opened, so they agree while a host appends to it.
+    """
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.place = ""  # the words that lead a person to the row that was read last
+        self.warnings: list[str] = []  # each pass adds its own
+        self._file = file if file.seekable() else _held(file)
+        self._size = self._file.seek(0, io.SEEK_END)
+        if self._size > limits.MAX_FILE_BYTES:
+            raise InvalidInput(f"the file is {limits.past(limits.MAX_FILE_BYTES)}")
+        self._file.seek(0)
+        self._is_compressed = self._file.read(len(zstd.MAGIC)) == zstd.MAGIC
+        if self._is_compressed:
+            self._size = self._decompressed_size()
+        self._listed: list[Any] | None = None  # a file that is one JSON document is parsed whole, and once
+
+    def __iter__(self) -> Iterator[Message]:
+        for place, row in self._placed():
+            if not isinstance(row, dict):
+                raise InvalidInput(f"{place}: a message must be a JSON object, not {type(row).__name__}")
+            if _is_langchain(row):
+                raise InvalidInput(
+                    f"{place}: LangChain messages are not a supported file format; "
+                    "convert them with langchain_core.messages.convert_to_openai_messages"
+                )
+            self.place = place
+            yield row
+
+    def _placed(self) -> Iterator[tuple[str, Any]]:
+        if self._listed is None:
+            records = parse_records(self._blocks(), self.warnings)
+            first = list(islice(records, 2))
+            if not first:
+                raise InvalidInput("the file is empty")
+            self._listed = _message_list(first[0].value, self.warnings) if len(first) == 1 else None
+        if self._listed is not None:
+            yield from ((f"message {index}", row) for index, row in enumerate(self._listed))
+            return
+        last_line = 0
+        for number, (line, row) in enumerate(chain(first, records), 1):
+            yield f"line {line}, record {number}" if line == last_line else f"line {line}", row
+            last_line = line
+
+    def _blocks(self) -> Iterator[bytes]:
+        """The content, in blocks of whole lines."""
+        self._file.seek(0)
+        stream = zstd.reader(self._file, 0) if self._is_compressed else self._file
+        pieces: list[bytes] = []
+        left = self._size
+        while left and (chunk := stream.read(min(left, _BLOCK_BYTES))):
+            left -= len(chunk)
+            if cut := chunk.rfind(b"\n") + 1:
+                block, pieces = b"".join([*pieces, chunk[:cut]]), []
+                yield block
+            pieces.append(chunk[cut:])
+        block, pieces = b"".join(pieces), []
+        yield block
+
+    def _decompressed_size(self) -> int:
+        self._file.seek(0)
+        whole = total = 0
+        for _, end, size in zstd.whole_frames(self._file):
+            whole, total = end, total + size
+            zstd.check_size(total)
+        if not whole:
+            raise InvalidInput("byte 0: the file ends inside its first zstd frame")
+        if whole < self._size:
+            self.warnings.append(f"byte {whole}: the last zstd frame is incomplete and was left out")
+        return total
+
+
+def _held(pipe: BinaryIO) -> BinaryIO:
+    """A pipe can be read only once, so its bytes are kept: all, or enough to show that it is past the limit."""
+    held = io.BytesIO()
+    while held.tell() <= limits.MAX_FILE_BYTES and (chunk := pipe.read(_BLOCK_BYTES)):
+        held.write(chunk)
+    return held
+
+
+def _message_list(document: Any, warnings: list[str]) -> list[Any] | None:
+    if isinstance(document, list):
+        return document
+    if not isinstance(document, dict) or "role" in document:
+        return None
+    lists = [document[key] for key in _LIST_KEYS if isinstance(document.get(key), list)]
+    if lists and document.get("system"):
+        warnings.append('the "system" field is not one of the messages and was left out')
+    return next(filter(None, lists), []) if lists else None
+
+
+def _is_langchain(row: Message) -> bool:
+    """A message as LangChain dumps it, or a LangGraph thread that holds some."""
+    if "role" in row:
+        return False
+    messages = objects(mapping(row, "values"), "messages") or [row]
+    return any(item.get("type") in ("human", "ai") or ("lc" in item and "kwargs" in item) for item in messages)
