@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 
 from backscroll.compaction.checkpoint.notes import Notes
 from backscroll.compaction.draft import Draft, Report
-from backscroll.compaction.masking import masked_events
+from backscroll.compaction.masking import masked_events, masked_notes
 from backscroll.history.events import Entry, Event
 from backscroll.history.nodes import Node, NodeKind, Source
 from backscroll.history.quoting import well_formed
@@ -18,7 +18,18 @@ from backscroll.store.session import SessionStore
 
 
 def notes_of(store: SessionStore, checkpoint: Checkpoint | None) -> Notes:
-    return Notes.from_json(store.graph.notes(checkpoint.id)) if checkpoint else Notes()
+    """Few checkpoints keep their notes. The others' are worked out again, span by span, as they were at first."""
+    if checkpoint is None:
+        return Notes()
+    kept, later = store.graph.nearest_notes(checkpoint.id)
+    notes = Notes.from_json(kept) if kept else Notes()
+    for rows in store.events.covered_by(later).values():
+        notes = _notes_after(store, notes, [store.event(row) for row in rows])
+    return notes
+
+
+def _notes_after(store: SessionStore, notes: Notes, span: Sequence[Event]) -> Notes:
+    return masked_notes(notes).after(masked_events(span)) if store.is_redacted else notes.after(span)
 
 
 def save(store: SessionStore, draft: Draft) -> Checkpoint:
@@ -39,7 +50,6 @@ def offer(store: SessionStore, draft: Draft, span: Sequence[Event]) -> None:
         "summary": draft.checkpoint.summary,
         "roots": [root.id for root in draft.checkpoint.roots],
         "nodes": [asdict(node) for node in draft.nodes],
-        "notes": vars(draft.notes),
         "report": asdict(draft.report),
     }
     store.graph.offer(_key(draft.checkpoint.text, span), fields)
@@ -67,15 +77,14 @@ def _offered(store: SessionStore, view: View, span: Sequence[Event], text: str, 
     store.graph.offer(key, fields, taken=True)
     roots = tuple(nodes.get(name) or store.node(name) for name in fields["roots"])
     checkpoint = Checkpoint(event.content.text, event.tokens, roots, fields["summary"], seq=event.seq)
-    return Draft.of(
-        view, span, checkpoint, nodes.values(), Notes.from_json(fields["notes"]), Report(**fields["report"])
-    )
+    notes = _notes_after(store, notes_of(store, view.checkpoint), span)
+    return Draft.of(view, span, checkpoint, nodes.values(), notes, Report(**fields["report"]))
 
 
 def _external(store: SessionStore, view: View, span: Sequence[Event], summary: str, event: Event) -> Draft:
     node = Node.of(NodeKind.EXTERNAL, summary, children=view.roots, sources=[Source(e.seq) for e in span])
     checkpoint = Checkpoint(event.content.text, event.tokens, (node,), summary, seq=event.seq)
-    notes = notes_of(store, view.checkpoint).after(masked_events(span) if store.is_redacted else span)
+    notes = _notes_after(store, notes_of(store, view.checkpoint), span)
     return Draft.of(view, span, checkpoint, [node], notes, Report.of(view, span, checkpoint, external=True))
 
 

@@ -76,6 +76,16 @@ class Events:
                     WHERE state IN ('pinned', 'live') AND id BETWEEN ? AND ? ORDER BY position"""
         return [EventRow(*row) for row in self._db.execute(query, self._ids)]
 
+    def covered_by(self, checkpoints: Sequence[int]) -> dict[int, list[EventRow]]:
+        """What left the view with each checkpoint, in view order."""
+        query = f"""{_SELECT} WHERE id BETWEEN ? AND ? AND checkpoint IN (SELECT value FROM json_each(?))
+                    ORDER BY position"""
+        spans: dict[int, list[EventRow]] = {id: [] for id in checkpoints}
+        if checkpoints:
+            for row in map(EventRow._make, self._db.execute(query, (*self._ids, json.dumps(checkpoints)))):
+                spans[row.checkpoint or 0].append(row)
+        return spans
+
     def has_history(self) -> bool:
         """Whether anything but a system prompt stands."""
         query = """SELECT 1 FROM events WHERE id BETWEEN ? AND ? AND state IN ('live', 'covered')

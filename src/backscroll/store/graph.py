@@ -13,6 +13,8 @@ from backscroll.store import blobs
 from backscroll.store.connection import Connection
 from backscroll.store.sessions import NODE_BIT, STILL_THERE, id_range
 
+_THINNING = 16
+
 
 class CheckpointRow(NamedTuple):
     id: int
@@ -76,6 +78,7 @@ class Graph:
              blobs.pack(body), blobs.pack(notes)),
         )  # fmt: skip
         assert cursor.lastrowid
+        self._thin_notes()
         return cursor.lastrowid
 
     def current(self) -> Checkpoint | None:
@@ -93,8 +96,28 @@ class Graph:
         roots = tuple(root for name in fields["roots"] if (root := self.node(name)))
         return Checkpoint(**{**fields, "roots": roots, "id": id})
 
-    def notes(self, checkpoint: int) -> Any:
-        return blobs.unpack(self._db.execute("SELECT notes FROM checkpoints WHERE id = ?", (checkpoint,)).fetchone()[0])
+    def nearest_notes(self, checkpoint: int) -> tuple[Any, list[int]]:
+        """The newest notes kept at or before a standing checkpoint, or None; and the checkpoints after them, to it."""
+        query = """SELECT id, notes FROM checkpoints
+                   WHERE session = ? AND standing = 1 AND id <= ? AND length(notes) ORDER BY id DESC LIMIT 1"""
+        id, notes = self._db.execute(query, (self._session, checkpoint)).fetchone() or (0, None)
+        query = "SELECT id FROM checkpoints WHERE session = ? AND standing = 1 AND id > ? AND id <= ? ORDER BY id"
+        later = [id for (id,) in self._db.execute(query, (self._session, id, checkpoint))]
+        return notes and blobs.unpack(notes), later
+
+    def _thin_notes(self) -> None:
+        """Keep the notes of the last two standing checkpoints, of the last two 16th ones, 256th ones, and so on."""
+        query = "SELECT id FROM checkpoints WHERE session = ? AND standing = 1 ORDER BY id"
+        ids = [id for (id,) in self._db.execute(query, (self._session,))]
+        kept: list[int] = []
+        while ids:
+            kept += ids[-2:]
+            ids = ids[_THINNING - 1 :: _THINNING]
+        self._db.execute(
+            """UPDATE checkpoints SET notes = x''
+               WHERE session = ? AND length(notes) AND id NOT IN (SELECT value FROM json_each(?))""",
+            (self._session, json.dumps(kept)),
+        )
 
     def history(self) -> list[CheckpointRow]:
         query = "SELECT id, created, report FROM checkpoints WHERE session = ? AND standing = 1 ORDER BY id"

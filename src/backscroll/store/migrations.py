@@ -4,7 +4,11 @@ A migration uses its own SQL, as the rest of the store knows only the newest for
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
+
+from backscroll.errors import StoreError
+from backscroll.store import blobs
 
 if TYPE_CHECKING:
     from backscroll.store.connection import Connection
@@ -119,4 +123,17 @@ def _format_1(db: "Connection") -> None:
     _run_script(db, script)
 
 
-MIGRATIONS = [Migration(_format_1)]
+def _format_2(db: "Connection") -> None:
+    # Notes can be worked out from the events, so most checkpoints have empty ones, and offers have none.
+    db.execute(
+        """UPDATE checkpoints SET notes = x'' WHERE id NOT IN (
+               SELECT max(id) FROM checkpoints WHERE standing GROUP BY session)"""
+    )
+    for (rowid,) in db.execute("SELECT rowid FROM offers").fetchall():
+        (body,) = db.execute("SELECT body FROM offers WHERE rowid = ?", (rowid,)).fetchone()
+        with suppress(StoreError):  # one damaged offer must not keep the database from opening
+            offer = {name: value for name, value in blobs.unpack(body).items() if name != "notes"}
+            db.execute("UPDATE offers SET body = ? WHERE rowid = ?", (blobs.pack(offer), rowid))
+
+
+MIGRATIONS = [Migration(_format_1), Migration(_format_2)]
