@@ -11,6 +11,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 from backscroll.api.database import AsyncDatabase
 from backscroll.api.session import AsyncSession
 from backscroll.errors import InvalidInput
+from backscroll.forks import ForkSafeLock
 from backscroll.history.events import Message
 from backscroll.models.protocol import Model
 from backscroll.store.worker import Worker, run_here
@@ -18,7 +19,7 @@ from backscroll.store.worker import Worker, run_here
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_starting = threading.Lock()
+_starting = ForkSafeLock()
 
 
 @functools.cache

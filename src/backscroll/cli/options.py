@@ -66,7 +66,8 @@ class Home:
     def reading(self, session: str) -> Iterator[SessionStore]:
         with closing(Connection(self.holding(session))) as db:
             store = find_session(db, session)
-            catch_up(Record(store))
+            if not db.is_read_only:
+                catch_up(Record(store))
             with db.reading():
                 yield store
 

@@ -2,11 +2,11 @@
 
 import asyncio
 import os
-import threading
 from collections import OrderedDict
 from typing import Any, TypeVar
 
 import backscroll
+from backscroll.forks import ForkSafeLock
 from backscroll.recall.tool import DESCRIPTION, SCHEMA
 from backscroll.settings import Settings
 
@@ -29,7 +29,7 @@ class Sessions:
             {name: value for name, value in options.items() if name not in ("format", "summary_model", "model")}
         )
         self._where, self._options = where, options
-        self._lock = threading.Lock()
+        self._lock = ForkSafeLock()
         self._blocking_db: backscroll.Database | None = None
         self._async_db: backscroll.AsyncDatabase | None = None
         self._blocking: OrderedDict[str, backscroll.Session] = OrderedDict()

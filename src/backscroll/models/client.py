@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import threading
 from abc import ABC, abstractmethod
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
@@ -11,6 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from backscroll.errors import Failure, InvalidInput, ModelError
+from backscroll.forks import ForkSafeLock, forking_only_at_waits
 from backscroll.models.endpoint import Provider, resolve
 from backscroll.models.failures import classify, parse_retry_after
 from backscroll.models.protocol import ModelReply, ModelRequest
@@ -25,7 +25,7 @@ Client = TypeVar("Client", bound=AbstractAsyncContextManager[Any])
 NO_REASONING = ("off", "none")
 
 # Two threads that import one large package at once can see it half loaded.
-_loading = threading.Lock()
+_loading = ForkSafeLock()
 
 
 class SdkModel(ABC, Generic[Client]):
@@ -63,8 +63,7 @@ class SdkModel(ABC, Generic[Client]):
         request = replace(request, system=_well_formed(request.system), prompt=_well_formed(request.prompt))
         # The first call imports the SDK and loads certificates, which takes a second or more.
         client = await asyncio.to_thread(self._open)
-        async with client:
-            response = await self._send(client, request)
+        response = await forking_only_at_waits(self._exchange(client, request))
         try:
             return self._read(response.json())
         except (ValueError, LookupError, TypeError, AttributeError):
@@ -81,6 +80,10 @@ class SdkModel(ABC, Generic[Client]):
     @abstractmethod
     def _read(self, body: Any) -> ModelReply:
         """The reply in a JSON body. The SDKs validate nothing, so any shape can arrive."""
+
+    async def _exchange(self, client: Client, request: ModelRequest) -> httpx2.Response:
+        async with client:
+            return await self._send(client, request)
 
     def _open(self) -> Client:
         try:

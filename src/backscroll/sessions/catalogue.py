@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from backscroll.errors import InvalidInput, NotFound
+from backscroll.errors import InvalidInput, NotFound, StoreError
 from backscroll.formats import format_named
 from backscroll.store import sessions
 from backscroll.store.connection import Connection
@@ -37,6 +37,8 @@ def open_session(db: Connection, name: str, format: str | None) -> SessionStore:
     try:
         store = find_session(db, name)
     except NotFound:
+        if db.is_read_only:
+            raise StoreError(f"{db.path}: there is no session {name!r}, and the database is read-only here") from None
         with db.writing():
             sessions.create(db, name, wanted)
             store = find_session(db, name)

@@ -1,6 +1,7 @@
 """Database work, one job at a time and off the event loop, so that no loop ever waits for it."""
 
 import asyncio
+import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from backscroll.errors import StoreError
+from backscroll.forks import ForkSafeLock
 from backscroll.store.connection import Connection
 
 T = TypeVar("T")
@@ -31,8 +33,8 @@ def run_here(work: Coroutine[Any, Any, T]) -> T:
 class Worker:
     def __init__(self, path: Path, *, read_only: bool = False) -> None:
         self.db = Connection(path, read_only=read_only)
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="backscroll-store")
-        self._lock = threading.Lock()
+        self._threads: dict[int, ThreadPoolExecutor] = {}  # by process: a fork does not inherit the thread
+        self._lock = ForkSafeLock()
         self._is_closed = False
 
     async def read(self, job: Callable[[], T]) -> T:
@@ -59,10 +61,16 @@ class Worker:
 
         if getattr(_caller, "may_block", False):
             return alone()
-        return await asyncio.get_running_loop().run_in_executor(self._thread, alone)
+        return await asyncio.get_running_loop().run_in_executor(self._thread(), alone)
 
     async def close(self) -> None:
         if not self._is_closed:
             await self.run(self.db.close)
             self._is_closed = True
-            self._thread.shutdown(wait=False)
+            self._thread().shutdown(wait=False)
+
+    def _thread(self) -> ThreadPoolExecutor:
+        process = os.getpid()
+        return self._threads.get(process) or self._threads.setdefault(
+            process, ThreadPoolExecutor(1, thread_name_prefix="backscroll-store")
+        )
