@@ -12,7 +12,7 @@ from backscroll.engine.viewer import Viewer
 from backscroll.errors import InvalidInput
 from backscroll.models.protocol import Model
 from backscroll.sessions import privacy
-from backscroll.sessions.catalogue import find_session, open_session
+from backscroll.sessions.catalogue import open_session
 from backscroll.sessions.record import Record
 from backscroll.settings import Settings
 from backscroll.store.worker import Worker
@@ -47,8 +47,7 @@ class AsyncDatabase:
 
     async def forget(self, id: str) -> None:
         """Remove a session from the file's bytes, for good. This rewrites the whole file."""
-        db = self._worker.db
-        await self._worker.run(lambda: privacy.forget(db, [find_session(db, id)]))
+        await self._worker.run(lambda: privacy.forget_named(self._worker.db, id))
 
     async def close(self) -> None:
         """Cancel any running compaction, which then commits nothing, and close the file."""

@@ -60,8 +60,11 @@ def forget(
         names = [store.name for stores in chosen.values() for store in stores]
         if names and not yes:
             _confirm(names)
+        if session is not None and not names and any(privacy.is_unfinished(db, session) for db in dbs):
+            names = [session]
         for db, stores in chosen.items():
-            privacy.forget(db, stores)  # with none too: that finishes one that was interrupted
+            if stores or not db.is_read_only:
+                privacy.forget(db, stores)  # with none too: that finishes one that was interrupted
     if session is not None and not names:
         raise NotFound(f"there is no session {session!r}; `backscroll sessions` lists them")
     show(f"Forgot {counted(len(names), 'session')}.")

@@ -9,6 +9,7 @@ from itertools import islice
 from backscroll.errors import BackscrollError
 from backscroll.history.nodes import Source
 from backscroll.recall.expand import sources_under
+from backscroll.sessions import privacy
 from backscroll.sessions.catalogue import every_session
 from backscroll.sessions.indexing import entries_of, index_session
 from backscroll.sessions.record import message_hash
@@ -64,9 +65,11 @@ def index_faults(store: SessionStore) -> Iterator[str]:
 def faults_of(db: Connection) -> Iterator[str]:
     if os.name == "posix" and db.path.stat().st_mode & 0o077:
         yield f"others can read the file; run: chmod 600 {shlex.quote(str(db.path))}"
-    with db.writing():  # FTS5 counts its check as a write
+    if privacy.is_unfinished(db):
+        yield "a `forget` was interrupted, and old bytes may remain; run it again"
+    with db.reading() if db.is_read_only else db.writing():  # FTS5 counts its check as a write
         yield from integrity.file_faults(db)
-        if not integrity.is_index_sound(db):
+        if not db.is_read_only and not integrity.is_index_sound(db):
             yield f"the index is damaged; {_REBUILD}"
     for store in every_session(db):
         for check in (coverage_faults, pointer_faults, index_faults):

@@ -5,21 +5,49 @@ import os
 from collections.abc import Sequence
 
 from backscroll import redaction
+from backscroll.errors import NotFound
+from backscroll.sessions.catalogue import find_session
 from backscroll.sessions.indexing import index_session
 from backscroll.store import erasing, sessions
 from backscroll.store.connection import Connection
 from backscroll.store.session import SessionStore
 
+_UNSCRUBBED = "unscrubbed"  # a fact: the erased sessions whose bytes may remain, as a hash of the name by id
+
 
 def forget(db: Connection, stores: Sequence[SessionStore]) -> None:
-    """Remove them from the file's bytes. Only a hash stays, so that their logs are not taken in again."""
+    """Remove them from the file's bytes, and finish any `forget` that was interrupted.
+
+    Only a hash stays, so that their logs are not taken in again.
+    """
+    facts = sessions.Facts(db)
     with db.writing():
+        erased = _unscrubbed(db) | {str(store.id): _hash(store.name) for store in stores}
+        facts.set(_UNSCRUBBED, erased or None)
         for store in stores:
             names = [os.fsencode(store.name)] if store.row().log else []
             for name in (*names, *sessions.imported_files(db, store.id)):
-                sessions.Facts(db).set(_tombstone(name), True)
+                facts.set(_tombstone(name), True)
         erasing.erase_sessions(db, [store.id for store in stores])
     db.scrub()
+    with db.writing():  # another process may have erased more meanwhile
+        facts.set(_UNSCRUBBED, {id: name for id, name in _unscrubbed(db).items() if id not in erased} or None)
+
+
+def forget_named(db: Connection, name: str) -> None:
+    try:
+        stores = [find_session(db, name)]
+    except NotFound:
+        if not is_unfinished(db, name):
+            raise
+        stores = []
+    forget(db, stores)
+
+
+def is_unfinished(db: Connection, name: str | None = None) -> bool:
+    """Whether a `forget` erased this session, or any, but did not get to clear its bytes."""
+    hashes = _unscrubbed(db).values()
+    return bool(hashes) if name is None else _hash(name) in hashes
 
 
 def is_forgotten(db: Connection, name: str | os.PathLike[str]) -> bool:
@@ -31,6 +59,9 @@ def is_forgotten(db: Connection, name: str | os.PathLike[str]) -> bool:
 def start_redacting(store: SessionStore) -> None:
     """For good: any handle that opens the session later redacts too."""
     redaction.patterns()
+    with store.db.reading():  # a read-only database may have it on already
+        if store.is_redacted:
+            return
     with store.db.writing():
         if store.is_redacted:
             return
@@ -39,6 +70,15 @@ def start_redacting(store: SessionStore) -> None:
             erasing.erase_terms(store.db, [store.id])
             index_session(store)
         sessions.advance(store.db, store.id, next_seq)
+
+
+def _unscrubbed(db: Connection) -> dict[str, str]:
+    with db.reading():
+        return dict(sessions.Facts(db).get(_UNSCRUBBED, {}))
+
+
+def _hash(name: str) -> str:
+    return hashlib.sha256(name.encode(errors="replace")).hexdigest()
 
 
 def _tombstone(name: bytes) -> str:
