@@ -47,7 +47,7 @@ def test_results_follow_their_calls_and_what_fell_between_comes_after():
         ("assistant", "On it."),
         ("tool", "A"),
         ("tool", "B"),
-        ("user", "Note."),
+        ("user", "<system-reminder>\nNote.\n</system-reminder>"),
         ("assistant", None),
         ("tool", NO_RESULT),
     ]

@@ -58,7 +58,8 @@ def _without_invented_quotes(text: str, chunk: Chunk) -> str:
     """Drop the lines that put words in the user's mouth."""
     if not _USER_QUOTE.search(text):
         return text
-    said = _bare(" ".join(piece.text for piece in chunk.pieces if piece.label in (Origin.USER, "summary")))
+    passages = (passage for piece in chunk.pieces for passage in piece.passages)
+    said = _bare(" ".join(words for label, words in passages if label in (Origin.USER, "summary")))
     lines = text.split("\n")
     return "\n".join(line for line in lines if all(_bare(quote) in said for quote in _USER_QUOTE.findall(line)))
 

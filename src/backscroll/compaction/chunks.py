@@ -21,24 +21,37 @@ _FRAME_TOKENS = 24
 class Piece:
     """An event or a summary as the summariser reads it, or a stretch of one."""
 
-    label: str  # an origin, or "summary"
+    label: str  # the origin at its start, or "summary"
     seqs: str
     text: str
     source: Source | None = None
+    changes: tuple[tuple[int, str], ...] = ()  # each later offset at which the origin changes, and to what
 
     @classmethod
     def of_event(cls, event: Event) -> Self:
         parts = tuple(_folded(part, event) for part in event.parts)
-        return cls(event.origin, str(event.seq), Content(event.origin, parts).text, Source(event.seq))
+        content = Content(event.origin, parts)
+        first, *others = content.passages
+        changes = tuple((passage.offset, passage.origin) for passage in others)
+        return cls(first.origin, str(event.seq), content.text, Source(event.seq), changes)
 
     @classmethod
     def of_node(cls, node: Node) -> Self:
         return cls("summary", f"{node.first_seq}-{node.last_seq}", node.text)
 
     @cached_property
+    def passages(self) -> list[tuple[str, str]]:
+        """The text by origin, as pairs of a label and a text."""
+        starts = [(0, self.label), *(change for change in self.changes if change[0] < len(self.text))]
+        ends = [*(start for start, _ in starts[1:]), len(self.text)]
+        return [(label, self.text[start:end]) for (start, label), end in zip(starts, ends, strict=True)]
+
+    @cached_property
     def markup(self) -> str:
-        text = well_formed(self.text).replace("<", "&lt;")
-        return f'<event seq="{self.seqs}" origin="{self.label}">{text}</event>'
+        return "\n".join(
+            f'<event seq="{self.seqs}" origin="{label}">{well_formed(text).replace("<", "&lt;")}</event>'
+            for label, text in self.passages
+        )
 
     @cached_property
     def tokens(self) -> int:
@@ -49,7 +62,13 @@ class Piece:
         if self.source:
             first = self.source._replace(end=self.source.start + at)
             second = self.source._replace(start=self.source.start + at)
-        return replace(self, text=self.text[:at], source=first), replace(self, text=self.text[at:], source=second)
+        label = next((label for start, label in reversed(self.changes) if start <= at), self.label)
+        before = tuple(change for change in self.changes if change[0] < at)
+        after = tuple((start - at, label) for start, label in self.changes if start > at)
+        return (
+            replace(self, text=self.text[:at], source=first, changes=before),
+            replace(self, label=label, text=self.text[at:], source=second, changes=after),
+        )
 
 
 Unit = tuple[Piece, ...]  # pieces that are best read together, such as a call and its result
@@ -82,7 +101,7 @@ class Chunk:
     @property
     def verbatim(self) -> str:
         """Later lines are indented, so that none can pass as another event's."""
-        texts = (f"#{piece.seqs} {piece.label}: {piece.text}" for piece in self.pieces)
+        texts = (f"#{piece.seqs} {label}: {text}" for piece in self.pieces for label, text in piece.passages)
         return well_formed("\n".join("\n  ".join(text.splitlines()) for text in texts))
 
     @property
@@ -159,8 +178,6 @@ def _folded(part: Part, event: Event) -> Part:
     is_hosts = part.kind is Kind.TEXT and event.origin is Origin.HOST
     chars = _FOLDED_CHARS.get(Kind.REMINDER if is_hosts else part.kind)
     text = fold(part.text, event.seq, chars) if chars and len(part.text) > 1.5 * chars else part.text
-    if part.kind is Kind.REMINDER and event.origin is not Origin.HOST:
-        text = f"[host reminder, not the user's words] {text}"
     if part.failed:
         text = f"[failed] {text}"
     return part._replace(text=text)

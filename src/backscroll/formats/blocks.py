@@ -53,6 +53,11 @@ def tool_message(message: Message) -> list[Part]:
     )
 
 
+def _attached(parts: list[Part]) -> list[Part]:
+    """Text that costs tokens and can be searched like any other, but is not the user speaking."""
+    return [part._replace(kind=Kind.REMINDER) if part.kind is Kind.TEXT else part for part in parts]
+
+
 def _read_block(block: Message) -> list[Part]:
     match kind := string(block, "type"):
         case "text" | "input_text" | "output_text" | "summary_text" | "reasoning_text" if "text" in block:
@@ -77,9 +82,9 @@ def _read_block(block: Message) -> list[Part]:
             failed = bool(block.get("is_error")) or "error_code" in mapping(block, "content")
             return result(block.get("content"), tool=kind.removesuffix("_tool_result"), failed=failed)
         case "document" if string(source := mapping(block, "source"), "type") in ("text", "content"):
-            # It costs tokens and can be searched like any text, but it is not the user speaking.
-            parts = read_blocks(source.get("data", source.get("content")))
-            return [part._replace(kind=Kind.REMINDER) if part.kind is Kind.TEXT else part for part in parts]
+            return _attached(read_blocks(source.get("data", source.get("content"))))
+        case "search_result":
+            return _attached(readable_json(block))
         case _ if kind in MEDIA_BLOCKS:
             return [read_media(block)]
         case _:

@@ -6,7 +6,8 @@ from backscroll.formats.anthropic import Anthropic
 from backscroll.formats.base import Format
 from backscroll.formats.blocks import plain_text
 from backscroll.formats.fields import mapping, require_object, string
-from backscroll.history.events import Content, Entry, Message, Origin
+from backscroll.formats.origins import injected
+from backscroll.history.events import Content, Entry, Message
 
 _MESSAGES = Anthropic()
 
@@ -19,8 +20,7 @@ class ClaudeCode(Format):
 
     def read(self, message: Message) -> Content:
         content = _MESSAGES.read(require_object(message, "message"))
-        injected = message.get("isMeta") or message.get("isCompactSummary")
-        return content._replace(origin=Origin.HOST) if injected and content.origin is Origin.USER else content
+        return injected(content) if message.get("isMeta") or message.get("isCompactSummary") else content
 
     def entries(self, rows: Iterable[Message]) -> Iterator[Entry]:
         written: set[str] = set()  # resuming can write old rows again

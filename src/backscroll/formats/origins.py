@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
+from backscroll.formats.own_text import QUOTED_RESULT, own_spans
 from backscroll.history.events import Content, Kind, Origin, Part
-
-QUOTED_RESULT = "[Result of an earlier tool call]"
 
 _ROLES = {
     "assistant": Origin.ASSISTANT,
@@ -54,16 +54,53 @@ _HOST_PREFIXES = (
 
 
 def attribute(role: str, parts: Sequence[Part]) -> Content:
-    """Give a message its origin, and mark what a host put beside the user's words."""
+    """Give a message its origin, and mark what a host, or a view of ours, put beside the user's words."""
     if role != "user":
         return Content(_ROLES.get(role, Origin.HOST), tuple(parts))
-    parts = tuple(piece for part in parts for piece in _separate(part))
+    separated = (piece for part in parts for piece in _separate(part))
+    runs = groupby(separated, key=lambda part: part.kind in (Kind.TEXT, Kind.REMINDER) and bool(part.text))
+    parts = tuple(part for is_text, run in runs for part in (_mark_own_text(list(run)) if is_text else run))
     kinds = {part.kind for part in parts if part.kind is not Kind.TEXT or not part.text.isspace()}
     if Kind.TEXT in kinds:
         return Content(Origin.USER, parts)
     if Kind.RESULT in kinds:
         return Content(Origin.TOOL, parts)
-    return Content(Origin.HOST if kinds == {Kind.REMINDER} else Origin.USER, parts)
+    return Content(Origin.HOST if kinds and kinds <= {Kind.REMINDER, Kind.CHECKPOINT} else Origin.USER, parts)
+
+
+def _mark_own_text(parts: list[Part]) -> list[Part]:
+    """Give each text of ours one part, even if it spans blocks. The parts' joined text stays the same."""
+    text = "\n".join(part.text for part in parts)
+    spans = list(own_spans(text))[::-1]
+    if not spans:
+        return parts
+    marked: list[Part] = []
+    start = done = 0
+
+    def take(kind: Kind, first: int, last: int) -> None:
+        nonlocal done
+        if first < last:
+            marked.append(Part(kind, text[first:last], continues=bool(marked) and first == done))
+            done = last
+
+    for part in parts:
+        end = start + len(part.text)
+        while spans and spans[-1][0] < end:
+            first, last, kind = spans.pop()
+            take(part.kind, max(start, done), first)
+            # A file or a reminder may imitate a checkpoint, and what that quotes is not the user's.
+            take(kind if part.kind is Kind.TEXT else Kind.REMINDER, first, last)
+        take(part.kind, max(start, done), end)
+        start = end + 1
+    return marked
+
+
+def injected(content: Content) -> Content:
+    """A message in the user role that a log marks as the host's own."""
+    if content.origin not in (Origin.USER, Origin.HOST):
+        return content
+    parts = (part._replace(kind=Kind.REMINDER) if part.kind is Kind.CHECKPOINT else part for part in content.parts)
+    return content._replace(origin=Origin.HOST, parts=tuple(parts))
 
 
 def _separate(part: Part) -> list[Part]:

@@ -3,10 +3,13 @@
 import json
 import re
 from collections.abc import Iterable
+from itertools import groupby
 
 from backscroll.formats.fields import to_json
-from backscroll.formats.origins import QUOTED_RESULT
+from backscroll.formats.origins import attribute
+from backscroll.formats.own_text import quoted_result
 from backscroll.history.events import Content, Kind, Message, Origin, Part
+from backscroll.history.quoting import tagged
 
 NO_RESULT = "[No result was recorded for this call]"
 NO_OUTPUT = "[No output]"
@@ -22,7 +25,7 @@ def as_chat(contents: Iterable[Content]) -> list[Message]:
         if content.origin is Origin.ASSISTANT:
             writer.add_assistant(parts)
         else:
-            writer.add_other(content.origin, parts)
+            writer.add_other(Content(content.origin, tuple(parts)))
     return writer.messages
 
 
@@ -40,10 +43,10 @@ class _Writer:
                 turn = self._open_turn()
                 turn["content"] = f"{turn['content']}\n\n{text}" if turn["content"] else text
 
-    def add_other(self, origin: Origin, parts: list[Part]) -> None:
-        texts = []
+    def add_other(self, content: Content) -> None:
+        written: list[tuple[Origin, Part]] = []
         answer: Message | None = None
-        for part in parts:
+        for origin, part in content.attributed():
             if part.kind is Kind.RESULT and self._waiting.get(part.call_id):
                 answer = self._waiting[part.call_id].pop(0)
                 answer["content"] = part.text if part.text.strip() else NO_OUTPUT
@@ -51,11 +54,14 @@ class _Writer:
             elif part.kind is Kind.MEDIA and answer:
                 answer["content"] = f"{answer['content']}\n{part.labelled()}".removeprefix(f"{NO_OUTPUT}\n")
             else:
-                texts.append(_quoted(part.text) if part.kind is Kind.RESULT else part.labelled())
+                written.append((origin, part))
                 answer = None
-        if (text := "\n".join(texts)).strip():
-            self.messages.append({"role": "system" if origin is Origin.SYSTEM else "user", "content": text})
-            self._turn = None
+        # A quoted result has a message to itself, or the words after it would be read as part of it.
+        for _, run in groupby(written, key=lambda pair: pair[1].kind is Kind.RESULT):
+            parts = tuple(_as_text(origin, part) for origin, part in run)
+            if (text := Content(content.origin, parts).text).strip():
+                self.messages.append({"role": "system" if content.origin is Origin.SYSTEM else "user", "content": text})
+                self._turn = None
 
     def _open_turn(self) -> Message:
         if self._turn is None:
@@ -85,5 +91,12 @@ def _arguments(text: str) -> str:
     return to_json({"input": text} if text else {})
 
 
-def _quoted(text: str) -> str:
-    return "\n> ".join([QUOTED_RESULT, *(text or NO_OUTPUT).split("\n")])
+def _as_text(origin: Origin, part: Part) -> Part:
+    """Written so that, read again in the user role, only the user's words are the user's."""
+    text = quoted_result(part.text or NO_OUTPUT) if part.kind is Kind.RESULT else part.labelled()
+    if origin is Origin.HOST and text.strip():
+        read = attribute("user", [Part(Kind.TEXT, text)])
+        is_imitation = part.kind is not Kind.CHECKPOINT and any(p.kind is Kind.CHECKPOINT for p in read.parts)
+        if read.origin is not Origin.HOST or is_imitation:
+            text = tagged("system-reminder", f"\n{text}\n")
+    return Part(Kind.TEXT, text, continues=part.continues)

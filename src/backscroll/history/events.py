@@ -1,10 +1,12 @@
 """An event: one message of a session, and its format-neutral reading."""
 
 import marshal
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property, partial
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 Message = dict[str, Any]
@@ -13,7 +15,7 @@ RECALL_TOOL = "lcm_recall"
 
 
 class Origin(StrEnum):
-    """Who produced an event. Not its role: hosts and tools also write in the user role."""
+    """Who produced an event, or a passage of one. Not its role: hosts and tools also write in the user role."""
 
     USER = "user"
     ASSISTANT = "assistant"
@@ -25,6 +27,7 @@ class Origin(StrEnum):
 class Kind(StrEnum):
     TEXT = "text"
     REMINDER = "reminder"  # what a host injected beside the words of the user or a tool
+    CHECKPOINT = "checkpoint"  # one of ours, come back in the user role
     REASONING = "reasoning"
     CALL = "call"
     RESULT = "result"
@@ -44,6 +47,7 @@ class Part(NamedTuple):
     call_id: str = ""
     failed: bool = False
     size: int = 0
+    continues: bool = False  # cut from the same text as the part before it, with no newline between
 
     @property
     def is_recall(self) -> bool:
@@ -52,7 +56,7 @@ class Part(NamedTuple):
 
     def labelled(self) -> str:
         match self.kind:
-            case Kind.TEXT | Kind.REMINDER:
+            case Kind.TEXT | Kind.REMINDER | Kind.CHECKPOINT:
                 return self.text
             case Kind.MEDIA:
                 return f"[media: {self.text}]"
@@ -60,8 +64,16 @@ class Part(NamedTuple):
                 return f"[{' '.join(filter(None, (self.kind, self.tool)))}] {self.text}"
 
 
+class Passage(NamedTuple):
+    """A stretch of an event's exact text that has one origin. `offset` is where it starts."""
+
+    origin: Origin
+    offset: int
+    text: str
+
+
 class Content(NamedTuple):
-    """What a format reads out of a message."""
+    """What a format reads out of a message. `origin` is the message's as a whole; `passages` has each part's."""
 
     origin: Origin
     parts: tuple[Part, ...]
@@ -70,10 +82,35 @@ class Content(NamedTuple):
     @property
     def text(self) -> str:
         """The exact text. A lone text or result stands bare; other parts are labelled."""
-        parts = [part for part in self.parts if part.text or part.kind is Kind.CALL]
-        if len(parts) == 1 and parts[0].kind is Kind.RESULT:
-            return parts[0].text
-        return "\n".join(part.labelled() for part in parts)
+        return "".join(text for _, text in self._written())
+
+    @property
+    def passages(self) -> tuple[Passage, ...]:
+        """The exact text, cut wherever its origin changes. There is always at least one."""
+        passages, offset = [], 0
+        for origin, run in groupby(self._written(), key=itemgetter(0)):
+            passages.append(Passage(origin, offset, "".join(text for _, text in run)))
+            offset += len(passages[-1].text)
+        return tuple(passages) or (Passage(self.origin, 0, ""),)
+
+    def attributed(self) -> Iterator[tuple[Origin, Part]]:
+        """Each part with its own origin."""
+        origin = self.origin
+        for part in self.parts:
+            if part.kind is Kind.RESULT:
+                origin = Origin.TOOL
+            elif part.kind in (Kind.REMINDER, Kind.CHECKPOINT):
+                origin = Origin.HOST
+            elif not (part.text.isspace() or (part.kind is Kind.MEDIA and origin is Origin.TOOL)):
+                origin = self.origin  # blank text, and the media after a result, go with what they follow
+            yield origin, part
+
+    def _written(self) -> Iterator[tuple[Origin, str]]:
+        shown = [(origin, part) for origin, part in self.attributed() if part.text or part.kind is Kind.CALL]
+        for at, (origin, part) in enumerate(shown):
+            if at and not part.continues:
+                yield shown[at - 1][0], "\n"
+            yield origin, part.text if len(shown) == 1 and part.kind is Kind.RESULT else part.labelled()
 
 
 @dataclass(frozen=True)

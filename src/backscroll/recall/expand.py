@@ -1,10 +1,12 @@
 """The exact text of an event, or of all that lies under a node, a page at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from backscroll.errors import InvalidInput, NotFound
+from backscroll.history.events import Origin, Passage
 from backscroll.history.nodes import Node, Source
+from backscroll.recall.passages import passages_of
 from backscroll.recall.search import search
 from backscroll.store.events import EventRow, State
 from backscroll.store.index import Scope
@@ -15,7 +17,11 @@ PAGE_CHARS = 8000
 
 @dataclass(frozen=True, kw_only=True)
 class Page:
-    """Offsets count code points. `next_offset` is None at the end."""
+    """Offsets count code points. `next_offset` is None at the end.
+
+    An event's page has `origins`: each offset from which the text has another origin, with that origin.
+    If there are several, `origin` is "mixed".
+    """
 
     text: str
     offset: int
@@ -24,6 +30,7 @@ class Page:
     seq: int | None = None
     node: str | None = None
     origin: str | None = None
+    origins: tuple[tuple[int, str], ...] = ()
     retracted: bool = False
 
 
@@ -53,11 +60,14 @@ def expand(
         return _node_page(store, store.node(node), offset or 0, chars)
     assert seq is not None
     row = _original(store, store.event_row(seq))
-    text = store.text(row)
+    passages = passages_of(store, row)
+    text = "".join(passage.text for passage in passages)
     next_offset = _next_offset(offset := offset or 0, chars, len(text))
+    origins = tuple((p.offset, p.origin.value) for p in _between(passages, offset, offset + chars))
     return Page(
         text=text[offset : offset + chars], offset=offset, next_offset=next_offset, total=len(text),
-        seq=row.seq, origin=row.origin, retracted=row.state == State.RETRACTED,
+        seq=row.seq, origin=origins[0][1] if len(origins) == 1 else "mixed", origins=origins,
+        retracted=row.state == State.RETRACTED,
     )  # fmt: skip
 
 
@@ -72,21 +82,38 @@ def sources_under(store: SessionStore, node: Node) -> Iterator[Source]:
 
 
 def _node_page(store: SessionStore, node: Node, offset: int, chars: int) -> Page:
-    """Only the events on the page are read: the lengths of the others are on record."""
+    """Only the events on the page are read, and the user's, where others' text needs a heading of its own."""
     sources = list(sources_under(store, node))
     rows = store.events.among({source.seq for source in sources})
     pieces, at = [], 0
     for source in sources:
         row = _original(store, rows[source.seq])
-        start, end, _ = slice(source.start, source.end).indices(row.chars)
-        header = "\n" * bool(at) + f"--- #{row.seq} {row.origin}{' (continued)' * bool(start)} ---\n"
-        length = len(header) + max(0, end - start)
-        if at < offset + chars and at + length > offset:
-            pieces.append((header + store.text(row)[start:end])[max(0, offset - at) : offset + chars - at])
-        at += length
+        for origin, start, end in _stretches(store, row, source):
+            header = "\n" * bool(at) + f"--- #{row.seq} {origin}{' (continued)' * bool(start)} ---\n"
+            length = len(header) + max(0, end - start)
+            if at < offset + chars and at + length > offset:
+                pieces.append((header + store.text(row)[start:end])[max(0, offset - at) : offset + chars - at])
+            at += length
     return Page(
         text="".join(pieces), offset=offset, next_offset=_next_offset(offset, chars, at), total=at, node=node.id
     )
+
+
+def _stretches(store: SessionStore, row: EventRow, source: Source) -> list[tuple[str, int, int]]:
+    """The origin, start and end of each stretch of a source."""
+    start, end, _ = slice(source.start, source.end).indices(row.chars)
+    if row.origin != Origin.USER:
+        return [(row.origin, start, end)]
+    return [(p.origin, p.offset, p.offset + len(p.text)) for p in _between(passages_of(store, row), start, end)]
+
+
+def _between(passages: Sequence[Passage], start: int, end: int) -> list[Passage]:
+    """The passages cut to a range of offsets. An empty range gives one empty passage."""
+    cut = (
+        Passage(origin, max(offset, start), text[max(0, start - offset) : max(0, end - offset)])
+        for origin, offset, text in passages
+    )
+    return [passage for passage in cut if passage.text] or [Passage(passages[-1].origin, start, "")]
 
 
 def _original(store: SessionStore, row: EventRow) -> EventRow:

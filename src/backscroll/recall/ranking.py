@@ -4,6 +4,7 @@ import heapq
 from collections import defaultdict
 from typing import NamedTuple
 
+from backscroll.recall.passages import ScopedIndex
 from backscroll.recall.query import Query
 from backscroll.store.index import Phrase, Scope
 from backscroll.store.session import SessionStore
@@ -28,11 +29,12 @@ class Ranking(NamedTuple):
 def rank(store: SessionStore, query: Query, scope: Scope, limit: int, *, newest: bool) -> Ranking:
     if query.whole is None:
         return Ranking({}, {})
+    index = ScopedIndex(store, scope)
 
     def scores(phrase: Phrase, most: int = _PER_CLAUSE) -> dict[int, float]:
-        found = store.index.scores([phrase], scope, most, newest=newest)
+        found = index.scores([phrase], most, newest=newest)
         if not found and not phrase.is_prefix and len(phrase.terms[-1]) >= 3 and len(phrase.terms) <= _NAME_TERMS:
-            found = store.index.scores([phrase._replace(is_prefix=True)], scope, most, newest=newest)
+            found = index.scores([phrase._replace(is_prefix=True)], most, newest=newest)
         return found
 
     exact = _weighted(scores(query.whole, max(4 * limit, 40) if query.has_punctuation else limit + 10))
@@ -46,7 +48,7 @@ def rank(store: SessionStore, query: Query, scope: Scope, limit: int, *, newest:
     if len(clauses) > 1 and not newest:
         if any(len(clause) == _PER_CLAUSE for clause in clauses):
             # An event that has every word need not be among the best for any one of them.
-            for number, score in store.index.scores(query.words, scope, _IN_CONTEXT).items():
+            for number, score in index.scores(query.words, _IN_CONTEXT).items():
                 totals[number] = max(totals[number], score)
         if scope == Scope() and not query.is_one_name:
             _read_in_context(store, clauses, totals)

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from backscroll.history.events import RECALL_TOOL
+from backscroll.history.events import RECALL_TOOL, Origin, Passage
 from backscroll.recall import terms
+from backscroll.recall.passages import passages_of, row_origins
 from backscroll.recall.query import Query
 from backscroll.recall.ranking import rank
-from backscroll.recall.snippets import flatten, snippet
+from backscroll.recall.snippets import flatten, locate, snippet
 from backscroll.store.events import EventRow, State
 from backscroll.store.index import Scope
 from backscroll.store.session import SessionStore
@@ -28,7 +29,7 @@ class Hit:
     seq: int
     snippet: str
     offset: int  # of the snippet, for `expand`
-    origin: str
+    origin: str  # of the snippet, which never runs into text of another origin
     tool: str | None = None
     node: str | None = None
     exact: bool = False  # it holds the whole query, and not just some of its words
@@ -54,7 +55,7 @@ def search(
     exact, loose = rank(store, query, scope, limit, newest=newest)
     if newest:
         exact, loose = (dict(sorted(s.items(), key=_age)) for s in (exact, {} if exact else loose))
-    found = _hits(store, query, exact, exact=True)
+    found = _hits(store, query, scope, exact, exact=True)
     if newest or not query.has_punctuation:
         hits += islice(found, limit)
     else:
@@ -69,7 +70,7 @@ def search(
         hits.scan_stopped_at = spelt.scan_stopped_at
     seen = {hit.seq for hit in hits if not hit.node}
     others = {number: score for number, score in loose.items() if number not in seen}
-    hits += islice(_hits(store, query, others, exact=False), limit - len(hits))
+    hits += islice(_hits(store, query, scope, others, exact=False), limit - len(hits))
     return hits
 
 
@@ -83,14 +84,14 @@ def _age(item: tuple[int, float]) -> tuple[bool, int]:
     return item[0] >= NODE_BIT, -item[0]
 
 
-def _hits(store: SessionStore, query: Query, scores: dict[int, float], *, exact: bool) -> Iterator[Hit]:
+def _hits(store: SessionStore, query: Query, scope: Scope, scores: dict[int, float], *, exact: bool) -> Iterator[Hit]:
     if not scores:
         return
     shown = store.masking()
     for number, score in scores.items():
         if number < NODE_BIT:
             if (row := store.events.get(number)) and _is_searched(row):
-                yield _event_hit(store, row, shown(store.text(row)), query, exact, score)
+                yield _event_hit(store, row, _in_scope(store, row, scope), query, exact, score)
         elif node := store.graph.standing_node(number):
             text, offset = snippet(shown(node.text), query)
             yield Hit(
@@ -99,12 +100,30 @@ def _hits(store: SessionStore, query: Query, scores: dict[int, float], *, exact:
             )  # fmt: skip
 
 
-def _event_hit(store: SessionStore, row: EventRow, text: str, query: Query, exact: bool, score: float) -> Hit:
-    text, offset = snippet(text, query)
+def _in_scope(store: SessionStore, row: EventRow, scope: Scope) -> list[Passage]:
+    return [passage for passage in passages_of(store, row) if scope.origin in (None, passage.origin)]
+
+
+def _event_hit(
+    store: SessionStore, row: EventRow, passages: list[Passage], query: Query, exact: bool, score: float
+) -> Hit:
+    shown = store.masking()
+    passage = _best([passage._replace(text=shown(passage.text)) for passage in passages], query)
+    text, offset = snippet(passage.text, query)
+    tool = row.tools if passage.origin in (Origin.TOOL, Origin.ASSISTANT) else None
     return Hit(
-        session=store.name, seq=row.seq, snippet=text, offset=offset, origin=row.origin,
-        tool=row.tools or None, exact=exact, score=score,
+        session=store.name, seq=row.seq, snippet=text, offset=passage.offset + offset, origin=passage.origin.value,
+        tool=tool or None, exact=exact, score=score,
     )  # fmt: skip
+
+
+def _best(passages: list[Passage], query: Query) -> Passage:
+    """The passage in which the best match starts."""
+    at = locate("".join(passage.text for passage in passages), query)[0] if len(passages) > 1 else 0
+    for passage in passages:
+        if (at := at - len(passage.text)) < 0:
+            return passage
+    return passages[-1]
 
 
 def _scan(store: SessionStore, query: Query, scope: Scope, limit: int, deadline: float, hits: Hits) -> None:
@@ -115,13 +134,14 @@ def _scan(store: SessionStore, query: Query, scope: Scope, limit: int, deadline:
         if chars > SCAN_CHARS or time.monotonic() > deadline:
             hits.scan_stopped_at = row.seq
             return
-        is_in_scope = scope.origin in (None, row.origin) and (
+        is_in_scope = (scope.origin is None or row.origin in row_origins(scope.origin)) and (
             not scope.tool or scope.tool.lower() in row.tools.lower().split()
         )
         if is_in_scope and _is_searched(row):
             chars += row.chars
-            if needle in flatten(text := store.text(row)) and needle in flatten(text := store.masking()(text)):
-                hits.append(_event_hit(store, row, text, query, True, 0))
+            found = [passage for passage in _in_scope(store, row, scope) if needle in flatten(passage.text)]
+            if found := [passage for passage in found if needle in flatten(store.masking()(passage.text))]:
+                hits.append(_event_hit(store, row, found, query, True, 0))
                 if len(hits) == limit:
                     return
 

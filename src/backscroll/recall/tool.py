@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
@@ -11,7 +12,7 @@ from backscroll.history.events import Origin
 from backscroll.history.quoting import tagged, well_formed
 from backscroll.history.tokens import estimate, head
 from backscroll.recall.describe import describe
-from backscroll.recall.expand import expand
+from backscroll.recall.expand import Page, expand
 from backscroll.recall.search import Hit, Hits, search
 from backscroll.settings import explain
 from backscroll.store.index import Scope
@@ -142,15 +143,30 @@ def _expand(store: SessionStore, call: Arguments, tokens: int) -> str:
     text = head(page.text, tokens - 80)
     end = page.offset + len(text)
     target: dict[str, object] = {"node": page.node} if page.node else {"seq": page.seq}
-    labels = {"id": page.node} if page.node else {**target, "origin": page.origin}
-    if page.retracted:
-        labels["state"] = "retracted"
-    body = tagged(
-        "node" if page.node else "event", f"\n{text}\n", **labels, chars=f"{page.offset}-{end} of {page.total}"
-    )
+    if page.node:
+        body = tagged("node", f"\n{text}\n", id=page.node, chars=f"{page.offset}-{end} of {page.total}")
+    else:
+        body, end = _passages(page, end, tokens)
     if end >= page.total:
         return f"{body}\nEnd of the text."
     return f"{body}\nNext: {json.dumps({'action': 'expand', **target, 'offset': end}, separators=(',', ':'))}"
+
+
+def _passages(page: Page, end: int, tokens: int) -> tuple[str, int]:
+    """An event's page up to `end`, quoted by origin; and where it ends, which is sooner if the labels do not fit."""
+    state = {"state": "retracted"} if page.retracted else {}
+    quotes: list[str] = []
+    for (start, origin), (stop, _) in pairwise([*page.origins, (end, "")]):
+        stop = min(stop, end)
+        text = page.text[start - page.offset : stop - page.offset]
+        chars = f"{start}-{stop} of {page.total}"
+        quote = tagged("event", f"\n{text}\n", seq=page.seq, origin=origin, **state, chars=chars)
+        tokens -= estimate(quote)
+        if quotes and (start >= end or tokens < 30):
+            end = min(start, end)
+            break
+        quotes.append(quote)
+    return "\n".join(quotes), end
 
 
 def _cut(text: str, tokens: int) -> str:

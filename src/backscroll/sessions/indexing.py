@@ -11,6 +11,7 @@ from backscroll.history.nodes import Node, NodeKind
 from backscroll.history.quoting import well_formed
 from backscroll.recall import terms
 from backscroll.redaction import redact
+from backscroll.store import integrity
 from backscroll.store.events import State
 from backscroll.store.session import SessionStore
 
@@ -78,6 +79,14 @@ def entries_of(store: SessionStore) -> Iterator[tuple[int, str]]:
             yield row.seq, indexer.terms_of(content) if is_indexed(row.state, row.original) else ""
     for number, node in store.graph.nodes():
         yield number, indexer.terms_of_node(node)
+
+
+def index_again(store: SessionStore, seqs: set[int]) -> None:
+    """For events that are no longer retracted: an index rebuilt meanwhile left them out."""
+    if missing := seqs - integrity.indexed_numbers(store.db, store.id):
+        for number, cut in entries_of(store):
+            if number in missing:
+                store.index.add(number, cut)
 
 
 def index_session(store: SessionStore) -> None:

@@ -14,7 +14,7 @@ from backscroll.history.events import Entry, Event, Origin
 from backscroll.history.tokens import estimate_content
 from backscroll.history.view import View
 from backscroll.sessions import checkpoints
-from backscroll.sessions.indexing import Indexer, is_indexed
+from backscroll.sessions.indexing import Indexer, index_again, is_indexed
 from backscroll.store import sessions
 from backscroll.store.events import EventRow, State
 from backscroll.store.session import SessionStore
@@ -65,6 +65,14 @@ class Record:
     def retract(self, from_seq: int) -> None:
         with self._changing():
             self.store.events.retract(from_seq, self.store.graph.drop_from(from_seq))
+            self._view = self._indexer = None
+
+    def reinstate(self, pinned: Sequence[int], live: Sequence[int]) -> None:
+        """Return retracted events to the view. They must all be newer than the events that stand."""
+        with self._changing():
+            self.store.events.leave_view(pinned, State.PINNED)
+            self.store.events.leave_view(live, State.LIVE)
+            index_again(self.store, {*pinned, *live})
             self._view = self._indexer = None
 
     def commit(self, draft: Draft) -> None:

@@ -1,46 +1,50 @@
 """Writing a view as the messages of a valid request."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from backscroll.formats.base import Format, WireFormat
+from backscroll.formats.openai_chat import OpenAIChat
 from backscroll.formats.openai_responses import OpenAIResponses
+from backscroll.formats.own_text import stray_result
 from backscroll.formats.to_chat import as_chat
 from backscroll.history.budget import Budget
 from backscroll.history.cuts import groups, newest_turn, same_reply
 from backscroll.history.events import Content, Event, Kind, Message, Origin, Part
-from backscroll.history.fold import fold, fold_message, pointer
-from backscroll.history.quoting import tagged
+from backscroll.history.fold import fold, fold_message
+from backscroll.history.nodes import NodeKind
 from backscroll.history.tokens import estimate_content
-from backscroll.history.view import View, weigh
+from backscroll.history.view import View
 
 NO_RESULT = "[No result was recorded for this call.]"
-_REPAIR_TOKENS = 60
 _SHORTEST_FOLD = 100
 
 
 def fit(view: View, budget: Budget, format: Format, *, squeeze: bool = False) -> View | None:
     """The view within its budget, with its newest turn folded if that is huge; or None.
 
+    It is weighed as `messages_of` will write it, and the view returned has that weight.
     Only with `squeeze` is the turn folded to less than a third of the room: compacting is better.
     """
-    pairing = view.pairing
-    repairs = len(pairing.orphans) + sum(map(len, pairing.unanswered.values()))
-    room = budget.room - repairs * _REPAIR_TOKENS
     if view.media_bytes > budget.media_bytes:
         return None
+    view, room = _weighed(view, format), budget.room
     if view.history_tokens <= room:
         return view
     runs = groups(view.live)
     turn = [event for run in runs[newest_turn(runs) :] for event in run]
-    left = room - (view.history_tokens - weigh(turn))
+    earlier = view.live[: len(view.live) - len(turn)]
+    taken = _weighed(View.of(view.pinned, view.checkpoint, earlier), format).history_tokens
+    left = room - taken
     if left < room / 3 and not squeeze:
         return None
     target = min(left, room // 2)
     chars = max(target, 0) * 4
     while chars >= _SHORTEST_FOLD:
-        folded = [_folded(event, chars, format) for event in turn]
-        if weigh(folded) <= (target if chars > 2 * _SHORTEST_FOLD else left):
-            return View.of(view.pinned, view.checkpoint, [*view.live[: len(view.live) - len(turn)], *folded])
+        live = [*earlier, *(_folded(event, chars, format) for event in turn)]
+        folded = _weighed(View.of(view.pinned, view.checkpoint, live), format)
+        if folded.history_tokens - taken <= (target if chars > 2 * _SHORTEST_FOLD else left):
+            return folded
         chars = chars * 3 // 4
     return None
 
@@ -48,30 +52,52 @@ def fit(view: View, budget: Budget, format: Format, *, squeeze: bool = False) ->
 def messages_of(view: View, format: Format) -> list[Message]:
     """The caller's own copies. An agent's log comes out as OpenAI chat messages."""
     if not isinstance(format, WireFormat):
-        checkpoint = [Content(Origin.HOST, (Part(Kind.TEXT, view.checkpoint.text),))] if view.checkpoint else []
-        return as_chat([*(e.content for e in view.pinned), *checkpoint, *(e.content for e in view.live)])
+        return as_chat([*(event.content for event in view.pinned), *_history(view)])
     messages = [event.copy_message() for event in view.pinned]
     if view.checkpoint:
         messages.append(format.user_message(view.checkpoint.text))
-    return messages + _paired(view, format)
+    return messages + [item.copy_message() if isinstance(item, Event) else item for item in _paired(view, format)]
 
 
-def _paired(view: View, format: WireFormat) -> list[Message]:
-    """Providers refuse a result with no call, and a call that the conversation left without a result."""
+def _weighed(view: View, format: Format) -> View:
+    """The view, counting what writing it adds: quotes, escapes, placeholders and labels."""
+    if not isinstance(format, WireFormat):
+        chat = OpenAIChat()
+        tokens = sum(estimate_content(chat.read(message)) for message in as_chat(_history(view)))
+        return replace(view, live_tokens=tokens - view.checkpoint_tokens)
+    if view.pairing.is_whole:
+        return view
+    items = _paired(view, format)
+    tokens = sum(item.tokens if isinstance(item, Event) else estimate_content(format.read(item)) for item in items)
+    return replace(view, live_tokens=tokens)
+
+
+def _history(view: View) -> Iterator[Content]:
+    if checkpoint := view.checkpoint:
+        is_hosts = checkpoint.roots[-1].kind is NodeKind.EXTERNAL
+        yield Content(Origin.HOST, (Part(Kind.TEXT if is_hosts else Kind.CHECKPOINT, checkpoint.text),))
+    yield from (event.content for event in view.live)
+
+
+def _paired(view: View, format: WireFormat) -> list[Event | Message]:
+    """The live events, with a message of ours for each repair.
+
+    Providers refuse a result with no call, and a call that the conversation left without a result.
+    """
     events, pairing = view.live, view.pairing
     if pairing.is_whole:
-        return [event.copy_message() for event in events]
+        return list(events)
     # Only in the Responses API does a reply go on after a message with a call.
     goes_on = {at for at in range(1, len(events)) if same_reply(events[at - 1], events[at])}
     joined = goes_on if isinstance(format, OpenAIResponses) else set()
     still_open = max([len(events) - len(groups(events)[-1]), *pairing.orphans, *(goes_on - joined)])
-    messages, owed = [], []
+    messages: list[Event | Message] = []
+    owed: list[str] = []
     for at, event in enumerate(events):
         if at in pairing.orphans:
-            quoted = tagged("event", event.content.text, seq=event.seq, origin=event.origin)
-            messages.append(format.user_message(f"[A tool result with no call; {pointer(event.seq)}\n{quoted}"))
+            messages.append(format.user_message(stray_result(event.content, event.seq)))
         else:
-            messages.append(event.copy_message())
+            messages.append(event)
         if at < still_open:
             owed += pairing.unanswered.get(at, [])
         if owed and at + 1 not in joined:

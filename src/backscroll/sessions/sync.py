@@ -1,16 +1,20 @@
 """Bringing a session in line with a whole list of messages."""
 
-import json
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
-from backscroll.compaction.checkpoint.writer import TAG
 from backscroll.errors import InvalidInput
 from backscroll.history.events import Entry, Message
-from backscroll.history.fold import pointer
+from backscroll.history.view import Checkpoint
 from backscroll.sessions.record import Record, message_hash
-from backscroll.sessions.rendering import NO_RESULT
+from backscroll.sessions.restoring import restore
+from backscroll.sessions.saved_views import checkpoint_in, is_placeholder, original_of
+from backscroll.store.session import SessionStore
+
+_Standing = list[tuple[int, bytes]]  # the seq and hash of each event that is not retracted
 
 
 class Change(NamedTuple):
@@ -21,47 +25,99 @@ class Change(NamedTuple):
 def sync(record: Record, entries: Iterable[Entry], *, keep_longer: bool = False, may_retract: bool = True) -> Change:
     """Keep the common start, retract from where the two differ, and add the rest.
 
-    The list may be a view of ours with more after it. With `keep_longer`, a list that is only the
-    start of the session changes nothing.
+    The list may be a view of ours with more after it, even one whose history has since been retracted.
+    With `keep_longer`, a list that is only the start of the session changes nothing.
     """
-    with record.store.db.writing():
-        standing = record.store.events.standing()
-        at = taken = 0
-        rest, new = iter(entries), []
-        for entry in rest:
-            new = [entry]
-            if (hash := _hash(entry.message)) is None:
-                break
-            if at < len(standing) and hash == standing[at][1]:
-                at += 1
-            else:
-                encoded = json.dumps(entry.message)
-                if TAG in encoded and (last := _last_covered(record, entry.message)) is not None:
-                    while at < len(standing) and standing[at][0] <= last:
-                        at += 1
-                elif at < len(standing) and pointer(standing[at][0]) in encoded:
-                    at += 1  # folded or quoted in the view
-                elif not _is_placeholder(record, entry.message, encoded):
-                    break
-            taken, new = taken + 1, []
-        retracted = len(standing) - at if new or not keep_longer else 0
+    store = record.store
+    with store.db.writing():
+        before = store.events.standing()
+        rest, is_restored = _with_checkpoint_restored(record, before, iter(entries))
+        standing = store.events.standing() if is_restored else before
+        kept, taken, new = _common_start(store, standing, rest)
+        retracted = len(set(before) - set(standing)) if is_restored else 0
+        if kept < len(standing) and (new or not keep_longer):
+            retracted += len(standing) - kept
+            record.retract(standing[kept][0])
         if retracted and not may_retract:
-            raise InvalidInput(f"session {record.store.name!r} holds another conversation")
-        if retracted:
-            record.retract(standing[at][0])
-        return Change(record.add(chain(new, rest), first_index=taken) if new else [], retracted)
+            raise InvalidInput(f"session {store.name!r} holds another conversation")
+        added = record.add(_unfolded(store, chain([new], rest)), first_index=taken) if new else []
+        return Change(added, retracted)
+
+
+def _common_start(store: SessionStore, standing: _Standing, entries: Iterator[Entry]) -> tuple[int, int, Entry | None]:
+    """How many standing events and how many entries tell the same history, and the first entry that does not."""
+    at = taken = 0
+    for entry in entries:
+        if (after := _step(store, standing, at, entry.message)) is None:
+            return at, taken, entry
+        at, taken = after, taken + 1
+    return at, taken, None
+
+
+def _step(store: SessionStore, standing: _Standing, at: int, message: Message) -> int | None:
+    """The position after the events from `at` that the message stands for; None if it is something else."""
+    if (hash := _hash(message)) is None:
+        return None
+    expected = standing[at][1] if at < len(standing) else None
+    if hash == expected:
+        return at + 1
+    if (checkpoint := checkpoint_in(store, message)) and _stands(store, checkpoint):
+        last = max(checkpoint.seq or 0, *(root.last_seq for root in checkpoint.roots))
+        end = bisect_right(standing, last, key=lambda event: event[0])
+        return end if at <= end else None  # pasted later in the conversation, it is a message like any other
+    if expected and _hash(original_of(store, message)) == expected:
+        return at + 1
+    return at if is_placeholder(store, message) else None
+
+
+def _with_checkpoint_restored(
+    record: Record, standing: _Standing, entries: Iterator[Entry]
+) -> tuple[Iterator[Entry], bool]:
+    """The same entries; and whether they are a view whose checkpoint had been dropped, and now stands again."""
+    store, opening = record.store, []
+    for entry in entries:
+        opening.append(entry)
+        if not _is_system(entry.message):
+            break
+    entries = chain(opening, entries)
+    if not opening or _hash(opening[-1].message) is None or not _common_start(store, standing, iter(opening))[2]:
+        return entries, False
+    checkpoint = checkpoint_in(store, opening[-1].message)
+    if checkpoint is None or checkpoint.seq is not None or _stands(store, checkpoint):
+        return entries, False
+    view = list(entries)
+    before, after = _hashes(store, opening[:-1]), _hashes(store, view[len(opening) :])
+    return iter(view), restore(record, checkpoint, list(before), after)
+
+
+def _is_system(message: Message) -> bool:
+    return isinstance(message, dict) and message.get("role") in ("system", "developer")
+
+
+def _stands(store: SessionStore, checkpoint: Checkpoint) -> bool:
+    return any(row.id == checkpoint.id for row in store.graph.history())
+
+
+def _hashes(store: SessionStore, entries: Iterable[Entry]) -> Iterator[bytes]:
+    """Of the events that the entries stand for."""
+    for entry in _unfolded(store, entries):
+        if (hash := _hash(entry.message)) is None or not is_placeholder(store, entry.message):
+            yield hash or b""
+
+
+def _unfolded(store: SessionStore, entries: Iterable[Entry]) -> Iterator[Entry]:
+    """With each message that a view folded or quoted put back as it was given."""
+    is_new = not store.row().next_seq  # no view of this session exists yet
+    for entry in entries:
+        try:
+            message = entry.message if is_new else original_of(store, entry.message)
+        except (TypeError, ValueError, RecursionError):
+            message = entry.message  # no message at all, as `add` will say
+        yield entry if message is entry.message else replace(entry, message=message)
 
 
 def _hash(message: Message) -> bytes | None:
     try:
-        return message_hash(message)
+        return message_hash(message) if isinstance(message, dict) else None
     except (TypeError, ValueError, RecursionError):
         return None  # no message at all, as `add` will say
-
-
-def _last_covered(record: Record, message: Message) -> int | None:
-    return record.store.graph.last_covered_by(record.store.format.read(message).text)
-
-
-def _is_placeholder(record: Record, message: Message, encoded: str) -> bool:
-    return NO_RESULT in encoded and all(part.text == NO_RESULT for part in record.store.format.read(message).parts)

@@ -124,11 +124,11 @@ class Graph:
         rows = self._db.execute(query, (self._session,))
         return [CheckpointRow(id, created, json.loads(report)) for id, created, report in rows]
 
-    def last_covered_by(self, text: str) -> int | None:
-        """If this is the text of a checkpoint, the last seq that it stands for."""
-        query = "SELECT max(last_seq) FROM checkpoints WHERE session = ? AND hash = ?"
-        last: int | None = self._db.execute(query, (self._session, text_hash(text))).fetchone()[0]
-        return last
+    def with_text(self, text: str) -> Checkpoint | None:
+        """The newest checkpoint that has this text, whether it stands or was dropped."""
+        query = "SELECT max(id) FROM checkpoints WHERE session = ? AND hash = ?"
+        (id,) = self._db.execute(query, (self._session, text_hash(text))).fetchone()
+        return self.checkpoint(id) if id else None
 
     def offer(self, key: bytes, draft: Any, *, taken: bool = False) -> None:
         """A session has one job at a time, so a new offer ends any that the host did not take."""

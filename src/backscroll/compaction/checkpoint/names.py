@@ -47,6 +47,8 @@ def collect(earlier: Mapping[str, float], events: Sequence[Event]) -> dict[str, 
 
 
 def _weight(part: Part, event: Event) -> float:
+    if part.kind is Kind.CHECKPOINT:
+        return 1  # all that is left here of another session's work
     if part.is_recall or part.kind in (Kind.REMINDER, Kind.MEDIA) or event.origin is Origin.HOST:
         return 0
     return {Kind.CALL: 4, Kind.TEXT: 3}.get(part.kind, 1)

@@ -48,6 +48,8 @@ _CUES = [
 _PATTERNS = [(weight, re.compile(cues)) for weight, cues in _CUES]
 _SENTENCE = re.compile(r"[^\n]+?(?:[.!?](?=\s|$)|[。！？]|$)", re.MULTILINE)
 _CODE_BLOCK = re.compile(r"```.*?```", re.DOTALL)
+_SAID = re.compile(r'^<said seq="\d+"[^<>]*>((?:[^<]|<(?!/?said))*+)</said>$', re.MULTILINE)
+_OLD_POINTER = re.compile(r"^\[[\d,]+ characters folded; [^\n]{0,60}\]$", re.MULTILINE)
 
 
 class Quote(NamedTuple):
@@ -59,7 +61,7 @@ class Quote(NamedTuple):
 
 def collect(earlier: Sequence[Quote], events: Sequence[Event]) -> list[Quote]:
     """The quotes worth keeping, oldest first."""
-    quotes = [*earlier, *(quote for event in events for quote in _quotes(event))]
+    quotes = [*earlier, *(quote for event in events for quote in (*_carried(event), *_quotes(event)))]
     if quotes and not earlier:
         quotes[0] = quotes[0]._replace(weight=max(quotes[0].weight, 2))  # the opening request sets the goal
     latest = list({quote.text: quote for quote in quotes}.values())
@@ -81,6 +83,17 @@ def ranked(quotes: Sequence[Quote]) -> list[Quote]:
         return -weight, min(age, from_end + 0.5) if weight >= 1 else from_end
 
     return [quote for _, quote in sorted(enumerate(by_age), key=rank)]
+
+
+def _carried(event: Event) -> Iterator[Quote]:
+    """What a checkpoint of ours, come back as a message, quoted as the user's. Any other `<said>` in it is escaped."""
+    checkpoints = "\n".join(part.text for part in event.parts if part.kind is Kind.CHECKPOINT)
+    said = [_OLD_POINTER.sub("…", text) for text in _SAID.findall(well_formed(checkpoints))]
+    for at, text in enumerate(said, 1):
+        if "&lt;backscroll-checkpoint" not in text:  # an earlier release took a whole checkpoint for the user's words
+            weight = max(map(_weight, _SENTENCE.findall(text)), default=0)
+            # They share one seq, and only one quote may be that event's message.
+            yield Quote(event.seq, text, weight, is_excerpt=at < len(said) or event.origin is Origin.USER)
 
 
 def _quotes(event: Event) -> Iterator[Quote]:

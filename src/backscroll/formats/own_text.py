@@ -1,0 +1,49 @@
+"""What we write in the user role, and how it is known when it comes back as a message."""
+
+import re
+from collections.abc import Iterator
+
+from backscroll.history.events import Content, Kind
+from backscroll.history.fold import pointer
+from backscroll.history.quoting import tagged
+
+QUOTED_RESULT = "[Result of an earlier tool call]"
+
+_STRAY_RESULT = "[A tool result with no call; "
+_DSH_PREAMBLE = r"This is an automatically generated checkpoint [^<]{0,500}"
+# The tag alone may be the user asking about it. Our closing tags are escaped inside, so the first one ends it.
+_CHECKPOINT = r"<backscroll-checkpoint>\s[^<]{0,200}<summary>.*?(?:</backscroll-checkpoint>|\Z)"
+_OWN_TEXT = re.compile(
+    rf"(?:(?:{_DSH_PREAMBLE})?<compacted-summary>\s*+)?(?P<checkpoint>{_CHECKPOINT})(?:\s*+</compacted-summary>)?"
+    rf"|{_DSH_PREAMBLE}<compacted-summary>.*?(?:</compacted-summary>|\Z)"
+    rf"|{re.escape(_STRAY_RESULT)}[^\n]{{0,60}}\n(?:<event seq=.*?(?:</event>|\Z))++"
+    rf"|{re.escape(QUOTED_RESULT)}(?:\n>[^\n]*+)++",
+    re.DOTALL,
+)
+
+
+def quoted_result(text: str) -> str:
+    """A result with no call, in a log's view."""
+    return "\n> ".join([QUOTED_RESULT, *text.split("\n")])
+
+
+def stray_result(content: Content, seq: int) -> str:
+    """An event with a result that answers no call, in a stored session's view."""
+    quotes = (tagged("event", passage.text, seq=seq, origin=passage.origin) for passage in content.passages)
+    return stray_heading(seq) + "".join(quotes)
+
+
+def stray_heading(seq: int) -> str:
+    return f"{_STRAY_RESULT}{pointer(seq)}\n"
+
+
+def own_spans(text: str) -> Iterator[tuple[int, int, Kind]]:
+    """Where the text holds a checkpoint, with DSH's wrapper if it has one, or a quoted result."""
+    for match in _OWN_TEXT.finditer(text):
+        yield match.start(), match.end(), Kind.CHECKPOINT if match["checkpoint"] else Kind.REMINDER
+
+
+def bare_checkpoint(text: str) -> str:
+    """The text of a checkpoint part, less a host's wrapper."""
+    match = _OWN_TEXT.match(text)
+    return (match and match["checkpoint"]) or text

@@ -1,0 +1,62 @@
+"""Reading events by origin. A row names one origin, but a message may hold the text of several."""
+
+from itertools import islice
+
+from backscroll.history.events import Origin, Passage
+from backscroll.recall import terms
+from backscroll.store.events import EventRow
+from backscroll.store.index import Phrase, Scope
+from backscroll.store.session import SessionStore
+
+_MOST_CANDIDATES = 20_000
+# The origins of the rows that may hold another origin's text.
+_ALSO_IN: dict[str, tuple[Origin, ...]] = {
+    Origin.TOOL: (Origin.USER, Origin.ASSISTANT, Origin.HOST),
+    Origin.HOST: (Origin.USER, Origin.TOOL),
+}
+
+
+def passages_of(store: SessionStore, row: EventRow) -> tuple[Passage, ...]:
+    """The event's exact text, as `expand` counts it, cut where its origin changes."""
+    if row.origin == Origin.TOOL and (spill := store.events.spill(row.seq)) is not None:
+        return (Passage(Origin.TOOL, 0, spill),)
+    return store.format.read(store.message(row)).passages
+
+
+def row_origins(origin: str) -> tuple[str, ...]:
+    """The origins of all the rows in which to look for this origin's text."""
+    return (origin, *_ALSO_IN.get(origin, ()))
+
+
+class ScopedIndex:
+    """The index, narrowed to a scope. It knows only whole events, so a match's origin is checked in the text."""
+
+    def __init__(self, store: SessionStore, scope: Scope) -> None:
+        self._store, self._scope = store, scope
+        self._terms: dict[int, str | None] = {}
+
+    def scores(self, phrases: list[Phrase], limit: int, *, newest: bool = False) -> dict[int, float]:
+        index, scope = self._store.index, self._scope
+        if scope.origin is None:
+            return index.scores(phrases, scope, limit, newest=newest)
+        found: dict[int, float] = {}
+        for origin in row_origins(scope.origin):
+            found |= index.scores(phrases, scope._replace(origin=origin), _MOST_CANDIDATES, newest=newest)
+        best_first = sorted(found, key=lambda seq: seq if newest else (found[seq], seq), reverse=True)
+        return {seq: found[seq] for seq in islice((seq for seq in best_first if self._holds(seq, phrases)), limit)}
+
+    def _holds(self, seq: int, phrases: list[Phrase]) -> bool:
+        if seq not in self._terms:
+            self._terms[seq] = self._terms_in_scope(seq)
+        cut = self._terms[seq]
+        return cut is None or all(f" {' '.join(p.terms)}{'' if p.is_prefix else ' '}" in cut for p in phrases)
+
+    def _terms_in_scope(self, seq: int) -> str | None:
+        """None if the whole event is in scope, so that the index's answer stands."""
+        passages = passages_of(self._store, self._store.event_row(seq))
+        texts = [passage.text for passage in passages if passage.origin == self._scope.origin]
+        if len(texts) == len(passages):
+            return None
+        # In a call's JSON, the index reads "\n" as a break between words.
+        text = "\n".join(texts).replace("\\n", "\n") if self._scope.origin == Origin.ASSISTANT else "\n".join(texts)
+        return f" {terms.cut(text)} "
