@@ -4,16 +4,22 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from backscroll.errors import InvalidInput, NotFound
+from backscroll.errors import NotFound
 from backscroll.formats.frames import Frame, read_frames
 from backscroll.history.events import Message
 from backscroll.sessions import privacy
+from backscroll.sessions.bookmark import Bookmark
 from backscroll.sessions.catalogue import open_session
-from backscroll.sessions.record import Record
+from backscroll.sessions.record import Record, message_hash
+from backscroll.sessions.rewinding import rewind
 from backscroll.store import sessions
 from backscroll.store.connection import Connection
+from backscroll.store.session import SessionStore
 
 _BATCH_ROWS = 2000
+# Facts.
+_BOOKMARK = "bookmark"
+_FOLLOWED = "followed"  # the byte up to which `on_row` has seen the rows
 
 
 def link(db: Connection, name: str, log: Path, *, redact: bool = False) -> Record:
@@ -23,48 +29,62 @@ def link(db: Connection, name: str, log: Path, *, redact: bool = False) -> Recor
     if redact:
         privacy.start_redacting(store)
     with db.writing():
-        if store.row().log != str(log):
-            sessions.link(db, store.id, str(log))
-            store.facts.set("followed", None)
+        sessions.link(db, store.id, str(log))
+        if log.is_file() and not _bookmark(store).matches_all(log):
+            store.facts.set(_BOOKMARK, None)
     return Record(store)
 
 
 def catch_up(record: Record, on_row: Callable[[Message], None] | None = None) -> None:
     """Take in what the host has written since the last time.
 
-    `on_row` also sees the rows that are no events. Only a caller with one moves the bookmark, so that it misses none.
+    A log whose bytes have changed is read again from its start, and the session is rebuilt from the first
+    event that differs. `on_row` sees every row once, events or not, and all of them again after such a change.
     """
     store = record.store
     with store.db.reading():
-        log, offset = Path(store.row().log or ""), store.facts.get("followed", 0)
-    if not log.is_file() or log.stat().st_size == offset:
+        row, bookmark, followed = store.row(), _bookmark(store), store.facts.get(_FOLLOWED, 0)
+    if not (log := Path(row.log or "")).is_file():
         return
-    try:
-        _follow(record, log, offset if offset < log.stat().st_size else 0, on_row)
-    except InvalidInput:
-        if not offset:
-            raise
-        _follow(record, log, 0, on_row)  # the host rewrote its file, so only the seqs still hold
-
-
-def _follow(record: Record, log: Path, offset: int, on_row: Callable[[Message], None] | None) -> None:
-    store = record.store
-    for batch in _batches(read_frames(log, offset)):
+    # A caller with `on_row` comes at every step, and `link` has checked the whole file for it.
+    if not (bookmark.end and (bookmark.matches_end(log) if on_row else bookmark.matches_all(log))):
+        bookmark, followed = Bookmark(), 0
+    start = min(followed, bookmark.end) if on_row else bookmark.end
+    for batch in _batches(read_frames(log, start)):
         with store.db.writing():
-            next_seq, new = store.row().next_seq, []
-            for frame in batch:
-                for entry in store.format.entries(frame.rows):
-                    if entry.seq is not None and entry.seq < next_seq:
-                        store.events.move(entry.seq, frame.offset)
-                    else:
-                        new.append(replace(entry, frame=frame.offset))
-            if new:
-                record.add(new)
+            store.forget_frame()
+            if unread := [frame for frame in batch if frame.offset >= bookmark.end]:
+                bookmark = bookmark.after(log, unread, _take_in(record, unread, bookmark.next_seq))
+                store.facts.set(_BOOKMARK, bookmark)
             if on_row:
                 for frame in batch:
-                    for row in frame.rows:
-                        on_row(row)
-                store.facts.set("followed", batch[-1].end)
+                    for logged in frame.rows:
+                        on_row(logged)
+                store.facts.set(_FOLLOWED, batch[-1].end)
+            elif not followed:
+                store.facts.set(_FOLLOWED, None)
+    # `row` is from before the reading, so events that another process has added since then are not counted.
+    if bookmark.end and bookmark.next_seq < row.next_seq:
+        rewind(record, bookmark.next_seq)
+
+
+def _bookmark(store: SessionStore) -> Bookmark:
+    return Bookmark(*store.facts.get(_BOOKMARK, ()))
+
+
+def _take_in(record: Record, frames: list[Frame], next_seq: int) -> int:
+    """Add the frames' events, which follow those before `next_seq`. Returns one past the last of them."""
+    store = record.store
+    entries = [replace(entry, frame=frame.offset) for frame in frames for entry in store.format.entries(frame.rows)]
+    for index, entry in enumerate(entries):
+        stored = next(store.events.between(next_seq), None)
+        if stored is None or (stored.seq, stored.hash) != (entry.seq, message_hash(entry.message)):
+            if stored:
+                rewind(record, next_seq)
+            return record.add(entries[index:])[-1] + 1
+        store.events.move(stored.seq, entry.frame or 0)
+        next_seq = stored.seq + 1
+    return next_seq
 
 
 def _batches(frames: Iterator[Frame]) -> Iterator[list[Frame]]:

@@ -4,23 +4,40 @@ import json
 from collections.abc import Sequence
 
 from backscroll.store.connection import Connection
-from backscroll.store.sessions import id_range
+from backscroll.store.sessions import NODE_BIT, id_range
 
 
 def erase_terms(db: Connection, sessions: Sequence[int]) -> None:
+    _erase_entries(db, "doc >> 32", sessions)
+    db.execute("INSERT INTO terms (terms) VALUES ('optimize')")  # until then, a deleted term is only marked
+
+
+def erase_from(db: Connection, session: int, seq: int) -> None:
+    """Remove the events from a seq on, and the checkpoints that no longer stand, with their nodes."""
+    first, _ = id_range(session)
+    events = first + seq, first + NODE_BIT - 1
+    dropped = "session = ?1 AND checkpoint IN (SELECT id FROM checkpoints WHERE session = ?1 AND NOT standing)"
+    query = f"SELECT id FROM nodes WHERE {dropped} UNION ALL SELECT id FROM events WHERE id BETWEEN ?2 AND ?3"
+    _erase_entries(db, "doc", [id for (id,) in db.execute(query, (session, *events))])
+    for table in ("events", "bodies", "spills"):
+        db.execute(f"DELETE FROM {table} WHERE id BETWEEN ? AND ?", events)
+    db.execute(f"DELETE FROM nodes WHERE {dropped}", (session,))
+    db.execute("DELETE FROM checkpoints WHERE session = ? AND NOT standing", (session,))
+
+
+def _erase_entries(db: Connection, key: str, values: Sequence[int]) -> None:
     """A contentless index deletes an entry only if given its terms, so they are read back out of the index.
 
     That needs neither the text, which a host may have deleted, nor the stemmer that cut it.
     """
     db.execute("CREATE VIRTUAL TABLE IF NOT EXISTS temp.postings USING fts5vocab (main, terms, instance)")
     db.execute(
-        """CREATE TEMP TABLE erased AS SELECT doc, group_concat(term, ' ') AS text FROM postings
-           WHERE doc >> 32 IN (SELECT value FROM json_each(?)) GROUP BY doc""",
-        (json.dumps(sessions),),
+        f"""CREATE TEMP TABLE erased AS SELECT doc, group_concat(term, ' ') AS text FROM postings
+            WHERE {key} IN (SELECT value FROM json_each(?)) GROUP BY doc""",
+        (json.dumps(values),),
     )
     db.execute("INSERT INTO terms (terms, rowid, text) SELECT 'delete', doc, text FROM erased")
     db.execute("DROP TABLE erased")
-    db.execute("INSERT INTO terms (terms) VALUES ('optimize')")  # until then, a deleted term is only marked
 
 
 def erase_all_terms(db: Connection) -> None:

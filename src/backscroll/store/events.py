@@ -116,6 +116,9 @@ class Events:
         query = "UPDATE events SET state = ?, checkpoint = ? WHERE id = ?"
         self._db.executemany(query, ((state.value, checkpoint, self._base + seq) for seq in seqs))
 
+    def return_to_view(self, seq: int, state: State) -> None:
+        self._db.execute("UPDATE events SET state = ? WHERE id = ?", (state.value, self._base + seq))
+
     def retract(self, from_seq: int, dropped: Sequence[int]) -> None:
         """Retract all from a seq on, and return to the view what only the dropped checkpoints covered."""
         Facts(self._db, self._base >> 32).set(HAS_RETRACTIONS, True)

@@ -86,6 +86,10 @@ class SessionStore:
         if self.is_log_gone:
             raise NotFound(f"the log of session {self.name!r} is gone ({self.row().log}), and only it held the text")
 
+    def forget_frame(self) -> None:
+        """For when the host's log may hold other rows at the same offset."""
+        self._frame = -1, {}
+
     def _logged(self, seq: int, offset: int) -> Message:
         self.check_log()
         log = Path(self.row().log or "")
