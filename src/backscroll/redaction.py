@@ -1,10 +1,12 @@
 """Masking credentials. A mask is as long as what it hides, so offsets into the text still hold."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 from backscroll.errors import InvalidInput
+
+Span = tuple[int, int]
 
 _MASK = "[redacted]"
 _WINDOW, _OVERLAP = 2000, 400  # some of the detector's patterns are quadratic on a long line
@@ -13,6 +15,8 @@ _TOKEN_END = re.compile(r"[\w+/=-]*")
 _PRIVATE_KEY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----((?:[A-Za-z0-9+/=\s]|\\[nr]){40,})")
 # What it has no pattern for: model providers' keys, bearer tokens, and any password in a URL.
 _MORE = (r"\bsk-[\w-]{20,}", r"\bgithub_pat_\w{20,}", r"\bBearer ([\w.~+/-]{16,}=*)", r"://[^\s/:@]*:([^\s/]+)@")
+# The detector's way to write an assignment is cubic in a run of spaces. The second matches the same text.
+_SLOW_ASSIGNMENT, _QUICK_ASSIGNMENT = "(?: *)(?:=|:|:=|=>| +|::)(?: *)", " *+(?:=|:|:=|=>|::|(?<= )) *+"
 
 
 @cache
@@ -24,7 +28,7 @@ def patterns() -> list[re.Pattern[str]]:
         raise InvalidInput('redact needs its extra: in the clone, run pip install ".[redact]"') from None
     detectors = get_mapping_from_secret_type_to_class().values()  # type: ignore[var-annotated]
     known = [
-        pattern
+        re.compile(pattern.pattern.replace(_SLOW_ASSIGNMENT, _QUICK_ASSIGNMENT), pattern.flags)
         for detector in detectors
         if detector.__name__ not in ("IPPublicDetector", "PrivateKeyDetector")
         for pattern in getattr(detector, "denylist", ())
@@ -37,20 +41,34 @@ def patterns() -> list[re.Pattern[str]]:
 
 
 def redact(text: str) -> str:
+    return masked(text, secret_spans(text))
+
+
+def masked(text: str, spans: Iterable[Span]) -> str:
+    """The spans must be in order, and apart."""
     pieces, at = [], 0
-    for start, end in sorted(_secrets(text)):
-        if end > (start := max(start, at)):
-            pieces += [text[at:start], (_MASK if end - start >= len(_MASK) else "").ljust(end - start, "*")]
-            at = end
+    for start, end in spans:
+        pieces += [text[at:start], (_MASK if end - start >= len(_MASK) else "").ljust(end - start, "*")]
+        at = end
     return "".join([*pieces, text[at:]])
 
 
-def _secrets(text: str) -> Iterator[tuple[int, int]]:
+def secret_spans(text: str) -> Iterator[Span]:
+    """In order, and apart. Each runs to the end of its token, since a pattern may match only the start of a key."""
+    at = 0
+    for start, end in sorted(_matches(text)):
+        if end > at:
+            rest = _TOKEN_END.match(text, end)
+            assert rest
+            yield max(start, at), rest.end()
+            at = rest.end()
+
+
+def _matches(text: str) -> Iterator[Span]:
     yield from (match.span(1) for match in _PRIVATE_KEY.finditer(text))
     for window in range(0, len(text), _WINDOW - _OVERLAP):
         for pattern in patterns():
             for match in pattern.finditer(text, window, window + _WINDOW):
                 # A group after the start is the value of an assignment; one at the start is only a key's prefix.
                 group = match.lastindex if match.lastindex and match.start(match.lastindex) > match.start() else 0
-                rest = _TOKEN_END.match(text, match.end(group))
-                yield match.start(group), rest.end() if rest else match.end(group)
+                yield match.span(group)

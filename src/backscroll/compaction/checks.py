@@ -8,22 +8,29 @@ from backscroll.errors import Failure, ModelError
 from backscroll.history.events import Origin
 from backscroll.history.quoting import well_formed
 
-_THOUGHT = re.compile(r"<(think|thinking)>.*?</\1>", re.DOTALL)
-_OPEN_THOUGHT = re.compile(r"^\s*<(?:think|thinking)>", re.MULTILINE)
+# A thought or a quote that is never closed matches too, so that its text is scanned only once.
+_THOUGHT = re.compile(r"<(think|thinking)>.*?(?:(?P<close></\1>)|\Z)", re.DOTALL)
+_THOUGHT_END = re.compile(r"^</think>", re.MULTILINE)
+_OPEN_THOUGHT = re.compile(r"^[^\S\n]*<(?:think|thinking)>", re.MULTILINE)
 _OUR_MARKUP = re.compile(r'<transcript>|<user-sample>|<event seq="')
 _USER_QUOTE = re.compile(
     r"(?:\buser (?:said|says|asked|wrote|requested|stated)\b|用户(?:说|要求|表示))"
-    r'[^"“「\n]{0,20}["“「]([^"”」\n]{8,})["”」]',
+    r'[^"“「\n]{0,20}["“「]([^"”」\n]{8,})(["”」]?)',
     re.IGNORECASE,
 )
+_NOT_WORDS = re.compile(r"\W+")
 _SHINGLE = 40
+_MOST_CHARS_PER_TOKEN = 16  # prose has about 4
 
 
-def accept(reply: str, chunk: Chunk) -> str:
-    """The reply as it may be stored. Raises `ModelError` if it is no summary."""
-    text = _THOUGHT.sub("", well_formed(reply))
+def accept(reply: str, chunk: Chunk, cap: int) -> str:
+    """The reply as it may be stored. Raises `ModelError` if it is no summary. `cap` is the request's, in tokens."""
+    if len(reply) > cap * _MOST_CHARS_PER_TOKEN:
+        cause = f"the summary model sent {len(reply):,} characters, far beyond its cap of {cap:,} tokens"
+        raise ModelError(Failure.OVERSIZED, cause)
+    text = _THOUGHT.sub(lambda thought: "" if thought["close"] else thought[0], well_formed(reply))
     # Some chat templates open the block themselves, so that only its end is in the reply.
-    text = re.split(r"^</think>", text, flags=re.MULTILINE)[-1]
+    text = _THOUGHT_END.split(text)[-1]
     if _OPEN_THOUGHT.search(text):
         raise ModelError(Failure.EMPTY, "the summary model's reasoning never ended in a summary")
     text = _without_invented_quotes(text, chunk).strip()
@@ -61,8 +68,12 @@ def _without_invented_quotes(text: str, chunk: Chunk) -> str:
     passages = (passage for piece in chunk.pieces for passage in piece.passages)
     said = _bare(" ".join(words for label, words in passages if label in (Origin.USER, "summary")))
     lines = text.split("\n")
-    return "\n".join(line for line in lines if all(_bare(quote) in said for quote in _USER_QUOTE.findall(line)))
+    return "\n".join(line for line in lines if all(_bare(quote) in said for quote in _user_quotes(line)))
+
+
+def _user_quotes(line: str) -> list[str]:
+    return [quote for quote, close in _USER_QUOTE.findall(line) if close]
 
 
 def _bare(text: str) -> str:
-    return re.sub(r"\W+", "", text.casefold())
+    return _NOT_WORDS.sub("", text.casefold())

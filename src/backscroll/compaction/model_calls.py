@@ -58,7 +58,7 @@ class ModelCaller:
         async with self._slots:
             while True:
                 try:
-                    return accept(await self._ask(prompt, cap, sent), chunk)
+                    return accept(await self._ask(prompt, cap, sent), chunk, cap)
                 except ModelError as error:
                     if error.code in _TRANSIENT and transient < self.settings.transport_retries:
                         await self._wait(error, transient)

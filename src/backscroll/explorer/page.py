@@ -8,7 +8,7 @@ from importlib.resources import files
 # The modules end up in one scope, so their top-level names must differ. What runs on loading comes last.
 _MODULES = ("words", "dom", "api", "state", "widgets", "dag", "timeline", "lists", "reader", "main")
 _STYLES = ("base", "timeline", "lists", "reader")
-_MODULE_SYNTAX = re.compile(r"^import [^;]+;\n|^export ", re.MULTILINE)
+_MODULE_SYNTAX = re.compile(r"^import [^;]{1,500};\n|^export ", re.MULTILINE)
 
 
 def page_html() -> str:

@@ -4,16 +4,21 @@ A tool can print such a notice too. So a file is taken only if it holds the very
 """
 
 import re
+from bisect import bisect_left
+from collections import deque
 from pathlib import Path
 
 from backscroll.history.events import Content, Kind
 from backscroll.limits import MAX_EVENT_BYTES
 
-_MIDDLE_CUT = re.compile(r"\n\n\(Omitted (\d+) bytes\. Full formatted result stored at: (.+?)\. Use read [^\n]*\)\Z")
-_GAP = "\n\n[...]\n\n"
+_MIDDLE_CUT = re.compile(
+    r"\n\n\(Omitted (\d+) bytes\. Full formatted result stored at: (?>(.+?)\. Use read )[^\n]*\)\Z"
+)
+_GAP = re.compile(r"\n\n\[\.\.\.\]\n\n")
 _START_CUT = re.compile(r"\n\[output truncated; full output: (.+)\]")  # by the shell tool, before the other cut
 _STDERR = "[stderr]\n"
 _PROOF_CHARS = 100
+_MOST_NOTICES = 16  # the host writes two at most, and each one tried costs a read of a file
 
 
 def unspilled(content: Content) -> Content | None:
@@ -30,18 +35,21 @@ def _with_middle(text: str) -> str:
     if not notice or len(shown := text[: notice.start()]) < _PROOF_CHARS:
         return text
     whole = _read(notice[2])
-    for gap in re.finditer(re.escape(_GAP), shown):
-        head, tail = shown[: gap.start()], shown[gap.end() :]
-        size = len((head + tail).encode(errors="replace")) + int(notice[1])
-        if whole.startswith(head) and whole.endswith(tail) and len(whole.encode()) == size:
-            return whole
-    return text
+    # The output may hold gaps of its own. If any gap fits, the last one with a true head does.
+    gaps = list(_GAP.finditer(shown))
+    true_heads = bisect_left(gaps, True, key=lambda gap: not whole.startswith(shown[: gap.start()]))
+    if not true_heads:
+        return text
+    gap = gaps[true_heads - 1]
+    head, tail = shown[: gap.start()], shown[gap.end() :]
+    size = len((head + tail).encode(errors="replace")) + int(notice[1])
+    return whole if whole.endswith(tail) and len(whole.encode()) == size else text
 
 
 def _with_starts(text: str) -> str:
     """Standard output and standard error are each cut by themselves."""
     pieces, at = [], 0
-    for notice in _START_CUT.finditer(text):
+    for notice in deque(_START_CUT.finditer(text), _MOST_NOTICES):
         before = text[at : notice.start()]
         tail = before.rpartition(_STDERR)[2].lstrip("\ufffd")
         if len(tail) >= _PROOF_CHARS and (whole := _read(notice[1])).endswith(tail):

@@ -13,7 +13,7 @@ _LINE_CHARS = 160
 
 # Providers verify signed reasoning, and media is useless once cut.
 _UNTOUCHABLE_TYPES = ("thinking", "reasoning", "image", "audio", "video", "file")
-_UNTOUCHABLE_KEY = re.compile(r"(?:^|_)(?:signatures?|encrypted_\w+|reasoning_details|url|base64|id)$")
+_UNTOUCHABLE_KEY = re.compile(r"(?:^|_)(?:encrypted_\w|(?:signatures?|reasoning_details|url|base64|id)$)")
 
 
 def pointer(seq: int) -> str:

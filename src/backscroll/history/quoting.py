@@ -4,7 +4,7 @@ import html
 import re
 
 _OUR_TAGS = re.compile(
-    r"<(?=\s*/?\s*(?:backscroll-checkpoint|compacted-summary|summary|user-words|said|ledger|names|map"
+    r"<(?=\s*+/?\s*+(?:backscroll-checkpoint|compacted-summary|summary|user-words|said|ledger|names|map"
     r"|event|node|transcript|system-reminder)(?![\w-]))",
     re.IGNORECASE,
 )

@@ -34,6 +34,8 @@ _QUOTA = _any_of(r"insufficient.(quota|balance|credits)", r"credit balance", r"b
 _AUTH = _any_of(r"authentication_error", r"invalid.api.key", r"api key not valid")
 _RATE_LIMIT = _any_of(r"rate.?limit")
 _REFUSAL = _any_of(r"content.(filter|policy)", r"invalid_request_error")
+_WINDOW = re.compile(r"maximum context length is (\d{4,8}) tokens|tokens > (\d{4,8}) maximum")
+_NETWORK_ERROR = re.compile("Connect|Timeout|Network|Protocol|Stream")  # in the name of an exception's class
 # Providers quote a refused key, whole or with its middle starred out.
 _KEY_LIKE = re.compile(r"\bsk-[\w*.-]{8,}|(?<![\w*-])[\w-]*\*{4,}[\w-]*")
 
@@ -56,7 +58,7 @@ def is_overflow(status: int | None, text: str) -> bool:
 
 def window_named_in(text: str) -> int | None:
     """The context window that an overflow error gives, if it gives one."""
-    match = re.search(r"maximum context length is (\d{4,8}) tokens|tokens > (\d{4,8}) maximum", text)
+    match = _WINDOW.search(text)
     return int(match[1] or match[2]) if match else None
 
 
@@ -88,7 +90,7 @@ def classify_exception(error: BaseException) -> ModelError:
     if "ContextOverflow" in kinds:
         return ModelError(Failure.OVERFLOW, str(classify(None, text)))
     found = classify(None, text)
-    is_bug = found.code is Failure.TRANSPORT and not re.search("Connect|Timeout|Network|Protocol|Stream", kinds)
+    is_bug = found.code is Failure.TRANSPORT and not _NETWORK_ERROR.search(kinds)
     return ModelError(Failure.REJECTED, str(found)) if is_bug else found
 
 

@@ -12,7 +12,9 @@ from backscroll.recall.stop_words import STOP_WORDS
 from backscroll.store.index import Phrase
 
 _MOST_CLAUSES = 48
-_QUOTED = re.compile(r'"([^"]+)"|“([^”]+)”|`([^`]+)`')
+_QUOTED = re.compile(r'"([^"]+)"|“([^“”]+)”|`([^`]+)`')
+_ASCII_RUN = re.compile(r"[!-~]+")
+_APOSTROPHE = re.compile(r"\w'\w")
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Query:
             literal = quoted[quoted.lastindex or 0]
         whole = phrase_of(literal)
         stretches = ["".join(groups) for groups in _QUOTED.findall(literal)]
-        stretches += [name for name in re.findall(r"[!-~]+", literal) if not re.search(r"\w'\w", name)]
+        stretches += [name for name in _ASCII_RUN.findall(literal) if not _APOSTROPHE.search(name)]
         phrases = [p for stretch in stretches if (p := phrase_of(stretch)) and len(p.terms) > 1 and p != whole]
         pieces = [piece for word in terms.words(literal) for piece in _pieces(word)]
         telling = [piece for piece in pieces if piece.lower() not in STOP_WORDS] or pieces

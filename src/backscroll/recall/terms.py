@@ -5,6 +5,7 @@ The terms are part of the database's format: a change to them needs a migration 
 
 import re
 import unicodedata
+from typing import Literal
 
 import Stemmer
 
@@ -18,6 +19,7 @@ _ASCII_WORD = re.compile("[A-Za-z0-9]+")
 _WORD = re.compile(f"[{_UNSPACED}]+|(?:[^\\W_{_UNSPACED}]+|[{_MARKS}])+")
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_RUN_OF_MARKS = re.compile(r"((?:[^\w\x00-\x7f]|[\uff9e\uff9f]){64})")  # or of symbols, which are not harmed
 _ACCENTS = dict.fromkeys([*range(0x300, 0x370), *range(0x591, 0x5C8), *range(0x64B, 0x660)], "")
 _ACCENTS |= {ord(letter): plain for letter, plain in zip("øłđıæœ", ("o", "l", "d", "i", "ae", "oe"), strict=True)}
 _LONGEST_TERM = 48
@@ -34,13 +36,18 @@ def plain(text: str) -> str:
     """Without case or accents."""
     if text.isascii():
         return text.lower()
-    return unicodedata.normalize("NFC", unicodedata.normalize("NFKD", text).casefold().translate(_ACCENTS))
+    return _normalised("NFC", _normalised("NFKD", text).casefold().translate(_ACCENTS))
 
 
 def words(text: str) -> list[str]:
     if text.isascii():
         return _ASCII_WORD.findall(text)
-    return _WORD.findall(unicodedata.normalize("NFKC", text))
+    return _WORD.findall(_normalised("NFKC", text))
+
+
+def _normalised(form: Literal["NFC", "NFKC", "NFKD"], text: str) -> str:
+    """Python sorts a run of combining marks in quadratic time, so a long one is taken in pieces."""
+    return "".join(unicodedata.normalize(form, piece) for piece in _RUN_OF_MARKS.split(text))
 
 
 def parts(word: str) -> list[str]:

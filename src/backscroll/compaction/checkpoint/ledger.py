@@ -17,7 +17,7 @@ _LAST_LINES = 5
 _PATH_KEYS = ("file_path", "path", "filename", "file", "notebook_path", "filePath", "target_file")
 _WRITES = re.compile(r"write|edit|patch|creat|replace|insert|delete|remove|save", re.IGNORECASE)
 _READS = re.compile(r"read|view|open|cat", re.IGNORECASE)
-_REFUSED = re.compile(r"\W*(?:error\b|an error occurred|failed\b|traceback)", re.IGNORECASE)
+_REFUSED = re.compile(r"\A\W*(?:error\b|an error occurred|failed\b|traceback)", re.IGNORECASE)
 _PATCHED = re.compile(r"\*\*\* (?:Add|Update|Delete) File: ([^\n\\]+)")
 
 

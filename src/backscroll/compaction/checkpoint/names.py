@@ -8,7 +8,11 @@ from backscroll.history.events import Event, Kind, Origin, Part
 _KEPT = 1500
 _HALF_LIFE_EVENTS = 80
 _SCANNED_CHARS = 60_000
-_TOKEN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*(?:(?:[-.][A-Za-z0-9_]+)*\.[a-z][a-z0-9]{0,4}\b(?!\())?")
+# Words joined by dots and dashes, as far as their last extension. With none, they are taken whole, and so scanned once.
+_TOKEN = re.compile(
+    r"[A-Za-z_][A-Za-z0-9_]*+(?:(?:[-.][A-Za-z0-9_]++)*(\.[a-z][a-z0-9]{0,4})\b(?!\()|(?:[-.][A-Za-z0-9_]++)*+)"
+)
+_WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _COMPOUND = re.compile(r"[a-z0-9][A-Z]|[A-Z]{2}[a-z]{2}|[A-Za-z0-9]_[A-Za-z0-9]")
 _FILE = re.compile(
     r"\.(?:py[ix]?|[cm]?[jt]sx?|go|rs|rb|java|kts?|swift|c|h|[ch]pp|cc|cs|php|lua|sh|sql|html?|s?css|vue|md|rst"
@@ -19,12 +23,12 @@ _ARGUMENT_NAME = re.compile(r'(?<!\\)"\w+": ?')
 
 
 def names_in(text: str) -> Iterable[str]:
-    for token in dict.fromkeys(_TOKEN.findall(text[:_SCANNED_CHARS])):
-        if _FILE.search(token):
+    for token, extension in dict.fromkeys(match.group(0, 1) for match in _TOKEN.finditer(text[:_SCANNED_CHARS])):
+        if extension and _FILE.match(extension):
             if len(token) <= 80:
                 yield token
         else:
-            yield from (word for word in re.split(r"[-.]", token) if 4 < len(word) <= 60 and _COMPOUND.search(word))
+            yield from (word for word in _WORD.findall(token) if 4 < len(word) <= 60 and _COMPOUND.search(word))
 
 
 def names_of(part: Part) -> Iterable[str]:

@@ -50,6 +50,7 @@ _SENTENCE = re.compile(r"[^\n]+?(?:[.!?](?=\s|$)|[。！？]|$)", re.MULTILINE)
 _CODE_BLOCK = re.compile(r"```.*?```", re.DOTALL)
 _SAID = re.compile(r'^<said seq="\d+"[^<>]*>((?:[^<]|<(?!/?said))*+)</said>$', re.MULTILINE)
 _OLD_POINTER = re.compile(r"^\[[\d,]+ characters folded; [^\n]{0,60}\]$", re.MULTILINE)
+_NUMBER_OR_NAME = re.compile(r"(?<![!-~])[!-~]*[\d_/][!-~]*")
 
 
 class Quote(NamedTuple):
@@ -123,4 +124,4 @@ def _weight(sentence: str) -> int:
 
 
 def _shape(text: str) -> str:
-    return re.sub(r"[!-~]*[\d_/][!-~]*", "#", text[:120])
+    return _NUMBER_OR_NAME.sub("#", text[:120])
