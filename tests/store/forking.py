@@ -1,6 +1,7 @@
 """Programs that fork, each run in a process of its own: python -m tests.store.forking NAME DATABASE MODEL_URL."""
 
 import asyncio
+import gc
 import os
 import signal
 import sys
@@ -8,7 +9,7 @@ import threading
 import time
 
 import backscroll
-from tests.support.talk import turns, user
+from tests.support.talk import checkpoint_of, turns, user
 
 
 def fork(child):
@@ -94,6 +95,31 @@ def during_a_compaction(path, model):
         join(pid)
     job.join()
     assert reports[0].calls
+
+
+def same_session_in_both(path, model):
+    """The child replaces the job that it inherited, which must not disturb the parent's open request."""
+    session = backscroll.connect(path).session("s", context_window=8000, summary_model=model)
+    session.extend(turns(30))
+    started, outcomes = threading.Event(), []
+
+    def compact():
+        try:
+            outcomes.append(session.compact(on_progress=lambda progress: progress.done and started.set()))
+        except backscroll.CompactionError as error:
+            outcomes.append(error.code)
+
+    def child():
+        compact()
+        gc.collect()
+
+    (job := threading.Thread(target=compact, daemon=True)).start()
+    started.wait()
+    time.sleep(0.1)
+    join(fork(child))
+    job.join()
+    assert outcomes == ["stale"] or outcomes[0].calls
+    assert checkpoint_of(session.context())
 
 
 def parent_closes_first(path, model):

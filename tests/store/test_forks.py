@@ -9,7 +9,8 @@ from tests.support.server import plausible_summary
 
 
 @pytest.mark.parametrize(
-    "program", ["blocking", "awaited", "beside_a_writer", "during_a_compaction", "parent_closes_first"]
+    "program",
+    ["blocking", "awaited", "beside_a_writer", "during_a_compaction", "same_session_in_both", "parent_closes_first"],
 )
 def test_parent_and_child_both_work_after_a_fork(program, tmp_path, server, run):
     def slowly(request):

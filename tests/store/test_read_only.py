@@ -1,6 +1,7 @@
 """On a real read-only mount, which each command gets in a mount namespace of its own."""
 
 import json
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -9,6 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from mcp import Client, StdioServerParameters
 
 import backscroll
 from backscroll.sessions.catalogue import reading_sessions
@@ -18,6 +20,7 @@ from tests.support.talk import turns, user
 FROZEN = Path(__file__).with_name("formats")
 HELD = json.loads((FROZEN / "1.json").read_text())["summarised"]
 MOUNT = 'mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && exec "$@"'
+MAIN = "from backscroll.cli import main; main()"
 LIBRARY = """
 import json, sys, backscroll
 with backscroll.connect(sys.argv[1]) as db:
@@ -86,7 +89,14 @@ def test_library_reads_and_refuses_to_write(state, mounted, old, tmp_path):
     [(["sessions"], "summarised"), (["search", "订单", "--session", "summarised"], "订单"), (["doctor"], "ok")],
 )
 def test_commands_read(arguments, shown, mounted, old, run):
-    assert shown in output_of(*mounted, "from backscroll.cli import main; main()", *arguments)
+    assert shown in output_of(*mounted, MAIN, *arguments)
+
+
+async def test_mcp_server_reads(mounted, old):
+    command, *arguments = map(str, [*mounted, MAIN, "--db", old, "mcp", "--session", "summarised"])
+    async with Client(StdioServerParameters(command=command, args=arguments, env=dict(os.environ))) as mcp:
+        result = await mcp.call_tool("lcm_recall", {"action": "expand", "seq": 1})
+    assert "订单" in result.content[0].text
 
 
 def test_reader_sees_what_is_written_through_another_mount(mounted, old):
