@@ -14,9 +14,16 @@ _TOKEN_END = re.compile(r"[\w+/=-]*")
 # The detector finds only a key's first line.
 _PRIVATE_KEY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----((?:[A-Za-z0-9+/=\s]|\\[nr]){40,})")
 # What it has no pattern for: model providers' keys, bearer tokens, and any password in a URL.
-_MORE = (r"\bsk-[\w-]{20,}", r"\bgithub_pat_\w{20,}", r"\bBearer ([\w.~+/-]{16,}=*)", r"://[^\s/:@]*:([^\s/]+)@")
+_MORE = (
+    r"(?:(?<![A-Za-z0-9_])|(?<=\\[nrt]))(?:sk-[\w-]{20,}|github_pat_\w{20,}|Bearer ([\w.~+/-]{16,}=*))",
+    r"://[^\s/:@]*:([^\s/]+)@",
+)
 # The detector's way to write an assignment is cubic in a run of spaces. The second matches the same text.
 _SLOW_ASSIGNMENT, _QUICK_ASSIGNMENT = "(?: *)(?:=|:|:=|=>| +|::)(?: *)", " *+(?:=|:|:=|=>|::|(?<= )) *+"
+
+_GRAM, _SHORTEST_PART, _SHORTEST_WORD = 4, 6, 10
+_PLAIN_WORDS = re.compile(r"[A-Z]?[a-z_. ]*")
+_BEFORE_CUT, _AFTER_CUT = ("…", "\n["), ("…", "]\n")  # what an excerpt or a fold puts where it cuts
 
 
 @cache
@@ -26,7 +33,7 @@ def patterns() -> list[re.Pattern[str]]:
         from detect_secrets.plugins.keyword import DENYLIST
     except ImportError:
         raise InvalidInput('redact needs its extra: in the clone, run pip install ".[redact]"') from None
-    detectors = get_mapping_from_secret_type_to_class().values()  # type: ignore[var-annotated]
+    detectors: Iterable[type] = get_mapping_from_secret_type_to_class().values()
     known = [
         re.compile(pattern.pattern.replace(_SLOW_ASSIGNMENT, _QUICK_ASSIGNMENT), pattern.flags)
         for detector in detectors
@@ -41,10 +48,38 @@ def patterns() -> list[re.Pattern[str]]:
 
 
 def redact(text: str) -> str:
-    return masked(text, secret_spans(text))
+    return _masked(text, secret_spans(text))
 
 
-def masked(text: str, spans: Iterable[Span]) -> str:
+class KnownSecrets:
+    """Masks these secrets wherever they stand, whole or in part."""
+
+    def __init__(self, secrets: Iterable[str]) -> None:
+        self._whole = set(secrets)
+        self._grams = {secret[at : at + _GRAM] for secret in self._whole for at in range(len(secret) - _GRAM + 1)}
+
+    def mask(self, text: str) -> str:
+        return _masked(text, (span for span in self._shared(text) if self._is_telling(text, *span)))
+
+    def _shared(self, text: str) -> list[Span]:
+        spans: list[Span] = []
+        for at in range(len(text) if self._grams else 0):
+            if text[at : at + _GRAM] in self._grams:
+                start = spans.pop()[0] if spans and at < spans[-1][1] else at
+                spans.append((start, at + _GRAM))
+        return spans
+
+    def _is_telling(self, text: str, start: int, end: int) -> bool:
+        """Ordinary code can pass for a secret, so a plain word is left alone, unless a cut made it."""
+        if text.startswith(_BEFORE_CUT, end) or text.endswith(_AFTER_CUT, 0, start):
+            return True
+        part = text[start:end]
+        if _PLAIN_WORDS.fullmatch(part):
+            return len(part) >= _SHORTEST_WORD and part in self._whole
+        return len(part) >= _SHORTEST_PART
+
+
+def _masked(text: str, spans: Iterable[Span]) -> str:
     """The spans must be in order, and apart."""
     pieces, at = [], 0
     for start, end in spans:

@@ -8,11 +8,12 @@ import typer
 
 from backscroll.cli.options import AsJson, Home, SessionId
 from backscroll.cli.output import complain, show, show_json
-from backscroll.engine.backoff import Backoff
+from backscroll.engine.compactor import stored_backoff
 from backscroll.history.events import Origin
 from backscroll.recall import describe as describing
 from backscroll.recall import expand as expanding
 from backscroll.recall.across import search_across
+from backscroll.recall.masks import Mask
 from backscroll.recall.search import search as search_one
 from backscroll.recall.tool import Arguments
 from backscroll.sessions.catalogue import info
@@ -82,14 +83,14 @@ def describe(
 ) -> None:
     """Show a session's summaries, or one of them."""
     with Home.of(context).reading(session) as store:
-        backoff = Backoff.from_json(store.facts.get("backoff"))
+        backoff, mask = stored_backoff(store), Mask(store)
         if not as_json:
             show(describing.describe(store, node) + (f"\n{backoff}" if backoff and not node else ""))
         elif node:
-            show_json(asdict(store.node(node)))
+            show_json(asdict(mask.node(store.node(node))))
         else:
             checkpoint = store.graph.current()
-            roots = [asdict(root) for root in checkpoint.roots] if checkpoint else []
+            roots = [asdict(mask.node(root)) for root in checkpoint.roots] if checkpoint else []
             live = [row.seq for row in store.events.in_view()]
             show_json({**asdict(info(store)), "roots": roots, "live": live, "backoff": backoff and asdict(backoff)})
 

@@ -1,6 +1,6 @@
 """Credentials taken out of all that goes into a summary request or a checkpoint."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from backscroll.compaction.checkpoint.notes import Notes
@@ -29,10 +29,10 @@ def masked_plan(plan: Plan) -> Plan:
     return replace(plan, view=view, span=masked_events(plan.span))
 
 
-def masked_notes(notes: Notes) -> Notes:
+def masked_notes(notes: Notes, mask: Callable[[str], str]) -> Notes:
     return replace(
         notes,
-        quotes=[quote._replace(text=redact(quote.text)) for quote in notes.quotes],
-        deeds=[deed._replace(subject=redact(deed.subject), outcome=redact(deed.outcome)) for deed in notes.deeds],
-        names={name: score for name, score in notes.names.items() if redact(name) == name},
+        quotes=[quote._replace(text=mask(quote.text)) for quote in notes.quotes],
+        deeds=[deed._replace(subject=mask(deed.subject), outcome=mask(deed.outcome)) for deed in notes.deeds],
+        names={name: score for name, score in notes.names.items() if mask(name) == name},
     )

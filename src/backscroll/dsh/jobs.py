@@ -18,6 +18,7 @@ from backscroll.dsh.rpc import RemoteError
 from backscroll.engine.compactor import Compactor, Job
 from backscroll.errors import BackscrollError, CompactionError, Failure
 from backscroll.history.budget import SMALLEST_CHECKPOINT
+from backscroll.recall.masks import Mask
 from backscroll.sessions import checkpoints
 from backscroll.sessions.record import Record
 from backscroll.store.worker import Worker
@@ -173,6 +174,13 @@ class Jobs:
 
     async def fact(self, name: str) -> Any:
         return await self._worker.read(lambda: self._store.facts.get(name))
+
+    async def masked_fact(self, name: str, field: str) -> Any:
+        """A fact with credentials masked in the field that holds an error's text."""
+        fact = await self.fact(name)
+        if not fact or field not in fact:
+            return fact
+        return {**fact, field: await self._worker.read(lambda: Mask(self._store).text(fact[field]))}
 
     async def set_fact(self, name: str, value: Any) -> None:
         await self._worker.write(lambda: self._store.facts.set(name, value))

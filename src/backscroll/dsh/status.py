@@ -20,7 +20,7 @@ async def status_of(conductor: Conductor) -> dict[str, Any]:
     except BackscrollError as error:
         now, problem = None, str(error) if conductor.gauge.header.model else None
     settings, header, backoff = conductor.settings, conductor.gauge.header, await jobs.compactor.backoff()
-    error_fact = await jobs.fact("error")
+    error_fact = await jobs.masked_fact("error", "message")
     job = jobs.running if jobs.running and jobs.running.trigger != "ahead" else None
     return {
         "mode": settings.mode,
@@ -37,7 +37,7 @@ async def status_of(conductor: Conductor) -> dict[str, Any]:
         "error": error_fact,
         "backoffSeconds": round(backoff.seconds_left) if backoff else 0,
         "size": {"events": rotation.events, "bytes": rotation.log_bytes, "isLong": rotation.is_long(settings)},
-        "rotation": await jobs.fact("rotation"),
+        "rotation": await jobs.masked_fact("rotation", "error"),
         "rescuePaused": bool(await jobs.fact("failed_rescue")),
     }
 

@@ -10,7 +10,7 @@ from backscroll.compaction.checkpoint.notes import Notes
 from backscroll.compaction.checkpoint.writer import summary_room
 from backscroll.compaction.digest import grow_digests
 from backscroll.compaction.draft import Draft, Report, write_checkpoint
-from backscroll.compaction.masking import masked_events, masked_notes, masked_plan
+from backscroll.compaction.masking import masked_events, masked_plan
 from backscroll.compaction.model_calls import ModelCaller
 from backscroll.compaction.plan import Plan
 from backscroll.compaction.prompts import Brief
@@ -22,6 +22,7 @@ from backscroll.history.nodes import Node, NodeKind
 from backscroll.history.view import weigh
 from backscroll.models.protocol import Model
 from backscroll.recall.expand import sources_under
+from backscroll.recall.masks import Mask
 from backscroll.sessions.checkpoints import notes_of
 from backscroll.settings import Settings
 from backscroll.store.session import SessionStore
@@ -78,7 +79,7 @@ class Compactor:
             await forest.write_ahead(chunks[:-1])
 
     async def backoff(self) -> Backoff | None:
-        return Backoff.from_json(await self._worker.read(lambda: self._store.facts.get("backoff")))
+        return await self._worker.read(lambda: stored_backoff(self._store))
 
     async def back_off(self, error: CompactionError, model: str) -> None:
         backoff = Backoff.after(error, model, await self.backoff())
@@ -112,7 +113,7 @@ class Compactor:
         """The plan as it may be read, and the notes as they will be after it."""
         notes = notes_of(self._store, plan.view.checkpoint)
         if self._store.is_redacted:
-            plan, notes = masked_plan(plan), masked_notes(notes)
+            plan = masked_plan(plan)
         return plan, notes.after(plan.span)
 
     def _without_digests(self, plan: Plan) -> tuple[list[Node], list[Event]]:
@@ -123,6 +124,12 @@ class Compactor:
         events = [store.event(store.event_row(seq)) for seq in seqs]
         kept = [root for root in roots if root.kind is not NodeKind.DIGEST]
         return kept, [*(masked_events(events) if store.is_redacted else events), *plan.span]
+
+
+def stored_backoff(store: SessionStore) -> Backoff | None:
+    """With its error masked, since a provider may quote the prompt."""
+    backoff = Backoff.from_json(store.facts.get("backoff"))
+    return backoff and replace(backoff, error=Mask(store).text(backoff.error))
 
 
 def _draft(

@@ -12,6 +12,7 @@ from backscroll.explorer.rows import PAGE_ROWS, Json, event_line, node_line, pag
 from backscroll.history.nodes import Source
 from backscroll.history.view import Checkpoint
 from backscroll.recall.expand import PAGE_CHARS, expand
+from backscroll.recall.masks import Mask
 from backscroll.recall.query import Query
 from backscroll.recall.search import search
 from backscroll.recall.snippets import locate
@@ -61,7 +62,8 @@ def _timeline(store: SessionStore, request: Json) -> Json:
 
 def _view(store: SessionStore, request: Json) -> Json:
     """In the order in which the model reads it."""
-    rows, checkpoint = store.events.in_view(), store.graph.current()
+    rows, current = store.events.in_view(), store.graph.current()
+    checkpoint = current and Mask(store).checkpoint(current)
     pinned, live = ([row for row in rows if row.state == state] for state in (State.PINNED, State.LIVE))
     items: list[EventRow | Checkpoint] = [*pinned, checkpoint, *live] if checkpoint else [*rows]
     return paged(
@@ -85,10 +87,11 @@ def _event(store: SessionStore, request: Json) -> Json:
     before = next(store.events.between(last=row.seq - 1, newest_first=True), None)
     after = next(store.events.between(row.seq + 1), None)
     path = path_to(store, row.seq) if row.state == State.COVERED else []
+    mask = Mask(store)
     return {
         **event_line(store, row),
         "text": _text_page(whole.text, request),
-        "path": [node_line(node) for node in path[-_MOST_ANCESTORS:]],
+        "path": [node_line(mask, node) for node in path[-_MOST_ANCESTORS:]],
         "original": whole.seq,
         "before": before and before.seq,
         "after": after and after.seq,
@@ -96,39 +99,39 @@ def _event(store: SessionStore, request: Json) -> Json:
 
 
 def _node(store: SessionStore, request: Json) -> Json:
-    node = store.node(string(request, "id"))
+    node, mask = store.node(string(request, "id")), Mask(store)
 
     def line(part: str | Source) -> Json:
         if isinstance(part, str):
-            return node_line(store.node(part))
+            return node_line(mask, store.node(part))
         return event_line(store, store.event_row(part.seq), part.start)
 
     parts: list[str | Source] = [*node.children, *node.sources]
     return {
-        **node_line(node),
-        "text": _text_page(node.text, request),
-        "path": [node_line(above) for above in path_to(store, node)[-_MOST_ANCESTORS:]],
+        **node_line(mask, node),
+        "text": _text_page(mask.text(node.text), request),
+        "path": [node_line(mask, above) for above in path_to(store, node)[-_MOST_ANCESTORS:]],
         "sources": paged(parts, number(request, "offset", 0), line),
     }
 
 
 def _checkpoint(store: SessionStore, request: Json) -> Json:
-    checkpoint = _checkpoint_named(store, request)
+    checkpoint, mask = _checkpoint_named(store, request), Mask(store)
     return {
         **_checkpoint_line(checkpoint),
         "text": _text_page(checkpoint.text, request),
-        "sources": paged(checkpoint.roots, number(request, "offset", 0), node_line),
+        "sources": paged(checkpoint.roots, number(request, "offset", 0), lambda root: node_line(mask, root)),
     }
 
 
 def _search(store: SessionStore, request: Json) -> Json:
     query = Query.parse(text := string(request, "query"))
     hits = search(store, text, Scope(), _MOST_HITS)
-    rows = []
+    rows, mask = [], Mask(store)
     for hit in hits:
         # A list shows only the start of a snippet, so the match is moved there.
         start = max(0, locate(hit.snippet, query)[0] - 40)
-        line = node_line(store.node(hit.node)) if hit.node else event_line(store, store.event_row(hit.seq))
+        line = node_line(mask, store.node(hit.node)) if hit.node else event_line(store, store.event_row(hit.seq))
         rows.append({**line, "pieces": marked("…" * bool(start) + hit.snippet[start:], query)})
     return {"rows": rows, "more": len(hits) == _MOST_HITS, "stoppedAt": hits.scan_stopped_at}
 
@@ -155,7 +158,7 @@ def _reports(store: SessionStore) -> list[Json]:
 
 def _checkpoint_named(store: SessionStore, request: Json) -> Checkpoint:
     if checkpoint := store.graph.checkpoint(id := number(request, "id")):
-        return checkpoint
+        return Mask(store).checkpoint(checkpoint)
     raise NotFound(f"session {store.name!r} has no checkpoint {id}")
 
 

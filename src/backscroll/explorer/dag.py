@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from backscroll.explorer.rows import Json, node_line
 from backscroll.history.nodes import Node
+from backscroll.recall.masks import Mask
 from backscroll.store.session import SessionStore
 
 _MOST_NODES = 400
@@ -17,10 +18,11 @@ def nodes_over(store: SessionStore, first: int, last: int) -> list[Json]:
     finest = (last - first + 1) * _FINEST_SHARE
     waiting: deque[tuple[Node, str | None]] = deque((root, None) for root in _roots(store))
     lines: list[Json] = []
+    mask = Mask(store)
     while waiting and len(lines) < _MOST_NODES:
         node, parent = waiting.popleft()
         if node.first_seq <= last and node.last_seq >= first:
-            lines.append({**node_line(node), "parent": parent})
+            lines.append({**node_line(mask, node), "parent": parent})
             if node.last_seq - node.first_seq + 1 >= finest * len(node.children):
                 waiting += ((store.node(child), node.id) for child in node.children)
     # A host's checkpoints nest one level deeper each time, so the levels just below the roots give way.

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from backscroll.compaction.checkpoint import ledger, names
+from backscroll.compaction.masking import masked_events
 from backscroll.explorer.rows import Json, event_line, paged
 from backscroll.history.events import Event, Origin
 from backscroll.history.quoting import inert
@@ -33,11 +34,11 @@ def left_out(store: SessionStore, span: Sequence[EventRow], checkpoint: str, off
     }
 
 
-def _newest(store: SessionStore, span: Sequence[EventRow]) -> list[Event]:
+def _newest(store: SessionStore, span: Sequence[EventRow]) -> Sequence[Event]:
     """As many as can be read while someone waits."""
     events, chars = [], 0
     for row in reversed(span[-_MOST_EVENTS:]):
         events.append(store.event(row))
         if (chars := chars + row.chars) > _MOST_CHARS:
             break
-    return events[::-1]
+    return masked_events(events[::-1]) if store.is_redacted else events[::-1]

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from backscroll.history.fold import one_line
 from backscroll.history.nodes import Node
+from backscroll.recall.masks import Mask, preview
 from backscroll.store.events import EventRow
 from backscroll.store.session import SessionStore
 
@@ -25,17 +27,12 @@ def page_of(rows: list[Json], offset: int, total: int) -> Json:
 def event_line(store: SessionStore, row: EventRow, start: int = 0) -> Json:
     return {
         "seq": row.seq, "origin": row.origin, "tools": row.tools[:_PREVIEW_CHARS], "state": row.state,
-        "tokens": row.tokens, "start": start, "preview": _preview(store.text(row)[start:]),
+        "tokens": row.tokens, "start": start, "preview": preview(store, row, _PREVIEW_CHARS, start),
     }  # fmt: skip
 
 
-def node_line(node: Node) -> Json:
+def node_line(mask: Mask, node: Node) -> Json:
     return {
         "id": node.id, "kind": node.kind, "level": node.level, "first": node.first_seq, "last": node.last_seq,
-        "preview": _preview(node.text),
+        "preview": one_line(mask.text(node.text), _PREVIEW_CHARS),
     }  # fmt: skip
-
-
-def _preview(text: str) -> str:
-    line = " ".join(text[: 4 * _PREVIEW_CHARS].split())
-    return line[:_PREVIEW_CHARS] + "…" * (len(line) > _PREVIEW_CHARS)

@@ -13,10 +13,10 @@ from mcp.server.stdio import stdio_server
 
 from backscroll.errors import BackscrollError, InvalidInput, NotFound
 from backscroll.history.events import RECALL_TOOL, Origin
-from backscroll.history.fold import one_line
 from backscroll.history.quoting import tagged
 from backscroll.recall import tool
 from backscroll.recall.across import search_across
+from backscroll.recall.masks import preview
 from backscroll.sessions.catalogue import info, reading_sessions
 from backscroll.store.session import SessionStore
 
@@ -109,7 +109,7 @@ def _listing(stores: Sequence[SessionStore], offset: object) -> str:
 def _opening(store: SessionStore) -> str:
     row = next((row for row in store.events.between() if row.origin == Origin.USER), None)
     try:
-        return one_line(store.text(row), 120) if row else ""
+        return preview(store, row, 120) if row else ""
     except NotFound:
         return "(its log is gone)"
 

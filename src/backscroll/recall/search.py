@@ -7,6 +7,7 @@ from itertools import islice
 
 from backscroll.history.events import RECALL_TOOL, Origin, Passage
 from backscroll.recall import terms
+from backscroll.recall.masks import Mask
 from backscroll.recall.passages import passages_of, row_origins
 from backscroll.recall.query import Query
 from backscroll.recall.ranking import rank
@@ -87,13 +88,13 @@ def _age(item: tuple[int, float]) -> tuple[bool, int]:
 def _hits(store: SessionStore, query: Query, scope: Scope, scores: dict[int, float], *, exact: bool) -> Iterator[Hit]:
     if not scores:
         return
-    shown = store.masking()
+    mask = Mask(store)
     for number, score in scores.items():
         if number < NODE_BIT:
             if (row := store.events.get(number)) and _is_searched(row):
                 yield _event_hit(store, row, _in_scope(store, row, scope), query, exact, score)
         elif node := store.graph.standing_node(number):
-            text, offset = snippet(shown(node.text), query)
+            text, offset = snippet(mask.text(node.text), query)
             yield Hit(
                 session=store.name, seq=node.first_seq, snippet=text, offset=offset, origin="summary",
                 node=node.id, exact=exact, score=score,

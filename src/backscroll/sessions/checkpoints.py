@@ -11,6 +11,7 @@ from backscroll.history.events import Entry, Event
 from backscroll.history.nodes import Node, NodeKind, Source
 from backscroll.history.quoting import well_formed
 from backscroll.history.view import Checkpoint, View
+from backscroll.recall.masks import Mask
 from backscroll.sessions.indexing import Indexer
 from backscroll.store.events import State
 from backscroll.store.graph import node_from_json
@@ -23,13 +24,15 @@ def notes_of(store: SessionStore, checkpoint: Checkpoint | None) -> Notes:
         return Notes()
     kept, later = store.graph.nearest_notes(checkpoint.id)
     notes = Notes.from_json(kept) if kept else Notes()
+    if store.is_redacted:
+        notes = masked_notes(notes, Mask(store).text)
     for rows in store.events.covered_by(later).values():
         notes = _notes_after(store, notes, [store.event(row) for row in rows])
     return notes
 
 
 def _notes_after(store: SessionStore, notes: Notes, span: Sequence[Event]) -> Notes:
-    return masked_notes(notes).after(masked_events(span)) if store.is_redacted else notes.after(span)
+    return notes.after(masked_events(span) if store.is_redacted else span)
 
 
 def save(store: SessionStore, draft: Draft) -> Checkpoint:

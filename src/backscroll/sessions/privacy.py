@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from backscroll import redaction
 from backscroll.errors import NotFound
+from backscroll.recall.masks import note_secret_places
 from backscroll.sessions.catalogue import find_session
 from backscroll.sessions.indexing import index_session
 from backscroll.store import erasing, sessions
@@ -66,6 +67,7 @@ def start_redacting(store: SessionStore) -> None:
         if store.is_redacted:
             return
         store.facts.set("redact", True)
+        note_secret_places(store)
         if next_seq := store.row().next_seq:
             erasing.erase_terms(store.db, [store.id])
             index_session(store)

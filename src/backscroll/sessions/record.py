@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from backscroll.compaction.draft import Draft
@@ -13,6 +14,7 @@ from backscroll.formats.spill import unspilled
 from backscroll.history.events import Entry, Event, Origin
 from backscroll.history.tokens import estimate_content
 from backscroll.history.view import View
+from backscroll.recall.masks import Mask
 from backscroll.sessions import checkpoints
 from backscroll.sessions.indexing import Indexer, index_again, is_indexed
 from backscroll.store import sessions
@@ -38,7 +40,7 @@ class Record:
     def view(self) -> View:
         with self.store.db.reading():
             self._refresh()
-            self._view = self._view or self.store.view()
+            self._view = self._view or self._masked(self.store.view())
             return self._view
 
     def add(self, entries: Iterable[Entry], *, first_index: int = 0) -> list[int]:
@@ -82,6 +84,10 @@ class Record:
             if not draft.applies_to(view):
                 raise CompactionError(Failure.STALE, "the session changed while it was being summarised")
             self._view = View.of(view.pinned, checkpoints.save(self.store, draft), view.live[len(draft.span) :])
+
+    def _masked(self, view: View) -> View:
+        """The checkpoint may be older than the session's redaction."""
+        return replace(view, checkpoint=view.checkpoint and Mask(self.store).checkpoint(view.checkpoint))
 
     def _event(self, entry: Entry) -> tuple[Event, bytes]:
         encoded = encode_message(entry.message)

@@ -10,6 +10,7 @@ from backscroll.formats.own_text import bare_checkpoint, stray_heading
 from backscroll.history.events import RECALL_TOOL, Content, Kind, Message, Origin
 from backscroll.history.quoting import well_formed
 from backscroll.history.view import Checkpoint
+from backscroll.recall.masks import checkpoint_shown_as
 from backscroll.sessions.rendering import NO_RESULT
 from backscroll.store.session import SessionStore
 
@@ -24,7 +25,7 @@ def checkpoint_in(store: SessionStore, message: Message) -> Checkpoint | None:
     parts = [part for part in content.parts if not part.text.isspace()]
     if [part.kind for part in parts] != [Kind.CHECKPOINT]:
         return None
-    return store.graph.with_text(bare_checkpoint(parts[0].text)) or store.graph.with_text(content.text)
+    return checkpoint_shown_as(store, bare_checkpoint(parts[0].text)) or checkpoint_shown_as(store, content.text)
 
 
 def is_placeholder(store: SessionStore, message: Message) -> bool:

@@ -124,6 +124,11 @@ class Graph:
         rows = self._db.execute(query, (self._session,))
         return [CheckpointRow(id, created, json.loads(report)) for id, created, report in rows]
 
+    def checkpoint_ids(self) -> list[int]:
+        """Newest first, with the dropped ones."""
+        query = "SELECT id FROM checkpoints WHERE session = ? ORDER BY id DESC"
+        return [id for (id,) in self._db.execute(query, (self._session,))]
+
     def with_text(self, text: str) -> Checkpoint | None:
         """The newest checkpoint that has this text, whether it stands or was dropped."""
         query = "SELECT max(id) FROM checkpoints WHERE session = ? AND hash = ?"
