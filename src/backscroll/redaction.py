@@ -10,7 +10,7 @@ Span = tuple[int, int]
 
 _MASK = "[redacted]"
 _WINDOW, _OVERLAP = 2000, 400  # some of the detector's patterns are quadratic on a long line
-_TOKEN_END = re.compile(r"[\w+/=-]*")
+_TOKEN_END = re.compile(r"(?:[\w+/=]|-(?!----END))*+")  # short of a private key's last line
 # The detector finds only a key's first line.
 _PRIVATE_KEY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----((?:[A-Za-z0-9+/=\s]|\\[nr]){40,})")
 # What it has no pattern for: model providers' keys, bearer tokens, and any password in a URL.
