@@ -35,9 +35,26 @@ def test_we_step_in_where_stock_cannot_run_on_the_window(host, server):
     assert not server.refused
 
 
-def test_with_no_summary_model_rescue_has_only_the_digest(host, server):
+def test_with_no_summary_model_stock_tries_before_any_digest(host, server):
+    host.install(mode="rescue").start("large")
+    for turn in range(4):
+        host.say(prose(turn, 5000))
+    assert host.say(prose(9, 48_000)) == "ok"
+    (checkpoint,) = host.checkpoints()
+    assert "<backscroll-checkpoint>" not in checkpoint
+    assert prose(9, 48_000) in server.requests[-1].text
+
+
+def test_request_that_only_our_estimate_refuses_is_not_digested(host, server):
+    server.count = lambda text: len(text) // 8
+    host.install(mode="rescue").start().say(prose(9, 20_000))
+    assert not host.checkpoints()
+
+
+def test_digest_comes_once_stock_has_failed_too(host, server):
+    server.on_summary = lambda request: TRUNCATED
     talk(host.install(mode="rescue").start(), 26)
-    assert not server.summaries
+    assert server.summaries
     assert "DIGEST" in host.checkpoints()[0]
     answer = host.command("/compact")
     assert answer["kind"] == "error"

@@ -74,9 +74,9 @@ class Session:
         self, *, tools: Any = None, system: Any = None, max_output_tokens: int | None = None, background: bool = False
     ) -> list[Message]:
         """See `AsyncSession.context`."""
-        terms = self._async._agree(tools, system, max_output_tokens)
-        ready = None if background else run_here(self._async._ready(terms))
-        return wait_for(self._async._made_ready(terms, background)) if ready is None else ready
+        door = self._async._door_for(tools, system, max_output_tokens)
+        ready = run_here(self._async._context_if_nothing_is_due(door, background))
+        return wait_for(self._async._compact_for_context(door, background)) if ready is None else ready
 
     append = _blocking(AsyncSession.append)
     extend = _blocking(AsyncSession.extend)

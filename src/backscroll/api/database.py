@@ -8,7 +8,9 @@ from typing import Any, Self
 from weakref import WeakValueDictionary
 
 from backscroll.api.session import AsyncSession
-from backscroll.engine.viewer import Viewer
+from backscroll.api.stored_door import OpenSession
+from backscroll.compaction.model_calls import check_summary_room
+from backscroll.engine.calibration import Terms
 from backscroll.errors import InvalidInput
 from backscroll.models.protocol import Model
 from backscroll.sessions import privacy
@@ -23,7 +25,7 @@ class AsyncDatabase:
 
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
-        self._viewers: WeakValueDictionary[int, Viewer] = WeakValueDictionary()
+        self._open: WeakValueDictionary[int, OpenSession] = WeakValueDictionary()
 
     async def session(
         self,
@@ -39,11 +41,13 @@ class AsyncDatabase:
         if summary_model is not None and not hasattr(summary_model, "complete"):
             raise InvalidInput("summary_model must be a Model, such as OpenAIChatModel(name, context_window=...)")
         chosen = Settings.of({**settings, "context_window": context_window}).for_model(model)
+        if summary_model is not None:
+            check_summary_room(summary_model, chosen)
         store = await self._worker.run(lambda: open_session(self._worker.db, id, format))
         if chosen.redact:
             await self._worker.run(lambda: privacy.start_redacting(store))
-        viewer = self._viewers.setdefault(store.id, Viewer(self._worker, Record(store)))
-        return AsyncSession(viewer, chosen, summary_model)
+        shared = self._open.setdefault(store.id, OpenSession(self._worker, Record(store)))
+        return AsyncSession(shared, Terms(chosen, model or ""), summary_model)
 
     async def forget(self, id: str) -> None:
         """Remove a session from the file's bytes, for good. This rewrites the whole file."""
@@ -51,8 +55,8 @@ class AsyncDatabase:
 
     async def close(self) -> None:
         """Cancel any running compaction, which then commits nothing, and close the file."""
-        for viewer in list(self._viewers.values()):
-            await viewer.cancel()
+        for session in list(self._open.values()):
+            await session.slot.close()
         await self._worker.close()
 
     async def __aenter__(self) -> Self:

@@ -5,19 +5,20 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from backscroll.api.stored_door import OpenSession, StoredDoor
 from backscroll.compaction.draft import Report
 from backscroll.compaction.summary_tree import Progress
-from backscroll.engine import calibration
 from backscroll.engine.backoff import Backoff
-from backscroll.engine.viewer import Terms, Viewer
+from backscroll.engine.calibration import Calibration, Terms
+from backscroll.engine.policy import NOTHING, Trigger, decide
+from backscroll.engine.runner import carry_out
 from backscroll.errors import Failure, InvalidInput
 from backscroll.formats.base import WireFormat
 from backscroll.formats.openai_chat import OpenAIChat
-from backscroll.history.budget import output_reserve
 from backscroll.history.events import RECALL_TOOL, Entry, Message
 from backscroll.history.tokens import estimate_json
 from backscroll.history.view import View
-from backscroll.models.failures import classify_exception, window_named_in
+from backscroll.models.failures import classify_exception
 from backscroll.models.protocol import Model
 from backscroll.recall.describe import describe
 from backscroll.recall.expand import Page, expand
@@ -31,12 +32,13 @@ from backscroll.settings import Settings
 class AsyncSession:
     """Made by `AsyncDatabase.session`."""
 
-    def __init__(self, viewer: Viewer, settings: Settings, model: Model | None) -> None:
-        self._viewer, self._worker, self._record = viewer, viewer.worker, viewer.record
-        self._store = viewer.record.store
-        self._settings = settings
-        self._terms = Terms(settings, model, beside=0)  # those of the last `context`
-        self._sent_tokens = self._sent_history = 0
+    def __init__(self, session: OpenSession, terms: Terms, model: Model | None) -> None:
+        self._session, self._worker, self._record = session, session.worker, session.record
+        self._store, self._model = session.record.store, model
+        self._calibration = Calibration(self._store)
+        self._settings = terms.settings
+        self._terms = terms  # those of the last `context`
+        self._sent: View | None = None
 
     @property
     def id(self) -> str:
@@ -97,43 +99,44 @@ class AsyncSession:
 
         With `background`, summaries are written behind the conversation, and it waits only for a view that cannot fit.
         """
-        terms = self._agree(tools, system, max_output_tokens)
-        ready = None if background else await self._ready(terms)
-        return await self._made_ready(terms, background) if ready is None else ready
+        door = self._door_for(tools, system, max_output_tokens)
+        ready = await self._context_if_nothing_is_due(door, background)
+        return await self._compact_for_context(door, background) if ready is None else ready
 
     async def prepare(self) -> None:
         """Past `prepare_ratio`, write the full leaves now, so that the next compaction is short. Commits nothing."""
-        await self._viewer.prepare(self._terms)
+        await self._session.slot.run(lambda: carry_out(self._door(), Trigger.PREPARE))
 
     async def report_usage(self, input_tokens: int) -> None:
         """Calibrate the estimate on what the model counted, cached tokens included, for the last `context`."""
-        estimated, window = self._sent_tokens, self._settings.context_window or 0
-        if not calibration.is_implausible(estimated, input_tokens, window):
-            await self._rescale(lambda scale: calibration.calibrated(scale, estimated, input_tokens))
+        if sent := self._sent:
+            await self._worker.write(lambda: self._calibration.note_usage(self._terms, sent, input_tokens))
 
     async def report_overflow(self, error: BaseException | None = None) -> bool:
         """Say that the last `context` was refused. True if it was for its size: the next one is then smaller."""
         if error is not None and classify_exception(error).code is not Failure.OVERFLOW:
             return False
-        window = window_named_in(str(error))
-        if window and (self._terms.settings.max_output_tokens or 0) < window < (self._settings.context_window or 0):
-            proven = {"context_window": window}  # the provider's word outranks the setting
-            self._settings = self._settings.model_copy(update=proven)
-            self._terms = replace(self._terms, settings=self._terms.settings.model_copy(update=proven))
-        settings, estimated, history = self._terms.settings, self._sent_tokens, self._sent_history
-        usable = (settings.context_window or 0) - output_reserve(settings)
-        await self._rescale(lambda scale: calibration.after_overflow(scale, estimated, history, usable))
+        reserve = self._terms.settings.max_output_tokens or 0
+        self._calibration.note_named_window(self._terms.model, str(error), above=reserve)
+        if sent := self._sent:
+            terms = self._door().terms
+            await self._worker.write(lambda: self._calibration.note_refusal(terms, sent))
         return True
 
     async def compact(
         self, *, focus: str | None = None, on_progress: Callable[[Progress], object] | None = None
     ) -> Report:
         """Compact now; with no summary model, into a digest. A failure raises, and changes nothing."""
-        return await self._viewer.compact(self._terms, focus or "", on_progress)
+        door = replace(self._door(), focus=focus or "", on_progress=on_progress)
+        report = await self._session.slot.run(lambda: carry_out(door, Trigger.MANUAL))
+        if report is None:
+            tokens = (await door.read()).view.tokens
+            return Report(tokens_before=tokens, tokens_after=tokens)
+        return replace(report, tokens_after=door.sendable.tokens) if door.sendable else report
 
     async def backoff(self) -> Backoff | None:
         """The summary model's last failure, until it next succeeds."""
-        return await self._viewer.compactor.backoff()
+        return await self._worker.read(self._session.compactor.backoff)
 
     async def search(
         self,
@@ -163,37 +166,44 @@ class AsyncSession:
 
     async def recall(self, arguments: Mapping[str, Any] | str) -> str:
         """Answer a call of `lcm_recall`. Its arguments may be a mapping or their JSON."""
-        tokens = reply_tokens(self._settings.context_window)
+        tokens = reply_tokens(self._terms.settings.context_window)
         return await self._worker.read(lambda: recall(self._store, arguments, tokens))
 
-    def _agree(self, tools: Any, system: Any, max_output_tokens: int | None) -> Terms:
+    def _door_for(self, tools: Any, system: Any, max_output_tokens: int | None) -> StoredDoor:
+        """Take the terms of the next request, which later calls go by too."""
         settings = self._settings
         if max_output_tokens is not None:
             settings = Settings.of({**dict(settings), "max_output_tokens": max_output_tokens})
         self._terms = Terms(settings, self._terms.model, estimate_json(tools) + estimate_json(system))
-        return self._terms
+        return self._door()
 
-    async def _ready(self, terms: Terms) -> list[Message] | None:
-        """The view, if nothing is due."""
+    def _door(self) -> StoredDoor:
+        terms, given = self._terms, self._terms.settings.context_window
+        if (window := self._calibration.window(terms.model, given)) != given:
+            self._terms = terms = replace(terms, settings=terms.settings.model_copy(update={"context_window": window}))
+        return StoredDoor(self._session, self._calibration, terms, self._model)
+
+    async def _context_if_nothing_is_due(self, door: StoredDoor, background: bool) -> list[Message] | None:
+        """An ordinary turn: one read, which needs no event loop."""
 
         def read() -> list[Message] | None:
-            now = self._viewer.read(terms)
-            return self._sent(now.fitted, terms) if now.fitted and not now.budget.is_due(now.view) else None
+            now = door.read_now()
+            is_due = not now.fits or decide(now, Trigger.IDLE if background else Trigger.TURN) is not NOTHING
+            return None if is_due else self._send(door)
 
         return await self._worker.read(read)
 
-    async def _made_ready(self, terms: Terms, background: bool) -> list[Message]:
-        view = await self._viewer.make_room(terms, background=background)
-        return await self._worker.run(lambda: self._sent(view, terms))
+    async def _compact_for_context(self, door: StoredDoor, background: bool) -> list[Message]:
+        if background and (await door.read()).fits:
+            self._session.slot.run_behind(lambda: carry_out(replace(door), Trigger.IDLE))
+        else:
+            await self._session.slot.run(lambda: carry_out(door, Trigger.TURN))
+        return await self._worker.read(lambda: self._send(door))
 
-    def _sent(self, view: View, terms: Terms) -> list[Message]:
-        self._sent_tokens, self._sent_history = view.tokens + terms.beside, view.history_tokens
-        return messages_of(view, self._store.format)
-
-    async def _rescale(self, change: Callable[[float], float]) -> None:
-        facts, terms = self._store.facts, self._terms
-        if self._sent_tokens:
-            await self._worker.write(lambda: facts.set(terms.scale_fact, change(self._viewer.scale(terms))))
+    def _send(self, door: StoredDoor) -> list[Message]:
+        assert door.sendable
+        self._sent = door.sendable
+        return messages_of(door.sendable, self._store.format)
 
 
 def _entries(messages: Iterable[Message]) -> list[Entry]:

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import closing
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -11,6 +12,7 @@ import typer
 import backscroll
 from backscroll.cli.options import Assignments, FormatName, Home, NewSessionId, Output
 from backscroll.cli.output import check_output, complain, counted, progress_bar, show_json
+from backscroll.compaction.model_calls import check_summary_room
 from backscroll.compaction.summary_tree import Progress
 from backscroll.errors import InvalidInput
 from backscroll.history.budget import Budget
@@ -49,16 +51,19 @@ def compact(
         raise InvalidInput("the working model's window is unknown: pass --context-window")
     Budget.of(settings, overhead=0)
     summariser = _summariser(settings, api, base_url, api_key_env)
+    if summariser:
+        check_summary_room(summariser, settings)
     check_output(output, file, home.db)
     with closing(Connection(home.db)) as db:
         imported = import_file(db, file, session, format, redact=settings.redact)
     for warning in imported.warnings:
         complain(f"warning: {warning}")
     with backscroll.connect(home.db) as database:
-        # A model that was named and fails is an error, and never quietly a digest.
-        chosen = {"summary_model": summariser, "last_resort": summariser is None}
-        opened = database.session(imported.session, **{**dict(settings), **chosen})
+        opened = database.session(imported.session, **{**dict(settings), "summary_model": summariser})
         report = _with_bar(opened, focus) if summariser else opened.compact()
+        if summariser:  # a model that was named and fails is an error, and never quietly a digest
+            strict = {**dict(settings), "summary_model": summariser, "last_resort": False}
+            opened = database.session(imported.session, **strict)
         show_json(opened.context(), output)
     complain(f"{imported.session}: {_told(report)}")
 
@@ -87,7 +92,16 @@ def _with_bar(session: backscroll.Session, focus: str | None) -> backscroll.Repo
             doing = "Merging" if progress.phase == "merging" else "Summarising"
             bar.update(task, description=doing, completed=progress.done, total=progress.total, visible=True)
 
-        return session.compact(focus=focus, on_progress=draw)
+        report = session.compact(focus=focus, on_progress=draw)
+        while report.partial:
+            report = _added(report, session.compact(focus=focus, on_progress=draw))
+        return report
+
+
+def _added(first: backscroll.Report, then: backscroll.Report) -> backscroll.Report:
+    counts = ("events", "calls", "reused", "input_tokens", "output_tokens", "seconds")
+    sums = {name: getattr(first, name) + getattr(then, name) for name in counts}
+    return replace(then, tokens_before=first.tokens_before, **sums)
 
 
 def _told(report: backscroll.Report) -> str:

@@ -28,6 +28,7 @@ class Report:
     seconds: float = 0.0
     model: str | None = None
     digest: bool = False
+    partial: bool = False  # a model wrote it, but older events still wait under a digest
     external: bool = False  # a host's own compaction
 
     @classmethod

@@ -1,7 +1,7 @@
 """One summary from the model, with its retries."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from backscroll.compaction.checks import accept
 from backscroll.compaction.chunks import Chunk
@@ -9,7 +9,7 @@ from backscroll.compaction.prompts import Brief
 from backscroll.errors import Failure, InvalidInput, ModelError
 from backscroll.history.budget import default_output
 from backscroll.history.tokens import estimate
-from backscroll.models.failures import classify_exception
+from backscroll.models.failures import classify_exception, is_filtered
 from backscroll.models.protocol import Model, ModelRequest
 from backscroll.settings import DEFAULT_LEAF_TOKENS, Settings
 
@@ -17,6 +17,7 @@ FIRST_RETRY_SECONDS = 0.5
 _MARGIN = 0.15
 _SMALLEST_CHUNK = 100
 _AMPLE_CHUNK = 1000
+_LONGEST_SAMPLE = "a b " * 25
 _TRANSIENT = (Failure.TRANSPORT, Failure.RATE_LIMIT, Failure.TIMEOUT)
 _BAD_OUTPUT = (Failure.EMPTY, Failure.DEGENERATE)
 
@@ -34,12 +35,13 @@ class ModelCaller:
     ) -> None:
         self.model, self.settings, self.brief = model, settings, brief
         self.usage = Usage()
+        self.has_worked = False  # in this session
         self._most_output = most_output or model.context_window
         self.cap = min(settings.summary_tokens or default_output(model.context_window), self._most_output)
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._framing = estimate(brief.system) + estimate(brief.prompt(Chunk(()), self.cap)) + 16
         usable = (model.context_window - self.cap) * (1 - _MARGIN)
-        # The scale is the working model's, and after a refusal it can be vast: it must not starve this one.
+        # The scale is the working model's: it must not starve this one.
         self._scale = max(1.0, min(scale, usable / (self._framing + _AMPLE_CHUNK)))
         self.capacity = int(usable / self._scale) - self._framing
         if self.capacity < _SMALLEST_CHUNK:
@@ -51,13 +53,14 @@ class ModelCaller:
         self.leaf_tokens = self.capacity if wanted == "auto" else min(wanted, self.capacity)
 
     async def summarise(self, chunk: Chunk, target: int) -> str:
-        prompt = self.brief.prompt(chunk, min(target, self.cap * 3 // 5))
         sent = self._framing + chunk.tokens
         ceiling = min(self.model.context_window - int(sent * self._scale * 1.05), self._most_output)
         cap, transient, truncated, refused = self.cap, 0, 0, 0
         async with self._slots:
             while True:
+                brief = self.brief
                 try:
+                    prompt = brief.prompt(chunk, min(target, self.cap * 3 // 5))
                     return accept(await self._ask(prompt, cap, sent), chunk, cap)
                 except ModelError as error:
                     if error.code in _TRANSIENT and transient < self.settings.transport_retries:
@@ -73,8 +76,14 @@ class ModelCaller:
                     elif truncated and error.code is Failure.REJECTED:
                         cause = f"the summary was cut off, and a cap of {cap:,} tokens was refused: {error}"
                         raise ModelError(Failure.TRUNCATED, cause) from error
+                    elif brief.user_sample and self.refuses_text(error):
+                        self.brief = replace(brief, user_sample="")  # it is in every prompt, and may be the cause
                     else:
                         raise
+
+    def refuses_text(self, error: ModelError) -> bool:
+        """Whether a refusal may be of what this one prompt held: a filter says so, or the model took our others."""
+        return error.code is Failure.REJECTED and (self.has_worked or is_filtered(str(error)))
 
     async def _ask(self, prompt: str, cap: int, sent: int) -> str:
         request = ModelRequest(
@@ -98,6 +107,7 @@ class ModelCaller:
             raise ModelError(Failure.OVERFLOW, cause)
         if reply.truncated:
             raise ModelError(Failure.TRUNCATED, f"the summary was truncated at its cap of {cap:,} tokens")
+        self.has_worked = True
         return reply.text
 
     async def _wait(self, error: ModelError, attempt: int) -> None:
@@ -111,3 +121,8 @@ class ModelCaller:
         # Some servers report characters / 4, which is low on Chinese with nothing lost.
         least = min(sent, (len(request.system) + len(request.prompt)) // 4)
         return read < 0.65 * least or read >= self.model.context_window
+
+
+def check_summary_room(model: Model, settings: Settings) -> None:
+    """Raises `InvalidInput` if no job could run with these settings, so that none finds that out mid-session."""
+    ModelCaller(model, settings, Brief(settings.guidance, user_sample=_LONGEST_SAMPLE))

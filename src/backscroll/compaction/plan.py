@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from backscroll.history.budget import SMALLEST_CHECKPOINT, Budget
 from backscroll.history.cuts import groups, newest_turn, pair
 from backscroll.history.events import Event
-from backscroll.history.nodes import NodeKind
 from backscroll.history.view import View, weigh
 
 _MOST_OF_SPAN = 0.7  # a checkpoint that saves less is not worth the provider's prompt cache
@@ -59,6 +58,12 @@ def whole_view(view: View, budget: Budget) -> Plan | None:
     return _plan(view, span, min(budget.checkpoint, budget.room))
 
 
+def rewrite(view: View, budget: Budget) -> Plan | None:
+    """The checkpoint alone, if it holds a digest that a model could replace."""
+    size = max(view.checkpoint_tokens, min(budget.checkpoint, budget.room - view.live_tokens))
+    return Plan(view, (), size) if any(root.awaits_summary for root in view.roots) else None
+
+
 def is_worthwhile(plan: Plan, budget: Budget) -> bool:
     """Whether to compact a view that still fits. With a big newest turn, the span can be a sliver."""
     return plan.replaced_tokens - plan.size >= budget.trigger / 10
@@ -68,10 +73,8 @@ def _plan(view: View, span: tuple[Event, ...], size: int) -> Plan | None:
     replaced = view.checkpoint_tokens + weigh(span)
     # An old checkpoint is dense already: only the new events must shrink.
     size = min(size, view.checkpoint_tokens + int(weigh(span) * _MOST_OF_SPAN))
-    if not span:
-        has_digest = any(root.kind is NodeKind.DIGEST for root in view.roots)
-        if replaced <= size and not has_digest:
-            return None
+    if not span and replaced <= size:
+        return None
     return Plan(view, span, size) if size >= SMALLEST_CHECKPOINT else None
 
 

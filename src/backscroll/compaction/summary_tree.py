@@ -1,18 +1,19 @@
-"""Growing the forest of summaries: leaves, then merges of a fixed fan-in."""
+"""Writing the tree of summaries: leaves, then merges of a fixed fan-in."""
 
 import asyncio
 import hashlib
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import groupby
-from typing import Any, Literal, TypeVar
+import math
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from dataclasses import dataclass, replace
+from time import monotonic
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from backscroll.compaction import prompts
-from backscroll.compaction.chunks import Chunk, Piece, pack, units_of, within
+from backscroll.compaction.chunks import Chunk, Piece, Unit, pack, within
+from backscroll.compaction.digest import merge_digests
 from backscroll.compaction.model_calls import ModelCaller
 from backscroll.errors import CompactionError, Failure, ModelError
-from backscroll.history.events import Event
-from backscroll.history.nodes import FAN_IN, Node, NodeKind
+from backscroll.history.nodes import FAN_IN, Node, NodeKind, runs_to_merge
 from backscroll.history.tokens import estimate
 
 T = TypeVar("T")
@@ -20,6 +21,9 @@ T = TypeVar("T")
 _MOST_SPLITS = 4
 _SMALL_CHUNK = 1200
 _NOT_WORTH_A_CALL = 150
+_MOST_REFUSALS = 64  # in one job; each refused message takes about eight to find
+_MOST_REFUSALS_UNANSWERED = 8  # a model that answers nothing is not refusing one message
+_UNREAD = "(The summary model would not read these events.)"
 
 
 @dataclass(frozen=True)
@@ -39,13 +43,14 @@ class Cache:
     save: Callable[[str, str], Awaitable[None]]
 
 
-def runs_to_merge(roots: Sequence[Node]) -> Iterator[Sequence[Node]]:
-    """The roots in order, with every FAN_IN neighbours of one level and sort taken together."""
-    for _, alike in groupby(roots, key=lambda root: (root.level, root.kind is NodeKind.DIGEST)):
-        run = list(alike)
-        whole = len(run) - len(run) % FAN_IN
-        yield from (run[at : at + FAN_IN] for at in range(0, whole, FAN_IN))
-        yield from ([root] for root in run[whole:])
+class Work(NamedTuple):
+    """What one job summarises. Chunks that it has no time for, or that the model refuses, become digests."""
+
+    old: Sequence[Node | Chunk]  # the roots, with a part of the backlog opened into chunks
+    new: Sequence[Chunk]
+    digest: Callable[[Chunk], Node] | None = None  # None if no digest is allowed
+    seconds: float = math.inf  # after which no new leaf is begun
+    backlog_seconds: float = math.inf
 
 
 class TreeWriter:
@@ -59,38 +64,63 @@ class TreeWriter:
         self._node_tokens = min(max(target // FAN_IN, 200), 1200)
         self.made: list[Node] = []
         self.reused = 0
-        self.usage = caller.usage
+        self.usage, self.leaf_tokens = caller.usage, caller.leaf_tokens
         self._caller, self._cache, self._on_progress = caller, cache, on_progress
         self._done = self._total = 0
+        self._turns = asyncio.Semaphore(caller.settings.concurrency)
+        self._digest: Callable[[Chunk], Node] | None = None
+        self._refusals: list[ModelError] = []
         self._phase: Literal["leaves", "merging"] = "leaves"
         settings = caller.settings
         self._recipe = ascii((caller.model.name, settings.reasoning_effort, prompts.VERSION, settings.guidance))
 
-    def cut(self, events: Sequence[Event]) -> list[Chunk]:
-        units = list(units_of(events, self._caller.leaf_tokens))
-        return pack(units, self._caller.leaf_tokens, lambda fingerprint: self._key(fingerprint) in self._cache.known)
+    def cut(self, units: Sequence[Unit]) -> list[Chunk]:
+        return pack(units, self.leaf_tokens, lambda fingerprint: self._key(fingerprint) in self._cache.known)
 
-    async def write_ahead(self, chunks: Sequence[Chunk]) -> None:
+    async def write_ahead(self, chunks: Sequence[Chunk], digest: Callable[[Chunk], Node] | None) -> None:
+        self._digest = digest
         await _all(self._leaves(chunk, self._node_tokens) for chunk in chunks)
 
-    async def grow(self, roots: Sequence[Node], chunks: Sequence[Chunk], *, most: int) -> tuple[list[Node], str]:
+    async def grow(self, work: Work, *, most: int) -> tuple[list[Node], str]:
         """The new roots, and one summary of them all: never over `most` tokens."""
-        target = self._target
-        alone = not roots and len(chunks) == 1
-        needed = sum(alone or self._needs_call(chunk) for chunk in chunks)
-        self._expect(needed + _merges_ahead(roots, len(chunks)) + (not alone))
-        written = await _all(self._leaves(chunk, target if alone else self._node_tokens, alone) for chunk in chunks)
-        roots = [*roots, *(leaf for leaves in written for leaf in leaves)]
+        self._digest = work.digest
+        alone = not work.old and len(work.new) == 1  # its leaf can be the checkpoint's summary
+        self._caller.has_worked = any(isinstance(one, Node) and one.kind is not NodeKind.DIGEST for one in work.old)
+        roots = await self._write_leaves(work, alone)
+        if self._refusals and not (self._done or self.reused):
+            raise self._refusals[0]  # it may be refusing everything
         self._phase = "merging"
-        if alone and len(roots) == 1 and estimate(roots[0].text) <= most:
+        if alone and len(roots) == 1 and not roots[0].refused and estimate(roots[0].text) <= most:
             return roots, roots[0].text
         self._expect(_merges_ahead(roots, 0) + 1 - (self._total - self._done))
         while len(runs := list(runs_to_merge(roots))) < len(roots):
             roots = await _all(self._branch(run) for run in runs)
-        if len(roots) == 1 and not self._caller.brief.focus and estimate(roots[0].text) <= target:
+        read = [root for root in roots if root.kind is not NodeKind.DIGEST]
+        if len(read) == 1 and not self._caller.brief.focus and estimate(read[0].text) <= self._target:
             self._expect(-1)
-            return roots, roots[0].text
-        return roots, await self._overview(roots, target, most)
+            return roots, read[0].text
+        return roots, await self._overview(read, self._target, most)
+
+    async def _write_leaves(self, work: Work, alone: bool) -> list[Node]:
+        """The newest work first, then the backlog. Returns all the roots, in the order of the history."""
+        kept = [one for one in work.old if isinstance(one, Node)]
+        backlog = [one for one in work.old if isinstance(one, Chunk)]
+        chunks = [*backlog, *work.new]
+        needed = sum(alone or self._needs_call(chunk) for chunk in chunks)
+        self._expect(needed + _merges_ahead(kept, len(chunks)) + (not alone))
+        deadline = monotonic() + work.seconds
+        new = await _all(self._in_time(chunk, deadline, alone) for chunk in reversed(work.new))
+        deadline = min(deadline, monotonic() + work.backlog_seconds)
+        caught_up = iter(await _all(self._in_time(chunk, deadline) for chunk in backlog))
+        old = [[one] if isinstance(one, Node) else next(caught_up) for one in work.old]
+        return [node for nodes in (*old, *reversed(new)) for node in nodes]
+
+    async def _in_time(self, chunk: Chunk, deadline: float, alone: bool = False) -> list[Node]:
+        async with self._turns:
+            if self._digest and self._done and self._needs_call(chunk) and monotonic() > deadline:
+                self._expect(-1)
+                return [self._keep(self._digest(chunk))]
+            return await self._leaves(chunk, self._target if alone else self._node_tokens, alone)
 
     async def _overview(self, roots: Sequence[Node], target: int, most: int) -> str:
         pieces = [Piece.of_node(root) for root in roots]
@@ -103,29 +133,33 @@ class TreeWriter:
             raise CompactionError(Failure.OVERSIZED, cause)
         return summary
 
-    async def _leaves(self, chunk: Chunk, target: int, alone: bool = False, splits: int = 0) -> list[Node]:
-        if chunk.tokens <= _NOT_WORTH_A_CALL and not alone and not splits:
-            text = chunk.verbatim
-        else:
-            counted = bool(splits) or alone or self._needs_call(chunk)
-            variant = self._caller.brief.focus if alone else ""
-            try:
-                text = await self._summary(
-                    chunk, min(target, max(120, chunk.tokens // (6 if alone else 12))), variant, counted
-                )
-            except ModelError as error:
-                halves = self._split(chunk, error, splits)
-                written = await _all(self._leaves(half, target, splits=splits + 1) for half in halves)
-                return [leaf for leaves in written for leaf in leaves]
-        self.made.append(leaf := Node.of(NodeKind.LEAF, text, sources=chunk.sources))
-        return [leaf]
+    async def _leaves(
+        self, chunk: Chunk, target: int, alone: bool = False, *, is_half: bool = False, splits: int = 0
+    ) -> list[Node]:
+        """One leaf; or several, if the chunk is too large for the model or holds something that it refuses."""
+        if chunk.tokens <= _NOT_WORTH_A_CALL and not alone and not is_half:
+            return [self._keep(Node.of(NodeKind.LEAF, chunk.verbatim, sources=chunk.sources))]
+        counted = is_half or alone or self._needs_call(chunk)
+        variant = self._caller.brief.focus if alone else ""
+        try:
+            length = min(target, max(120, chunk.tokens // (6 if alone else 12)))
+            text = await self._summary(chunk, length, variant, counted)
+        except ModelError as error:
+            if not (self._digest and self._is_about_its_text(error)):
+                halves, splits = self._split(chunk, error, splits), splits + 1
+            elif not (halves := self._narrow(chunk)):
+                return [self._keep(replace(self._digest(chunk), refused=True))]
+            written = await _all(self._leaves(half, target, is_half=True, splits=splits) for half in halves)
+            return [leaf for leaves in written for leaf in leaves]
+        return [self._keep(Node.of(NodeKind.LEAF, text, sources=chunk.sources))]
 
     async def _branch(self, run: Sequence[Node]) -> Node:
         if len(run) == 1:
             return run[0]
-        text = await self._merge([Piece.of_node(node) for node in run], self._node_tokens)
-        self.made.append(branch := Node.of(NodeKind.BRANCH, text, children=run))
-        return branch
+        if run[0].awaits_summary:
+            return self._keep(merge_digests(run))
+        pieces = [Piece.of_node(replace(node, text=_UNREAD) if node.refused else node) for node in run]
+        return self._keep(Node.of(NodeKind.BRANCH, await self._merge(pieces, self._node_tokens), children=run))
 
     async def _merge(self, pieces: Sequence[Piece], target: int, *, most: int | None = None, splits: int = 0) -> str:
         """One summary of summaries, in stages if the model cannot read them at once. The checkpoint's has a `most`."""
@@ -136,7 +170,12 @@ class TreeWriter:
                 variant = f"{target}:{self._caller.brief.focus}" if most else ""
                 return await self._summary(parts[0], target, variant, most=most)
             except ModelError as error:
-                parts = self._split(parts[0], error, splits)
+                if not (self._digest and self._is_about_its_text(error)):
+                    parts = self._split(parts[0], error, splits)
+                elif not (parts := self._narrow(parts[0])):
+                    if most and not splits:
+                        raise  # nothing is left for the checkpoint
+                    return _UNREAD
                 self._expect(1)  # the halves must be joined again
         elif splits >= _MOST_SPLITS:
             raise CompactionError(Failure.OVERSIZED, "the summaries do not get short enough to be merged")
@@ -173,6 +212,22 @@ class TreeWriter:
         self._expect(1)
         return chunk.halves()
 
+    def _is_about_its_text(self, error: ModelError) -> bool:
+        if not self._caller.refuses_text(error):
+            return False
+        self._refusals.append(error)
+        return bool(self._done) or len(self._refusals) < _MOST_REFUSALS_UNANSWERED
+
+    def _narrow(self, chunk: Chunk) -> list[Chunk]:
+        """The halves in which to look for what was refused; none once it is found, or the search costs too much."""
+        is_done = len(chunk.pieces) == 1 or len(self._refusals) > _MOST_REFUSALS
+        self._expect(-1 if is_done else 1)
+        return [] if is_done else chunk.halves()
+
+    def _keep(self, node: Node) -> Node:
+        self.made.append(node)
+        return node
+
     def _needs_call(self, chunk: Chunk) -> bool:
         return chunk.tokens > _NOT_WORTH_A_CALL and self._key(chunk.fingerprint) not in self._cache.known
 
@@ -190,7 +245,7 @@ class TreeWriter:
 
 
 def _merges_ahead(roots: Sequence[Node], leaves: int) -> int:
-    levels = [root.level for root in roots] + [0] * leaves
+    levels = [root.level for root in roots if not root.awaits_summary] + [0] * leaves
     merges = carried = 0
     for level in range(max(levels, default=0) + len(levels).bit_length()):
         carried = (levels.count(level) + carried) // FAN_IN

@@ -12,12 +12,14 @@ from backscroll.dsh.diagnostics import CodedError, reported
 from backscroll.dsh.jobs import Jobs
 from backscroll.dsh.rpc import Peer, RemoteError
 from backscroll.dsh.settings import PluginSettings
+from backscroll.engine.backoff import seconds_until
 from backscroll.limits import MIB
 
 Facts = dict[str, Any]
 Fault = Literal["busy", "configuration", "evidence", "handoff"]
 
 _WAIT_MINUTES = (3, 10, 30)
+LONGEST_WAIT = 60 * _WAIT_MINUTES[-1]
 _HANDOFF_FILE = "DREAMS.md"
 _CORE_FAULTS: dict[str, Fault] = {
     "rotation-busy": "busy",
@@ -66,7 +68,7 @@ class Rotation:
         facts = await self._facts()
         state = await self._jobs.fact("rotation") or {}
         signature = _signature(facts, settings)
-        is_waiting = state.get("until", 0) > time.time() or state.get("signature") == signature
+        is_waiting = seconds_until(state.get("until", 0), most=LONGEST_WAIT) or state.get("signature") == signature
         if is_waiting or "next" in state or not _is_owners_message(facts):
             return False
         try:

@@ -3,28 +3,28 @@
 import asyncio
 import logging
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from backscroll.dsh.conductor import Conductor
-from backscroll.dsh.gauge import Gauge
+from backscroll.dsh.hooks import Hooks
 from backscroll.dsh.host import Host
 from backscroll.dsh.jobs import Jobs
+from backscroll.dsh.linked_door import LinkedSession
+from backscroll.dsh.linked_reader import LinkedReader
 from backscroll.dsh.rotation import Rotation
 from backscroll.dsh.routes import Route
 from backscroll.dsh.rpc import Peer
 from backscroll.dsh.settings import PluginSettings
 from backscroll.dsh.status import report_text, status_of, status_text
+from backscroll.engine.compactor import Compactor
 from backscroll.errors import BackscrollError, InvalidInput
 from backscroll.explorer import api
 from backscroll.explorer.page import page_html
 from backscroll.recall.tool import recall, reply_tokens
 from backscroll.sessions.host_log import link
 from backscroll.sessions.privacy import start_redacting
-from backscroll.sessions.record import Record
 from backscroll.settings import problems
 from backscroll.store.worker import Worker
 
@@ -33,16 +33,10 @@ PROTOCOL = 1  # the bundle is a copy, so it can be older than the package
 Params = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Linked:
-    record: Record
-    conductor: Conductor
-
-
 class Sidecar:
     def __init__(self, host: Host, worker: Worker) -> None:
         self._host, self._worker = host, worker
-        self._sessions: dict[str, asyncio.Task[Linked]] = {}
+        self._sessions: dict[str, asyncio.Task[Hooks]] = {}
         self._settings: tuple[Params, PluginSettings] = ({}, PluginSettings())
 
     async def handle(self, method: str, params: Params) -> Any:
@@ -58,62 +52,62 @@ class Sidecar:
         if method not in ("recall", "explore") and (is_opted_out or not settings.enabled):
             await self._cancel(self._sessions.get(session["id"]))
             return {"off": f"the preset {session['preset']} is opted out" if is_opted_out else "it is disabled"}
-        linked = await self._linked(session, settings)
+        hooks = await self._hooks(session, settings)
         if method in ("step", "requestFailed"):  # these keep the stock engine out, so the session must still be ours
-            await self._worker.read(linked.record.store.row)
-        if settings.redact and not linked.conductor.configured.redact:
-            await self._worker.run(lambda: start_redacting(linked.record.store))
-        linked.conductor.configured = settings
-        linked.conductor.gauge.model = session.get("model")
-        linked.conductor.note_route(Route.of(session.get("route")), session.get("routeError"))
-        linked.conductor.rotation.events = session["events"]
-        linked.conductor.jobs.gate.set_idle(session["idle"])
-        return await self._dispatch(method, params, linked)
+            await self._worker.read(hooks.session.store.row)
+        if settings.redact and not hooks.reader.configured.redact:
+            await self._worker.run(lambda: start_redacting(hooks.session.store))
+        hooks.reader.configured = settings
+        hooks.reader.model = session.get("model")
+        hooks.note_route(Route.of(session.get("route")), session.get("routeError"))
+        hooks.rotation.events = session["events"]
+        hooks.jobs.gate.set_idle(session["idle"])
+        return await self._dispatch(method, params, hooks)
 
-    async def _dispatch(self, method: str, params: Params, linked: Linked) -> Params:
-        conductor, store = linked.conductor, linked.record.store
+    async def _dispatch(self, method: str, params: Params, hooks: Hooks) -> Params:
+        store = hooks.session.store
         match method:
             case "open":
-                await conductor.gauge.catch_up()
+                await hooks.reader.catch_up()
             case "step":
-                stock = await conductor.step(is_held=params["held"])
-                return {"stock": stock, "holdNext": stock or conductor.jobs.running is not None}
+                stock = await hooks.step(is_held=params["held"])
+                return {"stock": stock, "holdNext": stock or hooks.jobs.running is not None}
             case "stockEnded":
-                await conductor.stock_ended(params.get("error"), params["cannotRun"])
+                await hooks.stock_ended(params.get("error"), params["cannotRun"])
             case "request":
-                return {"tooLarge": not await conductor.request()}
+                return {"tooLarge": not await hooks.request()}
             case "requestFailed":
-                return {"retry": await conductor.request_failed(params["failure"], params["ours"])}
+                return {"retry": await hooks.request_failed(params["failure"], params["ours"])}
             case "idle":
-                await conductor.idle()
+                await hooks.idle()
             case "compact":
-                return await _compact(conductor, params)
+                return await _compact(hooks, params)
             case "compactInBackground":
-                await conductor.jobs.dismiss_error()
-                conductor.compact("", with_own_model=params["once"])
-                return await status_of(conductor)
+                await hooks.jobs.dismiss_error()
+                hooks.compact("", with_own_model=params["once"])
+                return await status_of(hooks)
             case "cancelJob":
-                if job := conductor.jobs.running:
+                if job := hooks.jobs.running:
                     job.task.cancel()
                     await asyncio.wait([job.task])
-                await conductor.jobs.dismiss_error()
-                return await status_of(conductor)
+                await hooks.jobs.dismiss_error()
+                return await status_of(hooks)
             case "explore":
-                await conductor.gauge.catch_up()
+                await hooks.reader.catch_up()
                 return {"answer": await self._worker.read(lambda: api.answer(store, params["request"]))}
             case "status":
-                status = await status_of(conductor)
+                status = await status_of(hooks)
                 return {**status, "text": status_text(status)}
             case "recall":
-                tokens = reply_tokens((await status_of(conductor))["window"])
+                tokens = reply_tokens((await status_of(hooks))["window"])
                 return {"text": await self._worker.read(lambda: recall(store, params["arguments"], tokens))}
             case _:
                 raise InvalidInput(f"unknown method {method}")
         return {}
 
-    async def _cancel(self, opening: "asyncio.Task[Linked] | None") -> None:
+    async def _cancel(self, opening: "asyncio.Task[Hooks] | None") -> None:
         if opening:
-            (await opening).conductor.stop()
+            (await opening).stop()
 
     def _configured(self, values: Params) -> PluginSettings:
         if values != self._settings[0]:
@@ -123,15 +117,14 @@ class Sidecar:
                 raise InvalidInput(f"a setting is wrong ({error})") from None
         return self._settings[1]
 
-    async def _linked(self, session: Params, settings: PluginSettings) -> Linked:
-        def open_it() -> Linked:
+    async def _hooks(self, session: Params, settings: PluginSettings) -> Hooks:
+        def open_it() -> Hooks:
             record = link(self._worker.db, session["id"], Path(session["log"]), redact=settings.redact)
-            gauge = Gauge(self._host, self._worker, record)
-            jobs = Jobs(self._host, self._worker, record, gauge)
+            worker, store = self._worker, record.store
+            reader, jobs = LinkedReader(self._host, worker, record, settings), Jobs(worker, store)
             rotation = Rotation(self._host.peer, session["id"], Path(session["log"]), jobs)
-            conductor = Conductor(gauge, jobs, rotation, settings)
-            conductor.is_child = session["child"]
-            return Linked(record, conductor)
+            linked = LinkedSession(self._host, store, Compactor(worker, store), reader, jobs)
+            return Hooks(linked, rotation, is_child=session["child"])
 
         if session["id"] not in self._sessions:
             self._sessions[session["id"]] = asyncio.create_task(self._worker.run(open_it))
@@ -159,12 +152,12 @@ def _answer(method: str, params: Params) -> Params:
     return {}
 
 
-async def _compact(conductor: Conductor, params: Params) -> Params:
+async def _compact(hooks: Hooks, params: Params) -> Params:
     """The job outlives this call, and so a page's reload."""
-    job = conductor.compact(params["focus"].strip(), command=params.get("commandId"))
+    job = hooks.compact(params["focus"].strip(), command=params.get("commandId"))
     while not job.task.done():
         if job.is_waiting:
-            when = "the next turn" if conductor.jobs.gate.is_idle else "the next step or the end of this turn"
+            when = "the next turn" if hooks.jobs.gate.is_idle else "the next step or the end of this turn"
             return {"kind": "success", "text": f"Compaction is queued, for {when}."}
         await asyncio.wait([job.task], timeout=0.2)
     if job.task.cancelled():

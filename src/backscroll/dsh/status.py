@@ -7,19 +7,21 @@ from dataclasses import asdict
 from typing import Any
 
 from backscroll.compaction.draft import Report
-from backscroll.dsh.conductor import Conductor
+from backscroll.dsh.hooks import Hooks
+from backscroll.dsh.rotation import LONGEST_WAIT
+from backscroll.engine.backoff import seconds_until
 from backscroll.errors import BackscrollError
-from backscroll.history.nodes import NodeKind
 from backscroll.limits import MIB
 
 
-async def status_of(conductor: Conductor) -> dict[str, Any]:
-    jobs, rotation = conductor.jobs, conductor.rotation
+async def status_of(hooks: Hooks) -> dict[str, Any]:
+    jobs, rotation = hooks.jobs, hooks.rotation
     try:
-        now, problem = await conductor.gauge.read(conductor.configured), None
+        now, problem = await hooks.reader.read(), None
     except BackscrollError as error:
-        now, problem = None, str(error) if conductor.gauge.header.model else None
-    settings, header, backoff = conductor.settings, conductor.gauge.header, await jobs.compactor.backoff()
+        now, problem = None, str(error) if hooks.reader.header.model else None
+    settings, header, compactor = hooks.reader.settings, hooks.reader.header, hooks.session.compactor
+    backoff = await compactor.worker.read(compactor.backoff)
     error_fact = await jobs.masked_fact("error", "message")
     job = jobs.running if jobs.running and jobs.running.trigger != "ahead" else None
     return {
@@ -27,11 +29,11 @@ async def status_of(conductor: Conductor) -> dict[str, Any]:
         "automatic": settings.automatic,
         "model": header.model,
         "summaryModel": settings.summary_model or (header.model if settings.mode == "direct" else None),
-        "estimate": now and round(now.estimate * header.scale),
+        "estimate": now and now.tokens,
         "window": now and now.settings.context_window,
         "implausible": header.is_implausible,
-        "hasDigest": bool(now and any(root.kind is NodeKind.DIGEST for root in now.view.roots)),
-        "problem": conductor.gauge.route_error or problem,
+        "hasDigest": bool(now and any(root.awaits_summary for root in now.view.roots)),
+        "problem": hooks.reader.route_error or problem,
         "job": job and {"trigger": job.trigger, "queued": job.is_waiting, **asdict(job.progress)},
         "last": jobs.last and asdict(jobs.last),
         "error": error_fact,
@@ -74,7 +76,7 @@ def _size_lines(size: dict[str, Any], rotation: dict[str, Any]) -> Iterator[str]
     if "next" in rotation:
         yield f"The conversation has moved to {rotation['next']}."
     elif rotation:
-        minutes = math.ceil((rotation.get("until", 0) - time.time()) / 60)
+        minutes = math.ceil((seconds_until(rotation.get("until", 0), most=LONGEST_WAIT)) / 60)
         when = (
             "a change of settings" if "signature" in rotation else f"{minutes} min" if minutes > 0 else "the next turn"
         )

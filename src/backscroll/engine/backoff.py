@@ -10,6 +10,12 @@ _FIRST_SECONDS = 30
 _LONGEST_SECONDS = 15 * 60
 
 
+def seconds_until(end: float, *, most: float) -> float:
+    """What is left of a stored wait. One that ends later than any could is over: the clock has been set back."""
+    left = end - time.time()
+    return left if 0 < left <= most else 0.0
+
+
 @dataclass(frozen=True, kw_only=True)
 class Backoff:
     """The last failure of a session's summary model, and when automatic work may try it again."""
@@ -23,9 +29,8 @@ class Backoff:
     @classmethod
     def after(cls, error: CompactionError, model: str, previous: Self | None) -> Self:
         failures = previous.failures + 1 if previous and previous.model == model else 1
-        seconds = min(_FIRST_SECONDS * 2 ** min(failures - 1, 10), _LONGEST_SECONDS)
-        if isinstance(error, ModelError):
-            seconds = max(seconds, min(error.retry_after or 0, 3600))
+        asked = error.retry_after if isinstance(error, ModelError) else None
+        seconds = min(max(_FIRST_SECONDS * 2 ** min(failures - 1, 10), asked or 0), _LONGEST_SECONDS)
         return cls(model=model, code=error.code, error=str(error), failures=failures, until=time.time() + seconds)
 
     @classmethod
@@ -34,10 +39,13 @@ class Backoff:
 
     @property
     def seconds_left(self) -> float:
-        return max(0.0, self.until - time.time())
+        return seconds_until(self.until, most=_LONGEST_SECONDS)
 
     def holds(self, model: str) -> bool:
         return model == self.model and self.seconds_left > 0
+
+    def as_error(self) -> CompactionError:
+        return CompactionError(self.code, f"{self.error} (next try in {self.seconds_left:.0f} s)")
 
     def __str__(self) -> str:
         wait = f"Backing off for {self.seconds_left:.0f} s more" if self.seconds_left else "The back-off has expired"

@@ -1,32 +1,39 @@
-"""One session's compaction jobs: from a plan to a draft, with the cache and the back-off."""
+"""One compaction, from its plan to a draft: read what it covers, write the summaries, then the checkpoint."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass, replace
 
+from backscroll.compaction.backlog import Backlog, open_backlog
 from backscroll.compaction.checkpoint.notes import Notes
 from backscroll.compaction.checkpoint.writer import summary_room
-from backscroll.compaction.digest import grow_digests
+from backscroll.compaction.chunks import Chunk, units_of
+from backscroll.compaction.digest import Digester, grow_digests
 from backscroll.compaction.draft import Draft, Report, write_checkpoint
 from backscroll.compaction.masking import masked_events, masked_plan
 from backscroll.compaction.model_calls import ModelCaller
 from backscroll.compaction.plan import Plan
 from backscroll.compaction.prompts import Brief
-from backscroll.compaction.summary_tree import Cache, Progress, TreeWriter
+from backscroll.compaction.summary_tree import Cache, Progress, TreeWriter, Work
 from backscroll.engine.backoff import Backoff
 from backscroll.errors import CompactionError, Failure
 from backscroll.history.events import Event
-from backscroll.history.nodes import Node, NodeKind
+from backscroll.history.nodes import Node
 from backscroll.history.view import weigh
 from backscroll.models.protocol import Model
-from backscroll.recall.expand import sources_under
 from backscroll.recall.masks import Mask
 from backscroll.sessions.checkpoints import notes_of
 from backscroll.settings import Settings
+from backscroll.store.cache import KEEP_SECONDS
 from backscroll.store.session import SessionStore
 from backscroll.store.worker import Worker
+
+# Shares of job_timeout. Leaves stop at half of it, so that the merges and the commit still come in time.
+_LEAF_TIME, _AWAITED_BACKLOG_TIME = 0.5, 0.1
+_BACKLOG_LEAVES, _AWAITED_BACKLOG_LEAVES = 64, 16
 
 
 @dataclass(frozen=True)
@@ -39,62 +46,74 @@ class Job:
     focus: str = ""
     on_progress: Callable[[Progress], object] | None = None
     most_output: int | None = None  # a cap that not even a retry may raise
+    is_awaited: bool = False  # a request waits for it, so it catches up on less of the backlog
+    is_probe: bool = False
+
+    def caller(self, notes: Notes) -> ModelCaller:
+        once = {"transport_retries": 0, "truncation_retries": 0} if self.is_probe else {}
+        brief = Brief(self.settings.guidance, notes.language, notes.user_sample, self.focus[:2000])
+        settings = self.settings.model_copy(update=once)
+        return ModelCaller(self.model, settings, brief, scale=self.scale, most_output=self.most_output)
 
 
 class Compactor:
+    """Writes drafts for one session, and keeps its cache and its back-off. It commits nothing."""
+
     def __init__(self, worker: Worker, store: SessionStore) -> None:
-        self._worker, self._store = worker, store
+        self.worker, self._store = worker, store
 
     async def summarise(self, plan: Plan, job: Job) -> Draft:
         started = time.monotonic()
-        plan, notes = await self._worker.read(lambda: self._prepared(plan))
-        roots, events = await self._worker.read(lambda: self._without_digests(plan))
-        async with self._forest(plan, job, notes) as forest:
-            chunks = await self._worker.run(lambda: forest.cut(events))
-            roots, summary = await forest.grow(roots, chunks, most=summary_room(plan.size)[1])
-            draft = await self._worker.run(lambda: _draft(plan, summary, roots, forest.made, notes, started))
-        await self._worker.write(self._store.cache.release)
-        report = replace(draft.report, **asdict(forest.usage), reused=forest.reused, model=job.model.name)
-        return replace(draft, report=report)
+        plan, notes = await self.worker.read(lambda: self._masked_with_notes(plan))
+        async with self._writing(plan, job, notes) as tree:
+            work = await self.worker.read(lambda: self._work(plan, job, tree))
+            roots, summary = await tree.grow(work, most=summary_room(plan.size)[1])
+            draft = await self.worker.run(lambda: _draft(plan, summary, roots, tree.made, notes, started))
+        await self.worker.write(self._store.cache.release)
+        is_partial = any(root.awaits_summary for root in roots)
+        spent = {**asdict(tree.usage), "reused": tree.reused, "model": job.model.name}
+        return replace(draft, report=replace(draft.report, **spent, partial=is_partial))
 
     async def digest(self, plan: Plan) -> Draft:
         def write() -> Draft:
             started = time.monotonic()
-            prepared, notes = self._prepared(plan)
-            roots, made = grow_digests(prepared.view.roots, prepared.span)
-            earlier = prepared.view.checkpoint.summary if prepared.view.checkpoint else ""
-            draft = _draft(prepared, earlier, roots, made, notes, started)
+            masked, notes = self._masked_with_notes(plan)
+            roots, made = grow_digests(masked.view.roots, masked.span)
+            earlier = masked.view.checkpoint.summary if masked.view.checkpoint else ""
+            draft = _draft(masked, earlier, roots, made, notes, started)
             return replace(draft, report=replace(draft.report, digest=True))
 
-        return await self._worker.read(write)
+        return await self.worker.read(write)
 
     async def write_ahead(self, plan: Plan, job: Job) -> None:
-        """Summarise the leaves that are already full, into the cache."""
-        if weigh(plan.span) <= ModelCaller(job.model, job.settings, Brief("")).leaf_tokens:
+        """Summarise the span's leaves that are already full, into the cache."""
+        if weigh(plan.span) <= job.caller(Notes()).leaf_tokens:
             return
-        plan, notes = await self._worker.read(lambda: self._prepared(plan))
-        _, events = await self._worker.read(lambda: self._without_digests(plan))
-        async with self._forest(plan, job, notes) as forest:
-            chunks = await self._worker.run(lambda: forest.cut(events))
-            await forest.write_ahead(chunks[:-1])
+        plan, notes = await self.worker.read(lambda: self._masked_with_notes(plan))
+        async with self._writing(plan, job, notes) as tree:
+            chunks = await self.worker.run(lambda: tree.cut(list(units_of(plan.span, tree.leaf_tokens))))
+            await tree.write_ahead(chunks[:-1], Digester(()).leaf if job.settings.last_resort else None)
 
-    async def backoff(self) -> Backoff | None:
-        return await self._worker.read(lambda: stored_backoff(self._store))
+    def backoff(self, model: str | None = None) -> Backoff | None:
+        """The last failure; with `model`, only if it still holds against that one. Needs a transaction."""
+        backoff = stored_backoff(self._store)
+        return backoff if backoff and (model is None or backoff.holds(model)) else None
 
     async def back_off(self, error: CompactionError, model: str) -> None:
-        backoff = Backoff.after(error, model, await self.backoff())
-        await self._worker.write(lambda: self._store.facts.set("backoff", asdict(backoff)))
+        facts = self._store.facts
+        await self.worker.write(lambda: facts.set("backoff", asdict(Backoff.after(error, model, self.backoff()))))
 
     @asynccontextmanager
-    async def _forest(self, plan: Plan, job: Job, notes: Notes) -> AsyncIterator[TreeWriter]:
+    async def _writing(self, plan: Plan, job: Job, notes: Notes) -> AsyncIterator[TreeWriter]:
+        """Model work under the job's timeout. A failure begins a back-off, and a success ends one."""
         seconds, cache = job.settings.job_timeout, self._store.cache
 
+        # Held until a job succeeds, however many there are: or a long job would pay for them again and again.
         async def save(key: str, text: str) -> None:
-            await self._worker.write(lambda: cache.save(key, text, seconds))
+            await self.worker.write(lambda: cache.save(key, text, KEEP_SECONDS))
 
-        brief = Brief(job.settings.guidance, notes.language, notes.user_sample, job.focus[:2000])
-        caller = ModelCaller(job.model, job.settings, brief, scale=job.scale, most_output=job.most_output)
-        known = await self._worker.write(lambda: cache.hold(seconds))
+        caller = job.caller(notes)
+        known = await self.worker.write(lambda: cache.hold(KEEP_SECONDS))
         try:
             try:
                 async with asyncio.timeout(seconds):
@@ -107,23 +126,36 @@ class Compactor:
                 await self.back_off(error, job.model.name)
             raise
         if caller.usage.calls:
-            await self._worker.write(lambda: self._store.facts.set("backoff", None))
+            await self.worker.write(lambda: self._store.facts.set("backoff", None))
 
-    def _prepared(self, plan: Plan) -> tuple[Plan, Notes]:
-        """The plan as it may be read, and the notes as they will be after it."""
+    def _masked_with_notes(self, plan: Plan) -> tuple[Plan, Notes]:
+        """The plan, with credentials masked if the session redacts; and the notes as they will be after it."""
         notes = notes_of(self._store, plan.view.checkpoint)
         if self._store.is_redacted:
             plan = masked_plan(plan)
         return plan, notes.after(plan.span)
 
-    def _without_digests(self, plan: Plan) -> tuple[list[Node], list[Event]]:
-        """The roots to keep, and the events to summarise: those under digests, then the span."""
-        store, roots = self._store, plan.view.roots
-        digests = [root for root in roots if root.kind is NodeKind.DIGEST]
-        seqs = dict.fromkeys(source.seq for digest in digests for source in sources_under(store, digest))
-        events = [store.event(store.event_row(seq)) for seq in seqs]
-        kept = [root for root in roots if root.kind is not NodeKind.DIGEST]
-        return kept, [*(masked_events(events) if store.is_redacted else events), *plan.span]
+    def _work(self, plan: Plan, job: Job, tree: TreeWriter) -> Work:
+        """The span and a bounded part of the backlog, cut into chunks."""
+        backlog = self._backlog(plan, _AWAITED_BACKLOG_LEAVES if job.is_awaited else _BACKLOG_LEAVES, tree.leaf_tokens)
+        old: list[Node | Chunk] = []
+        for stretch in backlog.stretches:
+            old += [stretch] if isinstance(stretch, Node) else tree.cut(stretch)
+        new = tree.cut(list(units_of(plan.span, tree.leaf_tokens)))
+        if not job.settings.last_resort:
+            return Work(old, new)
+        timeout = job.settings.job_timeout
+        backlog_seconds = timeout * _AWAITED_BACKLOG_TIME if job.is_awaited else math.inf
+        return Work(old, new, Digester([*backlog.events, *plan.span]).leaf, timeout * _LEAF_TIME, backlog_seconds)
+
+    def _backlog(self, plan: Plan, leaves: int, leaf_tokens: int) -> Backlog:
+        store = self._store
+
+        def event(seq: int) -> Event:
+            found = store.event(store.event_row(seq))
+            return masked_events([found])[0] if store.is_redacted else found
+
+        return open_backlog(plan.view.roots, store.node, event, leaves=leaves, leaf_tokens=leaf_tokens)
 
 
 def stored_backoff(store: SessionStore) -> Backoff | None:

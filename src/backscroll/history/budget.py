@@ -30,15 +30,18 @@ class Budget:
     tail: int
     checkpoint: int
     media_bytes: int
+    scale: float = 1.0
 
     @classmethod
-    def of(cls, settings: Settings, *, overhead: int, scale: float = 1.0) -> Self:
-        """`scale` is how many tokens the model really counts for one that we estimate."""
+    def of(cls, settings: Settings, *, overhead: int, scale: float = 1.0, most_room: int | None = None) -> Self:
+        """`scale` is how many tokens the model really counts for one that we estimate. `most_room` caps `room`."""
         window = settings.context_window
         if window is None:
             raise InvalidInput("the working model's window is unknown: set context_window")
         reserve = output_reserve(settings)
         usable = int((window - reserve) / scale)
+        if most_room is not None:
+            usable = min(usable, overhead + most_room)
         room = usable - overhead
         if room <= 0:
             raise ContextTooSmall(
@@ -62,6 +65,7 @@ class Budget:
             tail=tail,
             checkpoint=max(int(checkpoint), SMALLEST_CHECKPOINT),
             media_bytes=settings.max_media_bytes,
+            scale=scale,
         )
 
     def fits(self, view: View) -> bool:

@@ -1,9 +1,10 @@
 """The summary DAG."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import groupby
 from typing import NamedTuple, Self
 
 FAN_IN = 4
@@ -36,6 +37,11 @@ class Node:
     sources: tuple[Source, ...]
     first_seq: int
     last_seq: int
+    refused: bool = False  # a digest of text that the summary model will not read
+
+    @property
+    def awaits_summary(self) -> bool:
+        return self.kind is NodeKind.DIGEST and not self.refused
 
     @classmethod
     def of(cls, kind: NodeKind, text: str, *, children: Sequence[Self] = (), sources: Sequence[Source] = ()) -> Self:
@@ -53,3 +59,12 @@ class Node:
             first_seq=min(seqs),
             last_seq=max(seqs),
         )
+
+
+def runs_to_merge(roots: Sequence[Node]) -> Iterator[Sequence[Node]]:
+    """The roots in order, with every FAN_IN neighbours of one level and sort taken together."""
+    for _, alike in groupby(roots, key=lambda root: (root.level, root.awaits_summary)):
+        run = list(alike)
+        whole = len(run) - len(run) % FAN_IN
+        yield from (run[at : at + FAN_IN] for at in range(0, whole, FAN_IN))
+        yield from ([root] for root in run[whole:])

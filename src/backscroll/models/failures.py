@@ -36,6 +36,10 @@ _RATE_LIMIT = _any_of(r"rate.?limit")
 _REFUSAL = _any_of(r"content.(filter|policy)", r"invalid_request_error")
 _WINDOW = re.compile(r"maximum context length is (\d{4,8}) tokens|tokens > (\d{4,8}) maximum")
 _NETWORK_ERROR = re.compile("Connect|Timeout|Network|Protocol|Stream")  # in the name of an exception's class
+_FILTERED = _any_of(
+    r"content.{0,12}(filter|policy|risk)|moderation|guardrail|safety|prohibited|sensitive|inappropriate|flagged",
+    r"data_inspection_failed|\brefusal\b|敏感|不安全",
+)
 # Providers quote a refused key, whole or with its middle starred out.
 _KEY_LIKE = re.compile(r"\bsk-[\w*.-]{8,}|(?<![\w*-])[\w-]*\*{4,}[\w-]*")
 
@@ -54,6 +58,11 @@ def is_overflow(status: int | None, text: str) -> bool:
     if status == 429:
         return bool(_LARGER_THAN_RATE_LIMIT.search(text))
     return status == 413 or (status not in (401, 402, 403) and bool(_OVERFLOW.search(text)))
+
+
+def is_filtered(text: str) -> bool:
+    """Whether a refusal says that it is for what the request held, so that other text may pass."""
+    return bool(_FILTERED.search(text))
 
 
 def window_named_in(text: str) -> int | None:

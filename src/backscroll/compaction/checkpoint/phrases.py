@@ -21,7 +21,7 @@ class Phrases(NamedTuple):
 
 ENGLISH = Phrases(
     opening="This stands for events #{first}-#{last}. lcm_recall returns their exact text.",
-    digest="DIGEST, not a summary: no model has read #{first}-#{last}. Excerpts:",
+    digest="DIGEST, not a summary: no model has read {seqs}. Excerpts:",
     words="The user's own words, as history. Their rules still hold.",
     current="latest request",
     ledger="From tool calls:",
@@ -37,7 +37,7 @@ ENGLISH = Phrases(
 
 CHINESE = Phrases(
     opening="此检查点代替事件 #{first}-#{last}。用 lcm_recall 可取回原文。",
-    digest="摘录（DIGEST），不是总结：#{first}-#{last} 未经模型阅读。节选如下：",
+    digest="摘录（DIGEST），不是总结：{seqs} 未经模型阅读。节选如下：",
     words="用户的原话（历史记录），其中的规则仍然有效。",
     current="最新请求",
     ledger="工具调用记录：",

@@ -1,6 +1,7 @@
 """Writing the one message that replaces a span, within its budget."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from backscroll.compaction.checkpoint.ledger import Deed
@@ -34,8 +35,8 @@ def write(size: int, summary: str, roots: Sequence[Node], notes: Notes, tail: Se
     """Each part takes a share of what the parts before it left."""
     say = phrases_for(notes.language)
     opening = say.opening.format(first=min(r.first_seq for r in roots), last=max(r.last_seq for r in roots))
-    if digests := [root for root in roots if root.kind is NodeKind.DIGEST]:
-        summary = _with_digests(summary, digests, summary_room(size)[0], say)
+    if any(root.kind is NodeKind.DIGEST for root in roots):
+        summary = _with_digests(summary, roots, *summary_room(size), say)
     elif estimate(inert(summary)) > (most := summary_room(size)[1]):  # kept from a larger window, with no model
         summary = head(inert(summary), most - 2) + "…"
     start, end = f"<{TAG}>\n{opening}\n" + tagged("summary", f"\n{summary}\n"), f"</{TAG}>"
@@ -89,17 +90,21 @@ def _shown(items: Sequence[Item]) -> Iterator[str]:
             yield item.text
 
 
-def _with_digests(summary: str, digests: Sequence[Node], room: int, say: Phrases) -> str:
-    label = say.digest.format(first=digests[0].first_seq, last=digests[-1].last_seq)
-    earlier = head(summary, room - 40)
-    left = max(room // 2 if earlier else room, 0) - estimate(label)
+def _with_digests(summary: str, roots: Sequence[Node], room: int, most: int, say: Phrases) -> str:
+    runs = [list(run) for is_digest, run in groupby(roots, lambda root: root.kind is NodeKind.DIGEST) if is_digest]
+    digests = [digest for run in runs for digest in run]
+    ranges = [f"#{run[0].first_seq}-#{run[-1].last_seq}" for run in runs]
+    label = say.digest.format(seqs=", ".join(ranges if len(ranges) <= 4 else [ranges[0], "…", *ranges[-2:]]))
+    # A summary from before the digest is the older news, and gives way to it.
+    earlier = head(inert(summary), room - 40 if roots[-1].awaits_summary else most - estimate(label) - 4)
+    left = min(room // 2 if earlier else room, most - estimate(earlier)) - estimate(label)
     excerpts: list[str] = []
     for line in reversed("\n".join(digest.text for digest in digests).split("\n")):
         left -= estimate(inert(line)) + 1
         if left < 0:
             break
         excerpts.insert(0, line)
-    return "\n".join(filter(None, [earlier + "…" * (0 < len(earlier) < len(summary)), label, *excerpts]))
+    return "\n".join(filter(None, [earlier + "…" * (0 < len(earlier) < len(inert(summary))), label, *excerpts]))
 
 
 def _quotes(quotes: Sequence[Quote], room: int, current_label: str) -> list[Item]:

@@ -5,6 +5,7 @@ import Schema from "@deepseek-ai/schemastery";
 import { Bridge } from "./host/bridge.js";
 import { registerCommands } from "./host/commands.js";
 import { commit } from "./host/commit.js";
+import { stockCompact } from "./host/engine.js";
 import { hookTurns } from "./host/hooks.js";
 import { complete, modelInfo } from "./host/models.js";
 import { neighbours } from "./host/neighbours.js";
@@ -35,6 +36,7 @@ export function apply(ctx, config) {
       modelInfo: (params, signal) => modelInfo(ctx, params, signal),
       complete: (params, signal) => complete(ctx, routes, params, signal),
       commit: (params, signal) => commit(ctx, routes, params, signal),
+      stockCompact: (params, signal) => stockCompact(ctx, params, signal),
     },
     onRestart: () => bridge.tellAll("idle"),
   });

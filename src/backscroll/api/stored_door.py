@@ -1,0 +1,82 @@
+"""The library's side of a compaction: we hold the record, so we write the request and commit by ourselves."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from backscroll.compaction.draft import Report
+from backscroll.compaction.summary_tree import Progress
+from backscroll.engine.calibration import Calibration, Terms
+from backscroll.engine.compactor import Compactor, Job
+from backscroll.engine.job_slot import JobSlot
+from backscroll.engine.policy import Action, Decision, Reading
+from backscroll.engine.runner import Write
+from backscroll.history.view import View
+from backscroll.models.protocol import Model
+from backscroll.sessions.record import Record
+from backscroll.sessions.rendering import fit
+from backscroll.store.worker import Worker
+
+log = logging.getLogger("backscroll")
+
+
+class OpenSession:
+    """What all the handles of one session share."""
+
+    def __init__(self, worker: Worker, record: Record) -> None:
+        self.worker, self.record = worker, record
+        self.compactor = Compactor(worker, record.store)
+        self.slot = JobSlot(record.store.name)
+
+
+@dataclass
+class StoredDoor:
+    """A `FrontDoor` for one call of the API."""
+
+    session: OpenSession
+    calibration: Calibration
+    terms: Terms
+    model: Model | None
+    focus: str = ""
+    on_progress: Callable[[Progress], object] | None = None
+
+    def __post_init__(self) -> None:
+        self.compactor = self.session.compactor
+        self.sendable: View | None = None  # the view of the last reading, folded to fit; None if it cannot
+        self._scale = 1.0
+
+    def read_now(self) -> Reading:
+        """Needs a transaction."""
+        view, format = self.session.record.view(), self.session.record.store.format
+        budget = self.calibration.budget(self.terms, view)
+        fitted = fit(view, budget, format)
+        self.sendable, self._scale = fitted or fit(view, budget, format, squeeze=True), budget.scale
+        return Reading(
+            view=view,
+            budget=budget,
+            settings=self.terms.settings,
+            fits=fitted is not None,
+            summary_model=self.model.name if self.model else None,
+            backoff=self.compactor.backoff(self.model.name) if self.model else None,
+            can_fold=True,
+            fits_folded=self.sendable is not None,
+        )
+
+    async def read(self) -> Reading:
+        return await self.session.worker.read(self.read_now)
+
+    async def job(self) -> Job:
+        assert self.model
+        return Job(self.model, self.terms.settings, self._scale, self.focus, self.on_progress)
+
+    async def commit(self, decision: Decision, write: Write) -> Report:
+        assert decision.plan
+        record = self.session.record
+        if decision.action is Action.DIGEST and self.model:
+            log.warning("a digest stands in for a summary in %r: %s", record.store.name, decision.cause)
+        draft = await write(decision.plan)
+        await self.session.worker.write(lambda: record.commit(draft))
+        return draft.report
+
+    async def ask_host(self) -> bool:
+        return False

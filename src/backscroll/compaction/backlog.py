@@ -1,0 +1,60 @@
+"""The events that wait under digests, opened a part at a time so that a model can catch up on them."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from backscroll.compaction.chunks import Piece, Unit, units_of, within
+from backscroll.history.events import Event
+from backscroll.history.nodes import Node, Source
+
+
+class Backlog(NamedTuple):
+    stretches: list[Node | list[Unit]]  # the roots in order, with the opened digests as what they stood for
+    events: list[Event]
+
+
+def open_backlog(
+    roots: Sequence[Node], node: Callable[[str], Node], event: Callable[[int], Event], *, leaves: int, leaf_tokens: int
+) -> Backlog:
+    """Open digests until they hold about so many leaves.
+
+    The oldest come first, so that a job that failed cuts the same chunks again, and finds them in the cache.
+    """
+    stretches: list[Node | list[Source]] = []
+    events: dict[int, Event] = {}
+    waiting, left = deque(roots), leaves * leaf_tokens
+    while waiting:
+        root = waiting.popleft()
+        if left <= 0 or not root.awaits_summary:
+            stretches.append(root)
+        elif root.children:
+            waiting.extendleft(map(node, reversed(root.children)))
+        else:
+            events |= {source.seq: event(source.seq) for source in root.sources if source.seq not in events}
+            left -= sum(_piece(events[source.seq], source).tokens for source in root.sources)
+            if stretches and isinstance(stretches[-1], list):
+                stretches[-1] += root.sources
+            else:
+                stretches.append(list(root.sources))
+    opened = [one if isinstance(one, Node) else list(_units(one, events, leaf_tokens)) for one in stretches]
+    return Backlog(opened, list(events.values()))
+
+
+def _units(sources: Sequence[Source], events: Mapping[int, Event], limit: int) -> Iterator[Unit]:
+    """A digest may begin or end inside a large event, whose other parts lie under other nodes."""
+    by_event = (list(parts) for _, parts in groupby(sources, key=lambda source: source.seq))
+    joined = (parts[0]._replace(end=parts[-1].end) for parts in by_event)
+    for is_whole, run in groupby(joined, key=lambda source: source == Source(source.seq)):
+        if is_whole:
+            yield from units_of([events[source.seq] for source in run], limit)
+        else:
+            yield from ((part,) for source in run for part in within(_piece(events[source.seq], source), limit))
+
+
+def _piece(event: Event, source: Source) -> Piece:
+    piece = Piece.of_event(event)
+    if source.end is not None:
+        piece = piece.cut(source.end)[0]
+    return piece.cut(source.start)[1] if source.start else piece

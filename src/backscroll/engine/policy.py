@@ -1,0 +1,170 @@
+"""The one compaction policy: a pure function from a reading and a trigger to the next step.
+
+Front doors hold no rule of their own. They take a `Reading`, and `runner.carry_out` does what `decide` answers.
+"""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from backscroll.compaction.plan import Plan, choose_span, is_worthwhile, rewrite, whole_view
+from backscroll.engine.backoff import Backoff
+from backscroll.errors import BackscrollError, CompactionError, ContextTooSmall, Failure
+from backscroll.history.budget import Budget
+from backscroll.history.view import View
+from backscroll.settings import Settings
+
+HOST_TRIES = 2  # failures in a row after which a host's own engine is no longer in charge
+MOST_REFUSALS = 4  # of one request; after that the provider's error stands
+MOST_STEPS = 100  # a step is repeated only when another writer got in first, so only a flood uses these up
+
+# These fail fast and often pass. A digest loses much, so they get one more try even during a back-off.
+_WORTH_PROBING = (Failure.TRANSPORT, Failure.TRUNCATED, Failure.EMPTY, Failure.DEGENERATE, Failure.OVERSIZED)
+
+
+class Trigger(Enum):
+    PREPARE = auto()  # work ahead, and commit nothing
+    IDLE = auto()  # nothing waits: compact if it is due, or else work ahead
+    TURN = auto()  # a request waits: compact if it is due, and make it fit
+    REQUEST = auto()  # a request waits: only make it fit
+    MANUAL = auto()  # someone asked for a compaction
+
+    @property
+    def must_fit(self) -> bool:
+        return self in (Trigger.TURN, Trigger.REQUEST)
+
+
+class Action(Enum):
+    NOTHING = auto()
+    WRITE_AHEAD = auto()
+    SUMMARISE = auto()
+    ASK_HOST = auto()  # let the host do what it would do without us
+    DIGEST = auto()
+    FAIL = auto()
+
+
+@dataclass(frozen=True)
+class HostEngine:
+    """A host's own compaction, which we only back up."""
+
+    failures: int = 0  # in a row
+    can_run: bool = True  # on this model's window
+    has_rescue_failed: bool = False  # then our model waits until someone asks, or something changes
+
+    @property
+    def is_in_charge(self) -> bool:
+        return self.can_run and self.failures < HOST_TRIES
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """A session at one moment, and what its front door can do about it."""
+
+    view: View
+    budget: Budget
+    settings: Settings
+    fits: bool
+    summary_model: str | None = None
+    no_model_advice: str = "the view does not fit, and there is no summary_model"
+    backoff: Backoff | None = None  # only one that holds now, against that model
+    can_fold: bool = False  # whether the door writes the request itself, and so can shorten a huge newest turn
+    fits_folded: bool = False  # with that turn shortened as far as it goes
+    host: HostEngine | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tried:
+    """What has been done already about this trigger."""
+
+    steps: int = 0
+    failure: BackscrollError | None = None  # of a summary
+    host: bool = False
+    refusals: int = 0
+
+
+@dataclass(frozen=True)
+class Decision:
+    action: Action
+    plan: Plan | None = None
+    cause: BackscrollError | None = None  # why it fails, or why a digest stands in
+    is_probe: bool = False  # summarise with no retries
+
+
+NOTHING = Decision(Action.NOTHING)
+UNTRIED = Tried()
+
+
+def decide(now: Reading, trigger: Trigger, tried: Tried = UNTRIED) -> Decision:
+    if trigger.must_fit and not now.fits:
+        return _make_fit(now, tried)
+    if tried.failure and not trigger.must_fit:
+        return Decision(Action.FAIL, cause=tried.failure)
+    if tried.steps or trigger is Trigger.REQUEST:
+        return NOTHING
+    return _on_demand(now) if trigger is Trigger.MANUAL else _under_pressure(now, trigger)
+
+
+def _under_pressure(now: Reading, trigger: Trigger) -> Decision:
+    """There is still time, so only a summary will do."""
+    is_due = now.budget.is_due(now.view) or bool(now.host and now.host.failures >= HOST_TRIES)
+    may_work_ahead = trigger is not Trigger.TURN and (is_due or now.view.history_tokens > now.budget.prepare)
+    if not (is_due or may_work_ahead) or not _may_call(now) or (now.host and now.host.is_in_charge):
+        return NOTHING
+    plan = choose_span(now.view, now.budget)
+    if plan and is_due and trigger is not Trigger.PREPARE and is_worthwhile(plan, now.budget):
+        return Decision(Action.SUMMARISE, plan)
+    return Decision(Action.WRITE_AHEAD, plan) if plan and may_work_ahead else NOTHING
+
+
+def _make_fit(now: Reading, tried: Tried) -> Decision:
+    """What goes: all but the tail, then the bulk of the newest turn, then everything. How: see `_best_means`."""
+    if tried.refusals >= MOST_REFUSALS:
+        return NOTHING
+    if tried.steps >= MOST_STEPS:
+        cause = "the session kept changing while it was being summarised"
+        return Decision(Action.FAIL, cause=CompactionError(Failure.STALE, cause))
+    plan = choose_span(now.view, now.budget, can_fold=now.can_fold)
+    if plan is None and now.fits_folded:
+        return NOTHING
+    if plan := plan or whole_view(now.view, now.budget):
+        return _best_means(now, plan, tried)
+    cause = (
+        f"the system prompt, tools and output reserve leave about {now.budget.room:,} tokens of the "
+        "context_window: too few for a checkpoint and the newest turn"
+    )
+    return Decision(Action.FAIL, cause=ContextTooSmall(cause))
+
+
+def _best_means(now: Reading, plan: Plan, tried: Tried) -> Decision:
+    """Our model, then the host's own engine, then a digest."""
+    if tried.failure is None or is_stale(tried.failure):
+        if _may_call(now):
+            return Decision(Action.SUMMARISE, plan)
+        if now.backoff and now.backoff.code in _WORTH_PROBING and not now.host:
+            return Decision(Action.SUMMARISE, plan, is_probe=True)
+    if now.host and not tried.host:
+        return Decision(Action.ASK_HOST)
+    cause = tried.failure or (now.backoff.as_error() if now.backoff else _no_model(now))
+    return Decision(Action.DIGEST if now.settings.last_resort else Action.FAIL, plan, cause)
+
+
+def _on_demand(now: Reading) -> Decision:
+    """No back-off holds, and a model that fails is an error."""
+    plan = choose_span(now.view, now.budget, can_fold=now.can_fold)
+    if now.summary_model:
+        plan = plan or rewrite(now.view, now.budget)
+        return Decision(Action.SUMMARISE, plan) if plan else NOTHING
+    if now.host:  # it has a model, so a digest is not what was asked for
+        return Decision(Action.FAIL, cause=_no_model(now))
+    return Decision(Action.DIGEST, plan) if plan else NOTHING
+
+
+def is_stale(error: BackscrollError) -> bool:
+    return isinstance(error, CompactionError) and error.code is Failure.STALE
+
+
+def _may_call(now: Reading) -> bool:
+    return bool(now.summary_model) and not now.backoff and not (now.host and now.host.has_rescue_failed)
+
+
+def _no_model(now: Reading) -> CompactionError:
+    return CompactionError(Failure.NO_MODEL, now.no_model_advice)
