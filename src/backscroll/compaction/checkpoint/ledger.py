@@ -5,9 +5,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
+from backscroll.compaction.checkpoint.phrases import Phrases
+from backscroll.compaction.checkpoint.section import Item, section
 from backscroll.history.events import Event, Kind, Part
 from backscroll.history.fold import error_lines, one_line
-from backscroll.history.quoting import well_formed
+from backscroll.history.quoting import inert, well_formed
 
 Action = Literal["changed", "read", "ran"]
 
@@ -88,3 +90,20 @@ def _outcome(result: Part) -> str:
     ending = [line for line in text[-2000:].splitlines() if line.strip()][-_LAST_LINES:]
     errors = error_lines("\n".join(ending), _LAST_LINES) or (error_lines(text, 1) if result.failed else [])
     return "…" + (one_line(errors[-1], _OUTCOME_CHARS) if errors else one_line(ending[-1], _OUTCOME_CHARS // 2))
+
+
+def write(deeds: Sequence[Deed], room: int, say: Phrases) -> str:
+    """The newest of each sort first, so that no sort crowds out another."""
+    sorts: dict[str, int] = {}
+    ranked_lines = []
+    for deed in reversed(deeds):
+        sort = "failed" if deed.failed else deed.action
+        sorts[sort] = sorts.get(sort, 0) + 1
+        line = f"#{deed.seq} {getattr(say, deed.action)} {deed.subject}"
+        if deed.failed:
+            line += f" → {say.failed}: {deed.outcome}"
+        elif deed.action == "ran":
+            line += f" → {deed.outcome or say.no_output}"
+        ranked_lines.append((sorts[sort] * (1 if sort == "changed" else 2), Item(deed.seq, inert(line))))
+    items = [item for _, item in sorted(ranked_lines, key=lambda pair: pair[0])]
+    return section("ledger", say.ledger, items, room, say)

@@ -3,9 +3,12 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from backscroll.compaction.checkpoint.phrases import Phrases
+from backscroll.compaction.checkpoint.section import Item, section
 from backscroll.history.events import Event, Kind, Origin, Part
 
 _KEPT = 1500
+_MOST_TOKENS = 3000
 _HALF_LIFE_EVENTS = 80
 _SCANNED_CHARS = 60_000
 # Words joined by dots and dashes, as far as their last extension. With none, they are taken whole, and so scanned once.
@@ -56,3 +59,10 @@ def _weight(part: Part, event: Event) -> float:
     if part.is_recall or part.kind in (Kind.REMINDER, Kind.MEDIA) or event.origin is Origin.HOST:
         return 0
     return {Kind.CALL: 4, Kind.TEXT: 3}.get(part.kind, 1)
+
+
+def write(names: Iterable[str], tail: Sequence[Event], written: str, room: int, say: Phrases) -> str:
+    """Only those that neither the tail nor the rest of the checkpoint shows."""
+    in_tail = {name for event in tail for part in event.parts for name in names_of(part)}
+    items = [Item(at, name) for at, name in enumerate(names) if name not in in_tail and name not in written]
+    return section("names", say.names, items, min(room, _MOST_TOKENS), say, joint=" ")

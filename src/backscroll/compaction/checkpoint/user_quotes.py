@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from backscroll.compaction.checkpoint.phrases import Phrases
+from backscroll.compaction.checkpoint.section import Item, section
 from backscroll.history.events import Event, Kind, Origin
 from backscroll.history.fold import fold
-from backscroll.history.quoting import well_formed
+from backscroll.history.quoting import tagged, well_formed
 from backscroll.history.tokens import estimate
 
 _KEPT = 240
@@ -125,3 +127,28 @@ def _weight(sentence: str) -> int:
 
 def _shape(text: str) -> str:
     return _NUMBER_OR_NAME.sub("#", text[:120])
+
+
+def write(quotes: Sequence[Quote], total: int, tail: Sequence[Event], room: int, say: Phrases) -> str:
+    is_current = not any(event.origin is Origin.USER for event in tail)
+    items = _items(quotes, room, say.current if is_current else "")
+    return section("user-words", say.words, items, room, say, total=total)
+
+
+def _items(quotes: Sequence[Quote], room: int, current_label: str) -> list[Item]:
+    messages = [quote for quote in quotes if not quote.is_excerpt]
+    if not messages:
+        return []
+    best_first = ranked(quotes)
+    current = messages[-1] if current_label else None
+    if current:
+        best_first.sort(key=lambda quote: quote != current)
+    items = []
+    for quote in best_first:
+        text = quote.text
+        if not quote.is_excerpt and (over := estimate(text) / (room * (0.35 if quote == current else 0.15))) > 1:
+            text = fold(text, quote.seq, max(320 if quote.weight else 80, int(len(text) / over)))
+        labels = {"note": current_label} if quote == current else {}
+        said = tagged("said", text, seq=quote.seq, **labels)
+        items.append(Item(quote.seq + 0.5, said, text) if quote.is_excerpt else Item(quote.seq, said))
+    return items

@@ -1,0 +1,35 @@
+"""The summary, with excerpts for whatever only a digest covers."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from backscroll.compaction.checkpoint.phrases import Phrases
+from backscroll.history.nodes import Node, NodeKind
+from backscroll.history.quoting import inert, tagged
+from backscroll.history.tokens import estimate, head
+
+
+def write(summary: str, roots: Sequence[Node], room: int, most: int, say: Phrases) -> str:
+    """`room` is the length that was asked for, and `most` what it may take."""
+    if any(root.kind is NodeKind.DIGEST for root in roots):
+        summary = _with_digests(summary, roots, room, most, say)
+    elif estimate(inert(summary)) > most:  # kept from a larger window, with no model
+        summary = head(inert(summary), most - 2) + "…"
+    return tagged("summary", f"\n{summary}\n")
+
+
+def _with_digests(summary: str, roots: Sequence[Node], room: int, most: int, say: Phrases) -> str:
+    runs = [list(run) for is_digest, run in groupby(roots, lambda root: root.kind is NodeKind.DIGEST) if is_digest]
+    digests = [digest for run in runs for digest in run]
+    ranges = [f"#{run[0].first_seq}-#{run[-1].last_seq}" for run in runs]
+    label = say.digest.format(seqs=", ".join(ranges if len(ranges) <= 4 else [ranges[0], "…", *ranges[-2:]]))
+    # A summary from before the digest is the older news, and gives way to it.
+    earlier = head(inert(summary), room - 40 if roots[-1].awaits_summary else most - estimate(label) - 4)
+    left = min(room // 2 if earlier else room, most - estimate(earlier)) - estimate(label)
+    excerpts: list[str] = []
+    for line in reversed("\n".join(digest.text for digest in digests).split("\n")):
+        left -= estimate(inert(line)) + 1
+        if left < 0:
+            break
+        excerpts.insert(0, line)
+    return "\n".join(filter(None, [earlier + "…" * (0 < len(earlier) < len(inert(summary))), label, *excerpts]))
