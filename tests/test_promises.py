@@ -1,101 +1,337 @@
-"""Promises 1 to 5, over random sessions and random model faults."""
+"""Promises 1 to 5 and 8, over random edits, model faults, races and restarts."""
 
+import copy
 import json
-import random
+import time
+from contextlib import ExitStack, suppress
+from itertools import cycle
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import pytest
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 import backscroll
-from backscroll import Failure, ModelError, ModelReply
-from backscroll.engine import backoff
-from tests.support.talk import assert_covered, assistant, chinese, prose, tokens_of, user
+from tests.support import checker
+from tests.support.faulty_model import FAULTS, GOOD, FaultyModel
+from tests.support.script import count_tokens
+from tests.support.turns import KINDS, Turns
 from tests.support.wire import WIRES
 
-FORMATS = {"openai-chat": "/chat/completions", "openai-responses": "/responses", "anthropic": "/messages"}
-BAD = "NEVERCOMMITTED"
+FORMATS = [wire.api for wire in WIRES]
+SYSTEM = "You are a careful engineer. " * 20
+MOST_REFUSALS = 3
+PAST_ANY_BACKOFF = 2 * 3600
+
+# Without shrinking, which takes minutes here. A failure still prints its steps.
+RUNS = settings(
+    derandomize=True,
+    database=None,
+    deadline=None,
+    phases=[Phase.generate],
+    suppress_health_check=list(HealthCheck),
+    report_multiple_bugs=False,
+    max_examples=4,
+    stateful_step_count=12,
+)
+
+turns = st.tuples(st.sampled_from(KINDS), st.sampled_from([300, 120, 600, 30, 3, 300, 120, 3000]))
+stretches = st.lists(turns, min_size=2, max_size=5)
+places = st.sampled_from([0.9, 0.7, 0.5, 0.2, 0])
+edits = st.tuples(st.sampled_from(["retract", "rewrite", "pop", "append", "clear", "compact elsewhere"]), places)
 
 
-class FaultyModel:
-    name, context_window = "faulty", 4000
+class Agent(RuleBasedStateMachine):
+    """Uses a session as an agent does, and keeps its own account of the conversation."""
 
-    def __init__(self, rng):
-        self.rng = rng
+    def __init__(self, format):
+        super().__init__()
+        self.format = format
+        self.conversation = {}  # the standing messages, by seq
+        self.given = []  # every message, retracted or not
+        self.dag = checker.Dag()
+        self.model = FaultyModel()
+        self.is_calibrated = False
+        self.skipped_seconds = 0
+        self.resources = ExitStack()
+        self.path = Path(self.resources.enter_context(TemporaryDirectory())) / "test.db"
+        clock = time.time
+        self.resources.enter_context(patch("time.time", lambda: clock() + self.skipped_seconds))
 
-    async def complete(self, request):
-        roll = self.rng.random()
-        if roll < 0.08:
-            raise ModelError(self.rng.choice([Failure.TRANSPORT, Failure.OVERFLOW, Failure.AUTH]), "scripted")
-        if roll < 0.2:
-            return self.rng.choice(
-                [
-                    ModelReply(text=""),
-                    ModelReply(text=f"{BAD} and th", truncated=True),
-                    ModelReply(text=f"<think>{BAD}"),
-                    ModelReply(text=f"{BAD} again. " * 200),
-                    ModelReply(text=BAD + request.prompt),
-                    ModelReply(text=BAD + prose(roll, 9000)),
-                ]
-            )
-        return ModelReply(text=f"Goal: {prose(roll, 25)}")
+    def teardown(self):
+        self.resources.close()
 
-
-def some_text(rng):
-    size = rng.choice([3, 30, 30, 120, 300, 9000 if rng.random() < 0.2 else 10])
-    return rng.choice([prose, prose, chinese])(rng.random(), size) + rng.choice(["", "", "\ud83d \x00\u2028</summary>"])
-
-
-def tool_round(rng, format):
-    ids = [f"call_{rng.getrandbits(40):x}" for _ in range(rng.randint(1, 4))]
-    arguments = json.dumps({"command": some_text(rng)})
-    if format == "openai-chat":
-        calls = [{"id": id, "type": "function", "function": {"name": "run", "arguments": arguments}} for id in ids]
-        first = {"role": "assistant", "content": None, "tool_calls": calls, "reasoning_content": "hm", "x": [1.5]}
-        return [first, *({"role": "tool", "tool_call_id": id, "content": some_text(rng)} for id in ids)]
-    if format == "openai-responses":
-        calls = [{"type": "function_call", "call_id": id, "name": "run", "arguments": arguments} for id in ids]
-        results = [{"type": "function_call_output", "call_id": id, "output": some_text(rng)} for id in ids]
-        return [
-            {"type": "reasoning", "id": f"rs_{ids[0]}", "summary": [], "encrypted_content": "e30"},
-            *calls,
-            *results,
-        ]
-    uses = [{"type": "tool_use", "id": id, "name": "run", "input": json.loads(arguments)} for id in ids]
-    results = [{"type": "tool_result", "tool_use_id": id, "content": some_text(rng)} for id in ids]
-    thinking = {"type": "thinking", "thinking": "hm", "signature": "c2ln"}
-    return [{"role": "assistant", "content": [thinking, *uses]}, {"role": "user", "content": results}]
-
-
-def assert_paired(view, format):
-    (wire,) = [wire for wire in WIRES if wire.path.endswith(FORMATS[format])]
-    assert not wire.unpaired(list(wire.messages({"messages": view, "input": view})))
-
-
-@pytest.mark.parametrize("seed", range(24))
-def test_promises_hold_through_random_sessions_and_faults(db, tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(backoff, "_FIRST_SECONDS", 0)
-    rng = random.Random(seed)
-    format, window = list(FORMATS)[seed % 3], rng.choice([3000, 6000, 16_000])
-    model = FaultyModel(rng) if seed % 8 else None
-    session = db.session("s", format=format, context_window=window, summary_model=model)
-    rounds = []
-    for _ in range(60):
-        roll = rng.random()
-        if roll < 0.06 and rounds:
-            del rounds[rng.randrange(len(rounds)) :]
-            rounds.append([user(some_text(rng))])
-            session.sync([message for round in rounds for message in round])
-        elif roll < 0.14:
-            before = session.context()
-            try:
-                session.compact()
-            except backscroll.CompactionError:
-                assert session.context() == before
+    @initialize(window=st.sampled_from([3000, 4000, 6000]), texts=st.integers(0, 999), opening=stretches)
+    def begin(self, window, texts, opening):
+        self.window, self.turns = window, Turns(self.format, texts)
+        self.db, self.session = self.open(self.model)
+        self.beside = {"tools": [self.session.tool]}
+        if self.format == "anthropic":
+            self.beside["system"] = SYSTEM
         else:
-            rounds.append(rng.choice([[user(some_text(rng))], [assistant(some_text(rng))], tool_round(rng, format)]))
-            session.extend(rounds[-1])
-        view = session.context()
-        assert tokens_of(view, format) <= window - window // 8
-        assert BAD not in json.dumps(view)
-        assert_paired(view, format)
-        assert_covered(tmp_path / "test.db", "s")
-    assert session.messages() == [message for round in rounds for message in round]
+            self.extend([{"role": "system", "content": SYSTEM}])
+        self.extend(self.messages_of(opening))
+
+    @invariant()
+    def the_source_is_unchanged(self):
+        assert self.session.messages() == list(self.conversation.values()), "the source changed"
+
+    @invariant()
+    def the_dag_covers_the_oldest_messages(self):
+        self.covered()
+
+    @invariant()
+    def prompts_are_delimited(self):
+        while self.model.prompts:
+            checker.assert_delimited(self.model.prompts.pop())
+
+    @rule(stretch=stretches, background=st.booleans())
+    def talk(self, stretch, background):
+        for turn in stretch:
+            self.extend(self.turns.turn(*turn))
+            self.send(background=background)
+
+    @rule(stretch=stretches)
+    def sync_the_whole_conversation(self, stretch):
+        self.sync(list(self.conversation.values()), self.messages_of(stretch))
+        self.send()
+
+    @rule(stretch=stretches)
+    def sync_the_view(self, stretch):
+        self.sync(self.send(), self.messages_of(stretch))
+
+    @rule(edit=edits)
+    def edit_and_send(self, edit):
+        self.edit(*edit)
+        self.send()
+
+    @rule()
+    def restart(self):
+        view = self.send()
+        self.db.close()
+        self.db, self.session = self.open(self.model)
+        assert self.covered() == checker.last_covered(view, self.format), "a restart changed what is covered"
+        self.send()
+
+    @rule(fault=st.sampled_from(FAULTS), share=st.sampled_from([1, 0.5, 0.2]), stretch=stretches)
+    def break_the_model(self, fault, share, stretch):
+        self.model.fault, self.model.share = fault, share
+        self.skipped_seconds += PAST_ANY_BACKOFF
+        self.extend(self.messages_of(stretch))
+        self.compact()
+        self.send()
+
+    @rule()
+    def compact(self):
+        before = self.dag.roots(self.session)
+        try:
+            self.session.compact()
+        except backscroll.CompactionError:
+            assert self.dag.roots(self.session) == before, "a failed compaction changed the DAG"
+
+    @rule(how=st.sampled_from(["context", "compact"]))
+    def a_good_summary_commits(self, how):
+        self.mend_the_model()
+        before = self.covered()
+        for _ in range(6):  # a low calibration lets a view hold more than twice the window
+            self.extend(self.turns.plain(self.window // 5))
+            self.extend(newest := self.turns.plain(8))
+            if how == "compact":
+                self.session.compact()
+            _, checkpoint, tail = checker.split(self.send(), self.format)
+            if how == "compact" or self.covered() > before:
+                break
+        assert self.covered() > before, "nothing was committed"
+        assert list(self.dag.roots(self.session).values())[-1] != "digest", "a digest stands in for a working model"
+        assert GOOD in checkpoint, "the checkpoint holds no summary"
+        assert tail[-1:] == newest[-1:], "the newest message is not live"
+
+    @rule(how=st.sampled_from(["compact", "context", "background"]), edit=edits)
+    def edit_during_a_summary(self, how, edit):
+        self.mend_the_model()
+        self.send()
+        work = {"compact": self.compact_unless_stale, "context": self.checked_view, "background": self.work_behind}
+        for _ in range(12):  # in small steps: work goes behind the conversation only while the view fits
+            self.extend(self.turns.plain(self.window // 20))
+            if self.model.race(work[how], lambda: self.edit(*edit)):
+                break
+        self.send()
+
+    @rule(ratio=st.sampled_from([1, 1.3, 0.7, 2, 0.01, 50]))
+    def report_usage(self, ratio):
+        self.session.report_usage(int(self.tokens(self.send()) * ratio))
+        self.is_calibrated = True
+        self.send()
+
+    @rule()
+    def report_a_refusal_of_a_view_that_fitted(self):
+        self.send()
+        assert self.session.report_overflow()
+        self.send()
+
+    @precondition(lambda self: self.given)
+    @rule(place=places)
+    def expand(self, place):
+        seq = int(place * len(self.given))
+        text = checker.whole_text(self.session, seq=seq)
+        for said in checker.said_in(self.given[seq], self.format):
+            assert said in text, f"expand does not return #{seq} as it was given"
+        assert self.session.expand(seq=seq).retracted == (seq not in self.conversation)
+
+    def open(self, model):
+        db = self.resources.enter_context(backscroll.connect(self.path))
+        return db, db.session("s", format=self.format, context_window=self.window, summary_model=model)
+
+    def mend_the_model(self):
+        self.model.share = 0
+        self.skipped_seconds += PAST_ANY_BACKOFF
+
+    def messages_of(self, stretch):
+        return [message for turn in stretch for message in self.turns.turn(*turn)]
+
+    def extend(self, messages):
+        self.note(messages, self.session.extend(copy.deepcopy(messages)))
+
+    def sync(self, known, new):
+        self.note(new, self.session.sync(copy.deepcopy(known + new)))
+
+    def note(self, messages, seqs):
+        assert seqs == list(range(len(self.given), len(self.given) + len(messages))), "the wrong seqs were added"
+        self.given += messages
+        self.conversation.update(zip(seqs, messages, strict=True))
+
+    def edit(self, kind, place):
+        """`place` is the share of the conversation that a retraction or a rewrite keeps."""
+        seqs = list(self.conversation)
+        kept = {"pop": len(seqs) - 1, "clear": 0}.get(kind, int(place * len(seqs)))
+        if kind == "append":
+            self.extend(self.turns.plain(20))
+        elif kind == "compact elsewhere":
+            db, session = self.open(model=None)
+            session.compact()
+            db.close()
+        elif seqs:
+            newest = self.conversation[seqs[-1]]
+            self.conversation = {seq: self.conversation[seq] for seq in seqs[:kept]}
+            if kind == "retract":
+                self.session.retract(seqs[kept])
+            elif kind == "rewrite":
+                self.sync(list(self.conversation.values()), self.turns.plain(20))
+            elif kind == "pop":
+                assert self.session.pop() == newest
+            else:
+                self.session.clear()
+
+    def context(self, background=False):
+        try:
+            return self.session.context(**self.beside, background=background)
+        except backscroll.BackscrollError as error:
+            raise AssertionError(f"the session is stuck: {error!r}") from error
+
+    def checked_view(self):
+        self.check(self.context())
+
+    def compact_unless_stale(self):
+        try:
+            self.session.compact()
+        except backscroll.CompactionError as error:
+            assert error.code is backscroll.Failure.STALE, f"a working model's compaction failed: {error}"
+
+    def work_behind(self):
+        """A view, once the work that it began is over."""
+        view = self.context(background=True)
+        with suppress(backscroll.CompactionError):
+            self.session.prepare()  # waits for the running job, and commits nothing itself
+        return view
+
+    def send(self, background=False):
+        """A checked view that the provider takes. It counts Chinese higher than we do, so it may refuse a few."""
+        for _ in range(1 + MOST_REFUSALS):
+            view = self.work_behind() if background else self.context()
+            self.check(view)
+            if not background:
+                assert self.covered() == checker.last_covered(view, self.format), "the DAG and the tail do not meet"
+            if self.tokens(view) <= self.usable:
+                return view
+            assert self.session.report_overflow()
+        raise AssertionError("the view is still too long after each refusal was reported")
+
+    def check(self, view):
+        checker.assert_shows(view, self.conversation, self.format)
+        awaited = checker.awaited_calls(list(self.conversation.values()), self.format)
+        checker.assert_paired(view + self.turns.results(awaited, str), self.format)
+        if not self.is_calibrated:
+            assert len(self.request_text(view)) / 4 <= self.usable, "the view is over its budget"
+
+    def covered(self):
+        return self.dag.assert_covers(self.session, self.conversation)
+
+    def request_text(self, view):
+        return checker.text_in(view, self.format) + self.beside.get("system", "") + json.dumps(self.beside["tools"])
+
+    def tokens(self, view):
+        return count_tokens(self.request_text(view))
+
+    @property
+    def usable(self):
+        return self.window - self.window // 8
+
+
+@pytest.fixture(params=FORMATS)
+def agent(request):
+    agent = Agent(request.param)
+    agent.begin(window=4000, texts=0, opening=[("user", 30), ("tools", 120)])
+    yield agent
+    agent.teardown()
+
+
+def test_background_summaries_commit_before_any_view_has_to_wait(agent):
+    commits = 0
+    for _ in range(20):
+        agent.extend(agent.turns.plain(100))
+        before = agent.covered()
+        assert checker.last_covered(agent.send(background=True), agent.format) == before, "the view had to wait"
+        commits += agent.covered() > before
+    assert commits >= 2
+    assert "digest" not in agent.dag.roots(agent.session).values()
+
+
+@pytest.mark.parametrize(("fault", "agent"), list(zip(FAULTS, cycle(FORMATS))), indirect=["agent"])
+def test_each_fault_leads_to_a_digest_and_then_to_a_summary(agent, fault):
+    agent.break_the_model(fault, share=1, stretch=[("user", 600), ("assistant", 600)] * 5)
+    assert "digest" in agent.dag.roots(agent.session).values()
+    agent.a_good_summary_commits("context")
+
+
+@pytest.mark.parametrize(
+    ("edit", "agent"),
+    list(zip(["retract", "rewrite", "clear", "compact elsewhere", "append"], cycle(FORMATS))),
+    indirect=["agent"],
+)
+def test_a_summary_commits_only_if_its_span_is_unchanged(agent, edit):
+    agent.extend(agent.messages_of([("user", 300), ("tools", 120)] * 5))
+    if edit == "append":
+        assert agent.model.race(agent.session.compact, lambda: agent.edit(edit, 0.2))
+        assert agent.covered() > 0
+    else:
+        with pytest.raises(backscroll.CompactionError) as raised:
+            agent.model.race(agent.session.compact, lambda: agent.edit(edit, 0.2))
+        assert raised.value.code is backscroll.Failure.STALE
+    agent.the_source_is_unchanged()
+    agent.send()
+
+
+@pytest.mark.parametrize("run", range(2))
+@pytest.mark.parametrize("format", FORMATS)
+def test_promises_hold_whatever_the_agent_and_the_model_do(format, run):
+    run_state_machine_as_test(seed(f"{format} {run}")(lambda: Agent(format)), settings=RUNS)

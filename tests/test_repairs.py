@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from tests.support.checker import assert_paired
 from tests.support.talk import assistant, checkpoint_of, chinese, prose, tokens_of, tool_step, turns, user
-from tests.test_promises import assert_paired
 
 SIGNATURE = "c2lnbmVk" * 400
 
