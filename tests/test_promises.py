@@ -41,7 +41,7 @@ RUNS = settings(
     phases=[Phase.generate],
     suppress_health_check=list(HealthCheck),
     report_multiple_bugs=False,
-    max_examples=4,
+    max_examples=7,
     stateful_step_count=12,
 )
 
@@ -268,7 +268,7 @@ class Agent(RuleBasedStateMachine):
 
     def check(self, view):
         checker.assert_shows(view, self.conversation, self.format)
-        awaited = checker.awaited_calls(list(self.conversation.values()), self.format)
+        awaited = checker.awaited_calls(view, self.format)
         checker.assert_paired(view + self.turns.results(awaited, str), self.format)
         if not self.is_calibrated:
             assert len(self.request_text(view)) / 4 <= self.usable, "the view is over its budget"

@@ -50,17 +50,16 @@ def said_in(message, format):
     return [text for read in _read([message], format) for text in (read.text, *(text for _, text in read.results))]
 
 
-def awaited_calls(messages, format):
-    """The calls at the end of a conversation whose results may still come."""
-    waiting = []
-    for message in _read(messages, format):
-        answered = [id for id, _ in message.results]
-        if answered and set(answered) <= set(waiting):
-            waiting = [id for id in waiting if id not in answered]
-        elif message.role == "assistant" and format == "openai-responses":  # one reply is several items
-            waiting += [id for id, _ in message.calls]
+def awaited_calls(view, format):
+    """The calls of a view's last reply whose results may still come."""
+    waiting, previous = [], None
+    for message in _read(view, format):
+        if message.results:
+            waiting = [id for id in waiting if id not in dict(message.results)]
         else:
-            waiting = [id for id, _ in message.calls]
+            goes_on = format == "openai-responses" and previous == message.role == "assistant"
+            waiting = [*(waiting if goes_on else ()), *dict(message.calls)]
+        previous = message.role
     return waiting
 
 
@@ -78,6 +77,10 @@ def assert_shows(view, conversation, format):
     last = last_covered(view, format)
     assert last == -1 or last in conversation, f"the checkpoint stands for #{last}, which was retracted"
     live = [(seq, message) for seq, message in _history(conversation).items() if seq > last]
+    later = _read([message for _, message in live], format)
+    parted = {id for message in later for id, _ in message.results} - {id for m in later for id, _ in m.calls}
+    called = {id for message in _read(list(conversation.values()), format) for id, _ in message.calls}
+    assert not parted & called, "the checkpoint parts a call from its result"
     shown = [sent for sent in tail if not is_filler(sent, format)]
     assert len(shown) == len(live), f"the tail has {len(shown)} messages, and {len(live)} follow the checkpoint"
     for sent, (seq, message) in zip(shown, live, strict=True):
