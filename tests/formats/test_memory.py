@@ -9,6 +9,8 @@ from contextlib import closing
 import pytest
 import zstandard
 
+from backscroll.sessions.catalogue import find_session
+from backscroll.sessions.checkpoints import notes_of
 from backscroll.sessions.importing import import_file
 from backscroll.store.connection import Connection
 
@@ -47,3 +49,19 @@ def test_a_small_file_is_imported_under_a_limit_on_address_space(tmp_path):
     command = [sys.executable, "-m", "backscroll", "--db", tmp_path / "test.db", "import", tmp_path / "log"]
     done = subprocess.run(["sh", "-c", 'ulimit -v 800000 && exec "$@"', "sh", *command], capture_output=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_history_under_a_hosts_checkpoint_is_never_held_whole(tmp_path):
+    rows = [{**LOGS["pi"](n, f"row {n}"), "padding": "-" * 10_000} for n in range(ROWS)]
+    rows.append({"type": "compaction", "summary": "Rows were counted.", "firstKeptEntryId": str(ROWS - 1)})
+    size = (tmp_path / "log").write_text("\n".join(map(json.dumps, rows)))
+    with closing(Connection(tmp_path / "test.db")) as db:
+        tracemalloc.start()
+        try:
+            store = find_session(db, import_file(db, tmp_path / "log").session)
+            _, peak = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+        with db.reading():
+            assert notes_of(store, store.graph.current()).user_messages == ROWS - 1
+    assert peak < size / 2

@@ -1,8 +1,9 @@
 """Making checkpoints live: our own, and those that a host wrote."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
+from typing import NamedTuple, overload
 
 from backscroll.compaction.checkpoint.notes import Notes
 from backscroll.compaction.draft import Draft, Report
@@ -10,12 +11,41 @@ from backscroll.compaction.masking import masked_events, masked_notes
 from backscroll.history.events import Entry, Event
 from backscroll.history.nodes import Node, NodeKind, Source
 from backscroll.history.quoting import well_formed
-from backscroll.history.view import Checkpoint, View
+from backscroll.history.view import Checkpoint
 from backscroll.recall.masks import Mask
 from backscroll.sessions.indexing import Indexer
-from backscroll.store.events import State
+from backscroll.store.events import EventRow, State
 from backscroll.store.graph import node_from_json
 from backscroll.store.session import SessionStore
+
+
+class _StoredSpan(Sequence[Event]):
+    """Events as the notes may see them, each read when it is asked for: a host's span can be most of a long log."""
+
+    def __init__(self, store: SessionStore, rows: Sequence[EventRow]) -> None:
+        self._store, self._rows, self._is_redacted = store, rows, store.is_redacted
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @overload
+    def __getitem__(self, at: int) -> Event: ...
+    @overload
+    def __getitem__(self, at: slice) -> Sequence[Event]: ...
+    def __getitem__(self, at: int | slice) -> Event | Sequence[Event]:
+        if isinstance(at, slice):
+            return _StoredSpan(self._store, self._rows[at])
+        event = self._store.event(self._rows[at])
+        return masked_events([event])[0] if self._is_redacted else event
+
+
+class _Adopted(NamedTuple):
+    """What a checkpoint in a host's log stands for."""
+
+    summary: str
+    roots: tuple[Node, ...]
+    nodes: tuple[Node, ...]
+    report: Report
 
 
 def notes_of(store: SessionStore, checkpoint: Checkpoint | None) -> Notes:
@@ -27,12 +57,8 @@ def notes_of(store: SessionStore, checkpoint: Checkpoint | None) -> Notes:
     if store.is_redacted:
         notes = masked_notes(notes, Mask(store).text)
     for rows in store.events.covered_by(later).values():
-        notes = _notes_after(store, notes, [store.event(row) for row in rows])
+        notes = notes.after(_StoredSpan(store, rows))
     return notes
-
-
-def _notes_after(store: SessionStore, notes: Notes, span: Sequence[Event]) -> Notes:
-    return notes.after(masked_events(span) if store.is_redacted else span)
 
 
 def save(store: SessionStore, draft: Draft) -> Checkpoint:
@@ -60,16 +86,20 @@ def offer(store: SessionStore, draft: Draft, span: Sequence[Event]) -> None:
 
 def adopt(store: SessionStore, entry: Entry, event: Event) -> bool:
     """Follow a checkpoint in a host's log. False if it does not replace the view's oldest history."""
-    view = store.view()
-    span = _replaced(view, entry)
-    if span is None or not (span or view.roots):
+    rows, old = store.events.in_view(), store.graph.current()
+    span = _replaced([row for row in rows if row.state == State.LIVE], old, entry)
+    if span is None or not (span or (old and old.roots)):
         return False
-    summary = well_formed(entry.summary or "")
-    save(store, _offered(store, view, span, summary, event) or _external(store, view, span, summary, event))
+    text = well_formed(entry.summary or "")
+    adopted = _offered(store, span, text) or _external(rows, old, span, text, event)
+    checkpoint = Checkpoint(event.content.text, event.tokens, adopted.roots, adopted.summary, seq=event.seq)
+    notes = notes_of(store, old).after(_StoredSpan(store, span))
+    seqs = tuple(row.seq for row in span)
+    save(store, Draft(checkpoint, old.id if old else 0, seqs, adopted.nodes, notes, adopted.report))
     return True
 
 
-def _offered(store: SessionStore, view: View, span: Sequence[Event], text: str, event: Event) -> Draft | None:
+def _offered(store: SessionStore, span: Sequence[EventRow], text: str) -> _Adopted | None:
     fields = store.graph.offered(key := _key(text, span))
     if fields is None:
         return None
@@ -79,28 +109,30 @@ def _offered(store: SessionStore, view: View, span: Sequence[Event], text: str, 
         return None  # a fork, whose earlier checkpoints were not known as ours
     store.graph.offer(key, fields, taken=True)
     roots = tuple(nodes.get(name) or store.node(name) for name in fields["roots"])
-    checkpoint = Checkpoint(event.content.text, event.tokens, roots, fields["summary"], seq=event.seq)
-    notes = _notes_after(store, notes_of(store, view.checkpoint), span)
-    return Draft.of(view, span, checkpoint, nodes.values(), notes, Report(**fields["report"]))
+    return _Adopted(fields["summary"], roots, tuple(nodes.values()), Report(**fields["report"]))
 
 
-def _external(store: SessionStore, view: View, span: Sequence[Event], summary: str, event: Event) -> Draft:
-    node = Node.of(NodeKind.EXTERNAL, summary, children=view.roots, sources=[Source(e.seq) for e in span])
-    checkpoint = Checkpoint(event.content.text, event.tokens, (node,), summary, seq=event.seq)
-    notes = _notes_after(store, notes_of(store, view.checkpoint), span)
-    return Draft.of(view, span, checkpoint, [node], notes, Report.of(view, span, checkpoint, external=True))
+def _external(
+    in_view: Sequence[EventRow], old: Checkpoint | None, span: Sequence[EventRow], summary: str, event: Event
+) -> _Adopted:
+    sources = [Source(row.seq) for row in span]
+    node = Node.of(NodeKind.EXTERNAL, summary, children=old.roots if old else (), sources=sources)
+    tokens = sum(row.tokens for row in in_view)
+    before, after = tokens + (old.tokens if old else 0), tokens - sum(row.tokens for row in span) + event.tokens
+    report = Report(tokens_before=before, tokens_after=after, events=len(span), external=True)
+    return _Adopted(summary, (node,), (node,), report)
 
 
-def _key(text: str, span: Sequence[Event]) -> bytes:
+def _key(text: str, span: Iterable[Event | EventRow]) -> bytes:
     return hashlib.sha256(b"".join([text.strip().encode(), *(event.hash for event in span)])).digest()
 
 
-def _replaced(view: View, entry: Entry) -> tuple[Event, ...] | None:
+def _replaced(live: list[EventRow], old: Checkpoint | None, entry: Entry) -> list[EventRow] | None:
     if entry.replaces is None:
-        return view.live[: max(0, len(view.live) - entry.keeps)]
-    seqs = [event.seq for event in view.live]
-    head = view.checkpoint.seq if view.checkpoint else None
+        return live[: max(0, len(live) - entry.keeps)]
+    seqs = [row.seq for row in live]
+    head = old.seq if old else None
     first, last = entry.replaces
     if first not in (head, *seqs[:1]) or last not in (head, *seqs):
         return None
-    return () if last == head else view.live[: seqs.index(last) + 1]
+    return [] if last == head else live[: seqs.index(last) + 1]
