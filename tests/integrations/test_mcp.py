@@ -1,9 +1,13 @@
 import json
+import os
 import sys
+from contextlib import closing
 
 import pytest
 from mcp import Client, StdioServerParameters
 
+from backscroll.sessions.host_log import catch_up, link
+from backscroll.store.connection import Connection
 from tests.support.talk import turns, user
 
 
@@ -18,9 +22,8 @@ def database(tmp_path, run):
 
 
 def client(database, *flags):
-    return Client(
-        StdioServerParameters(command=sys.executable, args=["-m", "backscroll", "--db", str(database), "mcp", *flags])
-    )
+    args = ["-m", "backscroll", "--db", str(database), "mcp", *flags]
+    return Client(StdioServerParameters(command=sys.executable, args=args, env=dict(os.environ)))
 
 
 async def call(mcp, name="lcm_recall", **arguments):
@@ -52,6 +55,44 @@ async def test_all_sessions_are_listed_searched_and_expanded(database, db):
         assert "a session to expand" in await call(mcp, action="expand", seq=0)
         db.session("later").append(user("A zeppelin."))
         assert 'session="later"' in await call(mcp, query="zeppelin")
+
+
+def write_log(path, *texts):
+    rows = (
+        {"seq": seq, "type": "user/message", "surfaceOp": "append", "data": user(text)}
+        for seq, text in enumerate(texts)
+    )
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+@pytest.fixture
+def put_back(tmp_path):
+    """A linked session whose log has been replaced by an earlier copy, which then went another way."""
+    write_log(log := tmp_path / "log", "Begin.", "Buy a walrus.", "Feed the walrus.")
+    with closing(Connection(tmp_path / "test.db")) as db:
+        catch_up(link(db, "linked", log))
+    write_log(log, "Begin.", "Buy a heron.")
+    return tmp_path / "test.db"
+
+
+@pytest.mark.parametrize("flags", [("--session", "linked"), ("--all-sessions",)])
+async def test_log_that_was_put_back_is_searched_as_it_is_now(put_back, flags):
+    async with client(put_back, *flags) as mcp:
+        assert "Buy a heron." in await call(mcp, query="heron")
+        assert "<event" not in await call(mcp, query="walrus")
+
+
+def test_command_that_searches_every_session_catches_up_too(put_back, run):
+    assert json.loads(run("search", "walrus", "--json").out) == []
+    assert "Buy a heron." in run("search", "heron").out
+
+
+def test_damaged_log_is_reported_and_the_other_sessions_are_searched(put_back, db, run):
+    db.session("other").append(user("A zeppelin."))
+    put_back.with_name("log").write_text('not JSON\n{"seq": 0}\n')
+    outcome = run("search", "zeppelin")
+    assert "A zeppelin." in outcome.out
+    assert "'linked' may be out of date" in outcome.err
 
 
 @pytest.mark.parametrize("flags", [(), ("--session", "day07", "--all-sessions"), ("--session", "missing")])

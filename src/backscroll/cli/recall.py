@@ -17,6 +17,7 @@ from backscroll.recall.masks import Mask
 from backscroll.recall.search import search as search_one
 from backscroll.recall.tool import Arguments
 from backscroll.sessions.catalogue import info
+from backscroll.sessions.host_log import reading_caught_up
 
 
 def search(
@@ -34,8 +35,9 @@ def search(
     """Search events and summaries."""
     scope = Arguments.of({"origin": origin, "tool": tool, "first_seq": first_seq, "last_seq": last_seq}).scope
     if session is None:
-        with Home.of(context).reading_all() as stores:
+        with reading_caught_up(Home.of(context).databases, read_only=False) as (stores, outdated):
             hits, problems = search_across(stores, query, scope, limit, newest=newest)
+        problems += outdated
     else:
         with Home.of(context).reading(session) as store:
             hits, problems = search_one(store, query, scope, limit, newest=newest), []

@@ -17,7 +17,8 @@ from backscroll.history.quoting import tagged
 from backscroll.recall import tool
 from backscroll.recall.across import search_across
 from backscroll.recall.masks import preview
-from backscroll.sessions.catalogue import info, reading_sessions
+from backscroll.sessions.catalogue import info
+from backscroll.sessions.host_log import reading_caught_up
 from backscroll.store.session import SessionStore
 
 _LIST_TOOL = "lcm_sessions"
@@ -31,14 +32,16 @@ def serve(databases: Callable[[], list[Path]], session: str | None) -> None:
     """On standard input and output, until the client leaves. Each call sees the databases as they are then."""
 
     def answer(name: str, arguments: dict[str, Any]) -> str:
-        with reading_sessions(databases(), read_only=True) as stores:
+        with reading_caught_up(databases(), session or arguments.get("session") or None) as (stores, problems):
             if name == RECALL_TOOL and session is not None:
-                return tool.answer(_named(stores, session), arguments, _REPLY_TOKENS)
-            if name == RECALL_TOOL:
-                return _recall_anywhere(stores, dict(arguments))
-            if name == _LIST_TOOL and session is None:
-                return _listing(stores, arguments.get("offset") or 0)
-        raise InvalidInput(f"there is no tool {name!r}")
+                reply = tool.answer(_named(stores, session), arguments, _REPLY_TOKENS)
+            elif name == RECALL_TOOL:
+                reply = _recall_anywhere(stores, dict(arguments))
+            elif name == _LIST_TOOL and session is None:
+                reply = _listing(stores, arguments.get("offset") or 0)
+            else:
+                raise InvalidInput(f"there is no tool {name!r}")
+        return "\n".join([reply, *problems[:5]])
 
     async def list_tools(context: object, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=_tools(is_confined=session is not None))

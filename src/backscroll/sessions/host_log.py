@@ -1,19 +1,21 @@
 """Following the log of a linked session. The host keeps the text; we keep the index and the DAG."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from backscroll.errors import NotFound
+from backscroll.errors import BackscrollError, NotFound
 from backscroll.formats.frames import Frame, read_frames
 from backscroll.history.events import Message
 from backscroll.sessions import privacy
 from backscroll.sessions.bookmark import Bookmark
-from backscroll.sessions.catalogue import open_session
+from backscroll.sessions.catalogue import find_session, open_session, reading_sessions
 from backscroll.sessions.record import Record, message_hash
 from backscroll.sessions.rewinding import rewind
 from backscroll.store import sessions
 from backscroll.store.connection import Connection
+from backscroll.store.opening import is_write_protected
 from backscroll.store.session import SessionStore
 
 _BATCH_ROWS = 2000
@@ -66,6 +68,43 @@ def catch_up(record: Record, on_row: Callable[[Message], None] | None = None) ->
     # `row` is from before the reading, so events that another process has added since then are not counted.
     if bookmark.end and bookmark.next_seq < row.next_seq:
         rewind(record, bookmark.next_seq)
+
+
+@contextmanager
+def reading_caught_up(
+    databases: Sequence[Path], session: object = None, *, read_only: bool = True
+) -> Iterator[tuple[list[SessionStore], list[str]]]:
+    """Every session, once the named one or all have caught up with their logs; and why any could not.
+
+    With `read_only`, a database is opened for writing only if one of its logs has changed.
+    """
+    with reading_sessions(databases, read_only=read_only) as stores:
+        behind = [store for store in stores if session in (None, store.name) and _can_catch_up(store)]
+        if not behind:
+            yield stores, []
+            return
+    problems = []
+    for store in behind:
+        try:
+            with closing(Connection(store.db.path)) as db:
+                catch_up(Record(find_session(db, store.name)))
+        except BackscrollError as error:
+            problems.append(f"session {store.name!r} may be out of date: {error}")
+    with reading_sessions(databases, read_only=read_only) as stores:
+        yield stores, problems
+
+
+def _can_catch_up(store: SessionStore) -> bool:
+    """Whether its log is not what was last read, and its database can be written."""
+    row = store.row()
+    if row.log is None or not (log := Path(row.log)).is_file() or is_write_protected(store.db.path.resolve()):
+        return False
+    bookmark = _bookmark(store)
+    try:
+        is_read = (bookmark.end, bookmark.next_seq) == (log.stat().st_size, row.next_seq) and bookmark.matches_all(log)
+    except (OSError, BackscrollError):
+        return True  # catching up will give the cause
+    return not is_read
 
 
 def _bookmark(store: SessionStore) -> Bookmark:
