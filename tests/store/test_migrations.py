@@ -10,6 +10,7 @@ import pytest
 
 import backscroll
 from backscroll.store.migrations import MIGRATIONS, Migration
+from backscroll.store.session import SessionStore
 from tests.support.talk import turns
 
 FROZEN = Path(__file__).with_name("formats")
@@ -43,6 +44,40 @@ def test_frozen_database_opens_whole_and_carries_on(number, tmp_path, model, run
     assert run("doctor").code == 0
     backscroll.connect(tmp_path / "new.db").close()
     assert schema_of(path) == schema_of(tmp_path / "new.db")
+
+
+@pytest.fixture
+def messages_read(monkeypatch):
+    seqs, read = [], SessionStore.message
+    monkeypatch.setattr(SessionStore, "message", lambda store, row: seqs.append(row.seq) or read(store, row))
+    return seqs
+
+
+@pytest.mark.parametrize("is_migrated", [True, False])
+def test_search_by_origin_reads_only_its_hits(tmp_path, messages_read, is_migrated):
+    with backscroll.connect(thaw(1, tmp_path)) as db:
+        session = db.session("summarised")
+        if not is_migrated:
+            session = db.session("new")
+            session.extend(db.session("summarised").messages())
+        assert len(session.search("step", origin="user")) > 1
+        messages_read.clear()
+        (hit,) = session.search("step", origin="user", limit=1)
+        assert messages_read == [hit.seq]
+
+
+def test_migrated_session_that_redacts_is_not_scanned_at_each_showing(tmp_path, messages_read, run):
+    backscroll.connect(thaw(1, tmp_path)).close()
+    messages_read.clear()
+    assert run("describe", "--session", "digested", "--json").code == 0
+    assert len(messages_read) <= 1
+
+
+def test_damaged_event_does_not_stop_a_migration(tmp_path):
+    with closing(sqlite3.connect(path := thaw(1, tmp_path))) as raw, raw:
+        raw.execute("UPDATE bodies SET body = x'00' WHERE id & 0xffff = 0")
+    with backscroll.connect(path) as db:
+        assert [hit.seq for hit in db.session("summarised").search("订单", origin="user")] == [1]
 
 
 @pytest.fixture

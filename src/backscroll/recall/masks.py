@@ -42,7 +42,7 @@ class Mask:
     @cached_property
     def _known(self) -> KnownSecrets:
         secrets: list[str] = []
-        places = self._store.facts.get(_PLACES)  # format 1 has none
+        places = self._store.facts.get(_PLACES)  # none, if its text could not be read during the migration
         for seq, spans in _secret_places(self._store) if places is None else places:
             with suppress(NotFound):  # a host's log is gone
                 text = self._store.text(self._store.event_row(seq))

@@ -1,5 +1,6 @@
-"""Reading events by origin. A row names one origin, but a message may hold the text of several."""
+"""Reading events by origin. A message may hold the text of several."""
 
+from collections.abc import Iterable
 from itertools import islice
 
 from backscroll.history.events import Origin, Passage
@@ -9,11 +10,6 @@ from backscroll.store.index import Phrase, Scope
 from backscroll.store.session import SessionStore
 
 _MOST_CANDIDATES = 20_000
-# The origins of the rows that may hold another origin's text.
-_ALSO_IN: dict[str, tuple[Origin, ...]] = {
-    Origin.TOOL: (Origin.USER, Origin.ASSISTANT, Origin.HOST),
-    Origin.HOST: (Origin.USER, Origin.TOOL),
-}
 
 
 def passages_of(store: SessionStore, row: EventRow) -> tuple[Passage, ...]:
@@ -23,13 +19,13 @@ def passages_of(store: SessionStore, row: EventRow) -> tuple[Passage, ...]:
     return store.format.read(store.message(row)).passages
 
 
-def row_origins(origin: str) -> tuple[str, ...]:
-    """The origins of all the rows in which to look for this origin's text."""
-    return (origin, *_ALSO_IN.get(origin, ()))
+def origins_in(passages: Iterable[Passage]) -> str:
+    """As an event's row holds them."""
+    return " ".join(dict.fromkeys(passage.origin for passage in passages))
 
 
 class ScopedIndex:
-    """The index, narrowed to a scope. It knows only whole events, so a match's origin is checked in the text."""
+    """The index, narrowed to a scope. It knows only whole events, so one of several origins is checked in its text."""
 
     def __init__(self, store: SessionStore, scope: Scope) -> None:
         self._store, self._scope = store, scope
@@ -39,11 +35,12 @@ class ScopedIndex:
         index, scope = self._store.index, self._scope
         if scope.origin is None:
             return index.scores(phrases, scope, limit, newest=newest)
-        found: dict[int, float] = {}
-        for origin in row_origins(scope.origin):
-            found |= index.scores(phrases, scope._replace(origin=origin), _MOST_CANDIDATES, newest=newest)
-        best_first = sorted(found, key=lambda seq: seq if newest else (found[seq], seq), reverse=True)
-        return {seq: found[seq] for seq in islice((seq for seq in best_first if self._holds(seq, phrases)), limit)}
+        for most in (limit, limit + _MOST_CANDIDATES):  # more, only if some turn out to match in another origin
+            found = index.scores(phrases, scope, most, newest=newest)
+            held = list(islice((seq for seq in found if self._holds(seq, phrases)), limit))
+            if len(held) == limit or len(found) < most:
+                break
+        return {seq: found[seq] for seq in held}
 
     def _holds(self, seq: int, phrases: list[Phrase]) -> bool:
         if seq not in self._terms:
@@ -53,7 +50,10 @@ class ScopedIndex:
 
     def _terms_in_scope(self, seq: int) -> str | None:
         """None if the whole event is in scope, so that the index's answer stands."""
-        passages = passages_of(self._store, self._store.event_row(seq))
+        row = self._store.event_row(seq)
+        if row.origins == self._scope.origin:
+            return None
+        passages = passages_of(self._store, row)
         texts = [passage.text for passage in passages if passage.origin == self._scope.origin]
         if len(texts) == len(passages):
             return None

@@ -8,7 +8,7 @@ from itertools import islice
 from backscroll.history.events import RECALL_TOOL, Origin, Passage
 from backscroll.recall import terms
 from backscroll.recall.masks import Mask
-from backscroll.recall.passages import passages_of, row_origins
+from backscroll.recall.passages import passages_of
 from backscroll.recall.query import Query
 from backscroll.recall.ranking import rank
 from backscroll.recall.snippets import flatten, locate, snippet
@@ -135,7 +135,7 @@ def _scan(store: SessionStore, query: Query, scope: Scope, limit: int, deadline:
         if chars > SCAN_CHARS or time.monotonic() > deadline:
             hits.scan_stopped_at = row.seq
             return
-        is_in_scope = (scope.origin is None or row.origin in row_origins(scope.origin)) and (
+        is_in_scope = (scope.origin is None or scope.origin in row.origins) and (
             not scope.tool or scope.tool.lower() in row.tools.lower().split()
         )
         if is_in_scope and _is_searched(row):

@@ -4,11 +4,14 @@ import os
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 
 from backscroll.errors import BackscrollError
 from backscroll.history.nodes import Source
 from backscroll.recall.expand import sources_under
+from backscroll.recall.masks import note_secret_places
+from backscroll.recall.passages import origins_in, passages_of
 from backscroll.sessions import privacy
 from backscroll.sessions.catalogue import every_session
 from backscroll.sessions.indexing import entries_of, index_session
@@ -79,6 +82,22 @@ def faults_of(db: Connection) -> Iterator[str]:
             except BackscrollError as error:
                 faults = [str(error)]
             yield from (f"session {store.name!r}: {fault}" for fault in faults)
+
+
+def reread_events(db: Connection) -> None:
+    """Note what format 1 did not. What cannot be read now is left to be read whenever it is needed."""
+    for store in every_session(db):
+        if store.is_log_gone:
+            continue
+        origins = {}
+        for row in store.events.between():
+            with suppress(BackscrollError):
+                if row.frame is None or message_hash(store.message(row)) == row.hash:  # a host's log can change
+                    origins[row.seq] = origins_in(passages_of(store, row))
+        store.events.set_origins(origins)
+        if store.is_redacted:
+            with suppress(BackscrollError):
+                note_secret_places(store)
 
 
 def rebuild_index(db: Connection) -> None:

@@ -15,6 +15,7 @@ from backscroll.history.events import Entry, Event, Origin
 from backscroll.history.tokens import estimate_content
 from backscroll.history.view import View
 from backscroll.recall.masks import Mask
+from backscroll.recall.passages import origins_in
 from backscroll.sessions import checkpoints
 from backscroll.sessions.indexing import Indexer, index_again, is_indexed
 from backscroll.store import sessions
@@ -114,9 +115,11 @@ class Record:
         tools = self._indexer.tools_of(content)
         if is_indexed(state, entry.original):
             self.store.index.add(event.seq, self._indexer.terms_of(content))
+        passages = content.passages
+        chars = sum(len(passage.text) for passage in passages)
         row = EventRow(
-            event.seq, position, state, event.origin, tools, event.tokens, len(content.text), event.hash,
-            entry.original, entry.frame,
+            event.seq, position, state, event.origin, tools, event.tokens, chars, event.hash,
+            entry.original, entry.frame, origins=origins_in(passages),
         )  # fmt: skip
         self.store.events.add(row, encoded if entry.frame is None else None)
 

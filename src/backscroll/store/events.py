@@ -1,7 +1,7 @@
 """A session's events. A body is written once; only an event's state ever changes."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -31,6 +31,7 @@ class EventRow(NamedTuple):
     original: int | None = None
     frame: int | None = None
     checkpoint: int | None = None
+    origins: str = ""  # of its passages, between spaces; every origin, if its text could not be read
 
 
 _SELECT = f"SELECT id & {NODE_BIT - 1}, {', '.join(EventRow._fields[1:])} FROM events"
@@ -42,7 +43,7 @@ class Events:
         self._ids = self._base, self._base + NODE_BIT - 1
 
     def add(self, row: EventRow, encoded: bytes | None) -> None:
-        self._db.execute("INSERT INTO events VALUES (?,?,?,?,?,?,?,?,?,?,?)", (self._base + row.seq, *row[1:]))
+        self._db.execute("INSERT INTO events VALUES (?,?,?,?,?,?,?,?,?,?,?,?)", (self._base + row.seq, *row[1:]))
         if encoded is not None:
             self._db.execute("INSERT INTO bodies VALUES (?, ?)", (self._base + row.seq, blobs.compress(encoded)))
 
@@ -111,6 +112,10 @@ class Events:
 
     def move(self, seq: int, frame: int) -> None:
         self._db.execute("UPDATE events SET frame = ? WHERE id = ?", (frame, self._base + seq))
+
+    def set_origins(self, origins: Mapping[int, str]) -> None:
+        query = "UPDATE events SET origins = ? WHERE id = ?"
+        self._db.executemany(query, ((names, self._base + seq) for seq, names in origins.items()))
 
     def leave_view(self, seqs: Sequence[int], state: State, checkpoint: int | None = None) -> None:
         query = "UPDATE events SET state = ?, checkpoint = ? WHERE id = ?"

@@ -38,7 +38,7 @@ class Index:
         if scope.last_seq is not None:
             last = min(last, scope.last_seq)
         conditions = {
-            "origin = :origin": scope.origin,
+            "instr(origins, :origin)": scope.origin,
             "instr(lower(' ' || tools || ' '), lower(' ' || :tool || ' '))": scope.tool,
             "state IS NOT 'retracted'": self._facts.get(HAS_RETRACTIONS),  # or old drafts could crowd out the new
         }

@@ -19,6 +19,7 @@ APPLICATION_ID = 0x42534352  # "BSCR"
 class Migration(NamedTuple):
     apply: Callable[["Connection"], None]
     rebuilds_index: bool = False  # once, after the last migration, with today's terms
+    rereads_events: bool = False  # likewise, for what else is worked out from their text
 
 
 def migrate(db: "Connection", version: int) -> None:
@@ -26,10 +27,13 @@ def migrate(db: "Connection", version: int) -> None:
     pending = MIGRATIONS[version:]
     for migration in pending:
         migration.apply(db)
-    if version and any(migration.rebuilds_index for migration in pending):
-        from backscroll.sessions.health import rebuild_index  # terms are cut above the store
+    if version:
+        from backscroll.sessions.health import rebuild_index, reread_events  # text is read above the store
 
-        rebuild_index(db)
+        if any(migration.rereads_events for migration in pending):
+            reread_events(db)
+        if any(migration.rebuilds_index for migration in pending):
+            rebuild_index(db)
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
@@ -124,6 +128,8 @@ def _format_1(db: "Connection") -> None:
 
 
 def _format_2(db: "Connection") -> None:
+    # Until its text is read again, an event may hold any origin's.
+    db.execute("ALTER TABLE events ADD COLUMN origins TEXT NOT NULL DEFAULT 'user assistant tool system host'")
     # Notes can be worked out from the events, so most checkpoints have empty ones, and offers have none.
     db.execute(
         """UPDATE checkpoints SET notes = x'' WHERE id NOT IN (
@@ -136,4 +142,4 @@ def _format_2(db: "Connection") -> None:
             db.execute("UPDATE offers SET body = ? WHERE rowid = ?", (blobs.pack(offer), rowid))
 
 
-MIGRATIONS = [Migration(_format_1), Migration(_format_2)]
+MIGRATIONS = [Migration(_format_1), Migration(_format_2, rereads_events=True)]
