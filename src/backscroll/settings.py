@@ -39,6 +39,7 @@ class Settings(BaseModel):
     retain_tokens: NonNegativeInt | None = None
     prepare_ratio: Ratio = 0.6
     max_media_bytes: PositiveInt = 16 * 2**20
+    keep_tools: tuple[str, ...] = ()
 
     summary_model: str | None = None
     summary_window: PositiveInt | None = None

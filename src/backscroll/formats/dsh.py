@@ -37,7 +37,7 @@ class Dsh(Format):
             return attribute(role, [result._replace(failed=failed), *media])
         parts = read_blocks(require_content(body))
         if role == "user" and _source(message) not in ("user", ""):
-            return Content(Origin.HOST, tuple(parts))
+            return Content(Origin.HOST, tuple(parts), source=_source(message))
         return attribute(role, parts)
 
     def entries(self, rows: Iterable[Message]) -> Iterator[Entry]:

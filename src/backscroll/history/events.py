@@ -78,6 +78,7 @@ class Content(NamedTuple):
     origin: Origin
     parts: tuple[Part, ...]
     starts_reply: bool = False  # in its format, an assistant's message never continues the one before it
+    source: str = ""  # what kind of message a host says that it is
 
     @property
     def text(self) -> str:
