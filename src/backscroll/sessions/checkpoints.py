@@ -62,14 +62,24 @@ def notes_of(store: SessionStore, checkpoint: Checkpoint | None) -> Notes:
 
 
 def save(store: SessionStore, draft: Draft) -> Checkpoint:
-    checkpoint = draft.checkpoint
+    return _save(store, draft.checkpoint, draft.span, draft.nodes, draft.notes, draft.report)
+
+
+def _save(
+    store: SessionStore,
+    checkpoint: Checkpoint,
+    span: Sequence[int],
+    nodes: Iterable[Node],
+    notes: Notes | None,
+    report: Report,
+) -> Checkpoint:
     last_seq = max(checkpoint.seq or 0, *(root.last_seq for root in checkpoint.roots))
-    id = store.graph.add_checkpoint(checkpoint, last_seq, vars(draft.notes), asdict(draft.report))
+    id = store.graph.add_checkpoint(checkpoint, last_seq, notes and vars(notes), asdict(report))
     indexer = Indexer(store)
-    for node in draft.nodes:
+    for node in nodes:
         if number := store.graph.add_node(node, id):
             store.index.add(number, indexer.terms_of_node(node))
-    store.events.leave_view(draft.span, State.COVERED, id)
+    store.events.leave_view(span, State.COVERED, id)
     return replace(checkpoint, id=id)
 
 
@@ -93,9 +103,9 @@ def adopt(store: SessionStore, entry: Entry, event: Event) -> bool:
     text = well_formed(entry.summary or "")
     adopted = _offered(store, span, text) or _external(rows, old, span, text, event)
     checkpoint = Checkpoint(event.content.text, event.tokens, adopted.roots, adopted.summary, seq=event.seq)
-    notes = notes_of(store, old).after(_StoredSpan(store, span))
-    seqs = tuple(row.seq for row in span)
-    save(store, Draft(checkpoint, old.id if old else 0, seqs, adopted.nodes, notes, adopted.report))
+    # An imported log is seldom compacted again, so its notes are left for `notes_of` to work out.
+    notes = None if entry.frame is None else notes_of(store, old).after(_StoredSpan(store, span))
+    _save(store, checkpoint, [row.seq for row in span], adopted.nodes, notes, adopted.report)
     return True
 
 

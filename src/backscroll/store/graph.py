@@ -75,7 +75,7 @@ class Graph:
             """INSERT INTO checkpoints (session, last_seq, hash, created, report, body, notes)
                VALUES (?, ?, ?, ?, ?, ?, ?)""",
             (self._session, last_seq, text_hash(checkpoint.text), time.time(), json.dumps(report),
-             blobs.pack(body), blobs.pack(notes)),
+             blobs.pack(body), b"" if notes is None else blobs.pack(notes)),
         )  # fmt: skip
         assert cursor.lastrowid
         self._thin_notes()
