@@ -7,7 +7,7 @@ from typing import Any
 
 from backscroll.api.stored_door import OpenSession, StoredDoor
 from backscroll.compaction.draft import Report
-from backscroll.compaction.summary_tree import Progress
+from backscroll.compaction.summary_calls import Progress
 from backscroll.engine.backoff import Backoff
 from backscroll.engine.calibration import Calibration, Terms
 from backscroll.engine.policy import NOTHING, Trigger, decide

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from backscroll.compaction.draft import Report
-from backscroll.compaction.summary_tree import Progress
+from backscroll.compaction.summary_calls import Progress
 from backscroll.engine.calibration import Calibration, Terms
 from backscroll.engine.compactor import Compactor, Job
 from backscroll.engine.job_slot import JobSlot

@@ -13,7 +13,7 @@ import backscroll
 from backscroll.cli.options import Assignments, FormatName, Home, NewSessionId, Output
 from backscroll.cli.output import check_output, complain, counted, progress_bar, show_json
 from backscroll.compaction.model_calls import check_summary_room
-from backscroll.compaction.summary_tree import Progress
+from backscroll.compaction.summary_calls import Progress
 from backscroll.errors import InvalidInput
 from backscroll.history.budget import Budget
 from backscroll.sessions.importing import import_file

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from backscroll.compaction.chunks import Piece, Unit, units_of, within
+from backscroll.compaction.chunks import Piece, Unit, within
+from backscroll.compaction.summary_tree import TreeWriter
 from backscroll.history.events import Event
 from backscroll.history.nodes import Node, Source
 
@@ -16,7 +17,7 @@ class Backlog(NamedTuple):
 
 
 def open_backlog(
-    roots: Sequence[Node], node: Callable[[str], Node], event: Callable[[int], Event], *, leaves: int, leaf_tokens: int
+    roots: Sequence[Node], node: Callable[[str], Node], event: Callable[[int], Event], tree: TreeWriter, leaves: int
 ) -> Backlog:
     """Open digests until they hold about so many leaves.
 
@@ -24,7 +25,7 @@ def open_backlog(
     """
     stretches: list[Node | list[Source]] = []
     events: dict[int, Event] = {}
-    waiting, left = deque(roots), leaves * leaf_tokens
+    waiting, left = deque(roots), leaves * tree.leaf_tokens
     while waiting:
         root = waiting.popleft()
         if left <= 0 or not root.awaits_summary:
@@ -33,24 +34,25 @@ def open_backlog(
             waiting.extendleft(map(node, reversed(root.children)))
         else:
             events |= {source.seq: event(source.seq) for source in root.sources if source.seq not in events}
-            left -= sum(_piece(events[source.seq], source).tokens for source in root.sources)
+            left -= sum(piece.tokens for unit in _units(root.sources, events, tree) for piece in unit)
             if stretches and isinstance(stretches[-1], list):
                 stretches[-1] += root.sources
             else:
                 stretches.append(list(root.sources))
-    opened = [one if isinstance(one, Node) else list(_units(one, events, leaf_tokens)) for one in stretches]
+    opened = [one if isinstance(one, Node) else list(_units(one, events, tree)) for one in stretches]
     return Backlog(opened, list(events.values()))
 
 
-def _units(sources: Sequence[Source], events: Mapping[int, Event], limit: int) -> Iterator[Unit]:
+def _units(sources: Sequence[Source], events: Mapping[int, Event], tree: TreeWriter) -> Iterator[Unit]:
     """A digest may begin or end inside a large event, whose other parts lie under other nodes."""
     by_event = (list(parts) for _, parts in groupby(sources, key=lambda source: source.seq))
     joined = (parts[0]._replace(end=parts[-1].end) for parts in by_event)
     for is_whole, run in groupby(joined, key=lambda source: source == Source(source.seq)):
         if is_whole:
-            yield from units_of([events[source.seq] for source in run], limit)
+            yield from tree.units_of([events[source.seq] for source in run])
         else:
-            yield from ((part,) for source in run for part in within(_piece(events[source.seq], source), limit))
+            pieces = (_piece(events[source.seq], source) for source in run)
+            yield from ((part,) for piece in pieces for part in within(piece, tree.leaf_tokens))
 
 
 def _piece(event: Event, source: Source) -> Piece:

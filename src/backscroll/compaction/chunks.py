@@ -1,19 +1,20 @@
 """Cutting a span into the chunks that the summariser reads."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+from backscroll.compaction.abridging import abridged
 from backscroll.history.cuts import groups
-from backscroll.history.events import Content, Event, Kind, Origin, Part
-from backscroll.history.fold import fold
+from backscroll.history.events import Content, Event
 from backscroll.history.nodes import Node, Source
 from backscroll.history.quoting import well_formed
 from backscroll.history.tokens import estimate, head
 
-_FOLDED_CHARS = {Kind.RESULT: 1000, Kind.CALL: 800, Kind.REMINDER: 500, Kind.REASONING: 500}
+_MOST_READ = 0.5  # of a chunk's whole text: folded events are read whole only up to this share
+_ALWAYS_SPARE = 800  # tokens for that, however much the chunk holds already
 _FRAME_TOKENS = 24
 
 
@@ -26,14 +27,17 @@ class Piece:
     text: str
     source: Source | None = None
     changes: tuple[tuple[int, str], ...] = ()  # each later offset at which the origin changes, and to what
+    whole: Content | None = None  # what it was folded from
 
     @classmethod
     def of_event(cls, event: Event) -> Self:
-        parts = tuple(_folded(part, event) for part in event.parts)
-        content = Content(event.origin, parts)
+        return cls.of_content(event.seq, event.content)
+
+    @classmethod
+    def of_content(cls, seq: int, content: Content, whole: Content | None = None) -> Self:
         first, *others = content.passages
         changes = tuple((passage.offset, passage.origin) for passage in others)
-        return cls(first.origin, str(event.seq), content.text, Source(event.seq), changes)
+        return cls(first.origin, str(seq), content.text, Source(seq), changes, None if whole == content else whole)
 
     @classmethod
     def of_node(cls, node: Node) -> Self:
@@ -51,6 +55,7 @@ class Piece:
         return "\n".join(
             f'<event seq="{self.seqs}" origin="{label}">{well_formed(text).replace("<", "&lt;")}</event>'
             for label, text in self.passages
+            if text
         )
 
     @cached_property
@@ -66,8 +71,8 @@ class Piece:
         before = tuple(change for change in self.changes if change[0] < at)
         after = tuple((start - at, label) for start, label in self.changes if start > at)
         return (
-            replace(self, text=self.text[:at], source=first, changes=before),
-            replace(self, label=label, text=self.text[at:], source=second, changes=after),
+            replace(self, text=self.text[:at], source=first, changes=before, whole=None),
+            replace(self, label=label, text=self.text[at:], source=second, changes=after, whole=None),
         )
 
 
@@ -92,7 +97,7 @@ class Chunk:
 
     @cached_property
     def markup(self) -> str:
-        return "\n".join(piece.markup for piece in self.pieces)
+        return "\n".join(piece.markup for piece in self.pieces if piece.text)
 
     @property
     def sources(self) -> list[Source]:
@@ -101,12 +106,28 @@ class Chunk:
     @property
     def verbatim(self) -> str:
         """Later lines are indented, so that none can pass as another event's."""
-        texts = (f"#{piece.seqs} {label}: {text}" for piece in self.pieces for label, text in piece.passages)
+        texts = (f"#{piece.seqs} {label}: {text}" for piece in self.pieces for label, text in piece.passages if text)
         return well_formed("\n".join("\n  ".join(text.splitlines()) for text in texts))
 
     @property
     def fingerprint(self) -> bytes:
         return hashlib.sha256("".join(piece.markup for piece in self.pieces).encode()).digest()
+
+    def unfolded(self, limit: int) -> "Chunk":
+        """With its smallest folded events whole again, while it stays under `limit` and its share of the whole."""
+        pieces = list(self.pieces)
+        folded = [(at, piece, piece.whole) for at, piece in enumerate(pieces) if piece.whole]
+        # By length first, so that a huge text is never weighed.
+        extra = {at: max(0, len(whole.text) - len(piece.text)) // 3 for at, piece, whole in folded}
+        spare = max(_MOST_READ * (self.tokens + sum(extra.values())) - self.tokens, _ALWAYS_SPARE)
+        spare = min(spare, limit - self.tokens)
+        for at, piece, whole in sorted(folded, key=lambda one: extra[one[0]]):
+            if extra[at] > 2 * spare:
+                break
+            longer = Piece.of_content(int(piece.seqs), whole)
+            if longer.tokens - piece.tokens <= spare:
+                pieces[at], spare = longer, spare - (longer.tokens - piece.tokens)
+        return Chunk.of(pieces)
 
     def halves(self) -> list["Chunk"]:
         """Split at the safest boundary near the middle."""
@@ -122,10 +143,11 @@ class Chunk:
         return [Chunk(self.units[:at]), Chunk(self.units[at:])]
 
 
-def units_of(events: Sequence[Event], limit: int) -> Iterator[Unit]:
+def units_of(events: Sequence[Event], limit: int, keep_tools: Collection[str] = ()) -> Iterator[Unit]:
     """Tool-safe groups. Only one that is larger than a leaf is broken up."""
     for group in groups(events):
-        unit = tuple(Piece.of_event(event) for event in group)
+        readings = zip(group, abridged(group, keep_tools), strict=True)
+        unit = tuple(Piece.of_content(event.seq, least, most) for event, (least, most) in readings)
         if _weigh(unit) <= limit:
             yield unit
         else:
@@ -172,12 +194,3 @@ def pack(units: Sequence[Unit], limit: int, is_written: Callable[[bytes], bool] 
 
 def _weigh(unit: Unit) -> int:
     return sum(piece.tokens for piece in unit)
-
-
-def _folded(part: Part, event: Event) -> Part:
-    is_hosts = part.kind is Kind.TEXT and event.origin is Origin.HOST
-    chars = _FOLDED_CHARS.get(Kind.REMINDER if is_hosts else part.kind)
-    text = fold(part.text, event.seq, chars) if chars and len(part.text) > 1.5 * chars else part.text
-    if part.failed:
-        text = f"[failed] {text}"
-    return part._replace(text=text)

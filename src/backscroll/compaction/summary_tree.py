@@ -1,46 +1,30 @@
-"""Writing the tree of summaries: leaves, then merges of a fixed fan-in."""
+"""Writing the tree of summaries. The checkpoint shows the roots, so they are merged only when they no longer fit."""
 
 import asyncio
-import hashlib
 import math
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from time import monotonic
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import NamedTuple
 
-from backscroll.compaction import prompts
-from backscroll.compaction.chunks import Chunk, Piece, Unit, pack, within
+from backscroll.compaction.checkpoint.summary import joined, weigh_summaries
+from backscroll.compaction.chunks import Chunk, Piece, Unit, pack, units_of, within
 from backscroll.compaction.digest import merge_digests
-from backscroll.compaction.model_calls import ModelCaller
+from backscroll.compaction.summary_calls import SummaryCalls, all_of
 from backscroll.errors import CompactionError, Failure, ModelError
-from backscroll.history.nodes import FAN_IN, Node, NodeKind, runs_to_merge
-from backscroll.history.tokens import estimate
+from backscroll.history.events import Event
+from backscroll.history.nodes import Node, NodeKind, runs_to_merge
 
-T = TypeVar("T")
-
-_MOST_SPLITS = 4
-_SMALL_CHUNK = 1200
+# Lengths, as shares of the one asked of a first summary. Three or four roots then fit, and more if they are brief.
+_ROOM, _LATER_WORK, _MERGE, _MERGE_OF_ALL = 1.65, 0.4, 0.45, 0.7
+_SHORTEST, _SHORTEST_OF_FULL_LEAF = 120, 400
 _NOT_WORTH_A_CALL = 150
-_MOST_REFUSALS = 64  # in one job; each refused message takes about eight to find
-_MOST_REFUSALS_UNANSWERED = 8  # a model that answers nothing is not refusing one message
+_MOST_STAGES = 4
+_MOST_SHORTENINGS = 2  # of one summary that is too long by itself
 _UNREAD = "(The summary model would not read these events.)"
+_FAULTS_OF_THE_TASK = (Failure.OVERFLOW, Failure.REJECTED, Failure.EMPTY, Failure.DEGENERATE, Failure.OVERSIZED)
 
-
-@dataclass(frozen=True)
-class Progress:
-    """Model calls finished, of those that the job needs. A split raises `total`."""
-
-    done: int
-    total: int
-    phase: Literal["leaves", "merging"]
-
-
-@dataclass(frozen=True)
-class Cache:
-    """Summaries that are already paid for, and how to keep one more."""
-
-    known: dict[str, str]
-    save: Callable[[str, str], Awaitable[None]]
+Digest = Callable[[Chunk], Node]
 
 
 class Work(NamedTuple):
@@ -48,7 +32,7 @@ class Work(NamedTuple):
 
     old: Sequence[Node | Chunk]  # the roots, with a part of the backlog opened into chunks
     new: Sequence[Chunk]
-    digest: Callable[[Chunk], Node] | None = None  # None if no digest is allowed
+    digest: Digest | None = None  # None if no digest is allowed
     seconds: float = math.inf  # after which no new leaf is begun
     backlog_seconds: float = math.inf
 
@@ -56,212 +40,205 @@ class Work(NamedTuple):
 class TreeWriter:
     """One job's model work. `made` collects its new nodes, children first."""
 
-    def __init__(
-        self, caller: ModelCaller, cache: Cache, target: int, on_progress: Callable[[Progress], object] | None
-    ) -> None:
-        self._target = target  # tokens for the checkpoint's summary
-        # Soft. Every compaction reads the roots again, so together they should be about one summary long.
-        self._node_tokens = min(max(target // FAN_IN, 200), 1200)
+    def __init__(self, calls: SummaryCalls, target: int, most: int) -> None:
+        """`target` is the length for a first summary, and `most` all that the checkpoint can give the summaries."""
+        self.calls, self.leaf_tokens = calls, calls.caller.leaf_tokens
         self.made: list[Node] = []
-        self.reused = 0
-        self.usage, self.leaf_tokens = caller.usage, caller.leaf_tokens
-        self._caller, self._cache, self._on_progress = caller, cache, on_progress
-        self._done = self._total = 0
-        self._turns = asyncio.Semaphore(caller.settings.concurrency)
-        self._digest: Callable[[Chunk], Node] | None = None
-        self._refusals: list[ModelError] = []
-        self._phase: Literal["leaves", "merging"] = "leaves"
-        settings = caller.settings
-        self._recipe = ascii((caller.model.name, settings.reasoning_effort, prompts.VERSION, settings.guidance))
+        self._target, self._most, self._room = target, most, min(int(target * _ROOM), most)
+        self._focus = calls.caller.brief.focus
+        self._turns = asyncio.Semaphore(calls.caller.settings.concurrency)
+        self._digest: Digest | None = None
+        self._merge_failure: ModelError | None = None
+
+    def units_of(self, events: Sequence[Event]) -> list[Unit]:
+        return list(units_of(events, self.leaf_tokens, self.calls.caller.settings.keep_tools))
 
     def cut(self, units: Sequence[Unit]) -> list[Chunk]:
-        return pack(units, self.leaf_tokens, lambda fingerprint: self._key(fingerprint) in self._cache.known)
+        return pack(units, self.leaf_tokens, self.calls.is_paid_for)
 
-    async def write_ahead(self, chunks: Sequence[Chunk], digest: Callable[[Chunk], Node] | None) -> None:
-        self._digest = digest
-        await _all(self._leaves(chunk, self._node_tokens) for chunk in chunks)
-
-    async def grow(self, work: Work, *, most: int) -> tuple[list[Node], str]:
-        """The new roots, and one summary of them all: never over `most` tokens."""
+    async def write_ahead(self, work: Work) -> None:
+        """All the new leaves but the last, which is still filling."""
         self._digest = work.digest
-        alone = not work.old and len(work.new) == 1  # its leaf can be the checkpoint's summary
-        self._caller.has_worked = any(isinstance(one, Node) and one.kind is not NodeKind.DIGEST for one in work.old)
-        roots = await self._write_leaves(work, alone)
-        if self._refusals and not (self._done or self.reused):
-            raise self._refusals[0]  # it may be refusing everything
-        self._phase = "merging"
-        if alone and len(roots) == 1 and not roots[0].refused and estimate(roots[0].text) <= most:
-            return roots, roots[0].text
-        self._expect(_merges_ahead(roots, 0) + 1 - (self._total - self._done))
-        while len(runs := list(runs_to_merge(roots))) < len(roots):
-            roots = await _all(self._branch(run) for run in runs)
-        read = [root for root in roots if root.kind is not NodeKind.DIGEST]
-        if len(read) == 1 and not self._caller.brief.focus and estimate(read[0].text) <= self._target:
-            self._expect(-1)
-            return roots, read[0].text
-        return roots, await self._overview(read, self._target, most)
+        await all_of(self._leaves(chunk, self._length(chunk, work)) for chunk in work.new[:-1])
 
-    async def _write_leaves(self, work: Work, alone: bool) -> list[Node]:
+    async def grow(self, work: Work) -> tuple[list[Node], str]:
+        """The new roots, and the text that the checkpoint shows for them."""
+        self._digest = work.digest
+        self.calls.caller.has_worked = any(isinstance(one, Node) and not one.awaits_summary for one in work.old)
+        roots = await self._in_one_call(work)
+        has_focus = roots is not None or (not work.old and len(work.new) == 1)
+        roots = roots or await self._write_leaves(work)
+        if self.calls.refusals and not (self.calls.done or self.calls.reused):
+            raise self.calls.refusals[0]  # it may be refusing everything
+        roots = await self._merged_to_fit(roots, for_focus=bool(self._focus) and not has_focus)
+        newest = [root for root in roots if root.kind is not NodeKind.DIGEST][-1:]
+        if weigh_summaries(newest) > self._most or (self._merge_failure and not self.made):
+            raise self._merge_failure or CompactionError(Failure.OVERSIZED, "the summary does not fit the checkpoint")
+        return roots, joined(roots, self._most)
+
+    async def _in_one_call(self, work: Work) -> list[Node] | None:
+        """New work that is one chunk, and whose leaf would not fit, is read with the roots that must give way."""
+        roots = [one for one in work.old if isinstance(one, Node)]
+        if len(work.new) != 1 or len(roots) < len(work.old) or not self._needs_call(chunk := work.new[0]):
+            return None
+        if not self._focus and weigh_summaries(roots) + self._length(chunk, work) <= self._room:
+            return None
+        start = self._first_to_merge(roots, for_focus=bool(self._focus))
+        both = Chunk((*Chunk.of(_pieces(roots[start:])).units, *chunk.units))
+        if start == len(roots) or both.tokens > self.calls.caller.capacity:
+            return None
+        self.calls.expect(1)
+        try:
+            length = min(self._merge_length(roots[:start]), max(_SHORTEST, both.tokens // 2))
+            text = await self.calls.summary(both, length, self._variant(length), most=self._most)
+        except ModelError as error:
+            if error.code not in _FAULTS_OF_THE_TASK:
+                raise
+            return None
+        node = Node.of(NodeKind.BRANCH, text, children=roots[start:], sources=chunk.sources)
+        return [*roots[:start], self._keep(node)]
+
+    async def _write_leaves(self, work: Work) -> list[Node]:
         """The newest work first, then the backlog. Returns all the roots, in the order of the history."""
-        kept = [one for one in work.old if isinstance(one, Node)]
         backlog = [one for one in work.old if isinstance(one, Chunk)]
-        chunks = [*backlog, *work.new]
-        needed = sum(alone or self._needs_call(chunk) for chunk in chunks)
-        self._expect(needed + _merges_ahead(kept, len(chunks)) + (not alone))
+        self.calls.expect_only(sum(map(self._needs_call, [*backlog, *work.new])))
         deadline = monotonic() + work.seconds
-        new = await _all(self._in_time(chunk, deadline, alone) for chunk in reversed(work.new))
+        new = await all_of(self._in_time(chunk, work, deadline) for chunk in reversed(work.new))
         deadline = min(deadline, monotonic() + work.backlog_seconds)
-        caught_up = iter(await _all(self._in_time(chunk, deadline) for chunk in backlog))
+        caught_up = iter(await all_of(self._in_time(chunk, work, deadline) for chunk in backlog))
         old = [[one] if isinstance(one, Node) else next(caught_up) for one in work.old]
         return [node for nodes in (*old, *reversed(new)) for node in nodes]
 
-    async def _in_time(self, chunk: Chunk, deadline: float, alone: bool = False) -> list[Node]:
+    async def _in_time(self, chunk: Chunk, work: Work, deadline: float) -> list[Node]:
         async with self._turns:
-            if self._digest and self._done and self._needs_call(chunk) and monotonic() > deadline:
-                self._expect(-1)
+            if self._digest and self.calls.done and self._needs_call(chunk) and monotonic() > deadline:
+                self.calls.expect(-1)
                 return [self._keep(self._digest(chunk))]
-            return await self._leaves(chunk, self._target if alone else self._node_tokens, alone)
-
-    async def _overview(self, roots: Sequence[Node], target: int, most: int) -> str:
-        pieces = [Piece.of_node(root) for root in roots]
-        summary = await self._merge(pieces, target, most=most)
-        if estimate(summary) > most:
-            self._expect(1)
-            summary = await self._merge(pieces, target // 2, most=most)
-        if (tokens := estimate(summary)) > most:
-            cause = f"the summary has about {tokens:,} tokens, and the checkpoint has room for {most:,}"
-            raise CompactionError(Failure.OVERSIZED, cause)
-        return summary
+            if not work.old and len(work.new) == 1:
+                return await self._leaves(chunk, self._length(chunk, work), self._focus, must_call=True)
+            return await self._leaves(chunk, self._length(chunk, work))
 
     async def _leaves(
-        self, chunk: Chunk, target: int, alone: bool = False, *, is_half: bool = False, splits: int = 0
+        self, chunk: Chunk, length: int, variant: str = "", *, must_call: bool = False, splits: int = 0
     ) -> list[Node]:
         """One leaf; or several, if the chunk is too large for the model or holds something that it refuses."""
-        if chunk.tokens <= _NOT_WORTH_A_CALL and not alone and not is_half:
+        if chunk.tokens <= _NOT_WORTH_A_CALL and not must_call:
             return [self._keep(Node.of(NodeKind.LEAF, chunk.verbatim, sources=chunk.sources))]
-        counted = is_half or alone or self._needs_call(chunk)
-        variant = self._caller.brief.focus if alone else ""
         try:
-            length = min(target, max(120, chunk.tokens // (6 if alone else 12)))
-            text = await self._summary(chunk, length, variant, counted)
+            text = await self.calls.summary(chunk, length, variant)
         except ModelError as error:
-            if not (self._digest and self._is_about_its_text(error)):
-                halves, splits = self._split(chunk, error, splits), splits + 1
-            elif not (halves := self._narrow(chunk)):
+            halves = self.calls.halves_after(error, chunk, splits, may_narrow=bool(self._digest))
+            if self._digest and not halves:
                 return [self._keep(replace(self._digest(chunk), refused=True))]
-            written = await _all(self._leaves(half, target, is_half=True, splits=splits) for half in halves)
+            length, splits = max(length // 2, _SHORTEST), splits + (error.code is Failure.OVERFLOW)
+            written = await all_of(self._leaves(half, length, must_call=True, splits=splits) for half in halves)
             return [leaf for leaves in written for leaf in leaves]
         return [self._keep(Node.of(NodeKind.LEAF, text, sources=chunk.sources))]
 
-    async def _branch(self, run: Sequence[Node]) -> Node:
-        if len(run) == 1:
-            return run[0]
-        if run[0].awaits_summary:
-            return self._keep(merge_digests(run))
-        pieces = [Piece.of_node(replace(node, text=_UNREAD) if node.refused else node) for node in run]
-        return self._keep(Node.of(NodeKind.BRANCH, await self._merge(pieces, self._node_tokens), children=run))
+    async def _merged_to_fit(self, roots: list[Node], *, for_focus: bool) -> list[Node]:
+        """Alike neighbours first, then the newest roots. Once a merge fails, the rest stand as they are."""
+        self.calls.phase, shortenings = "merging", 0
+        for_focus = for_focus and not roots[-1].awaits_summary
+        while (for_focus or weigh_summaries(roots) > self._room) and not self._merge_failure:
+            runs = list(runs_to_merge(roots))
+            if len(runs) < len(roots):
+                self.calls.expect_only(sum(len(run) > 1 and not run[0].awaits_summary for run in runs))
+                length = self._length_of(_MERGE)
+                merged = await all_of(self._branch(run, length) for run in runs if len(run) > 1)
+                roots = [node for run in runs for node in (run if len(run) == 1 else merged.pop(0))]
+                continue
+            start = self._first_to_merge(roots, for_focus=for_focus)
+            if start >= len(roots) - 1 and not for_focus:
+                if start == len(roots) or shortenings == _MOST_SHORTENINGS or self._is_short_enough(roots[-1]):
+                    break
+                shortenings += 1
+            self.calls.expect_only(1)
+            length = self._merge_length(roots[:start])
+            roots[start:] = await self._branch(roots[start:], length, self._variant(length))
+            for_focus = False
+        self.calls.expect_only(0)
+        return roots
 
-    async def _merge(self, pieces: Sequence[Piece], target: int, *, most: int | None = None, splits: int = 0) -> str:
-        """One summary of summaries, in stages if the model cannot read them at once. The checkpoint's has a `most`."""
-        capacity = self._caller.capacity
+    async def _branch(self, run: Sequence[Node], length: int, variant: str = "") -> Sequence[Node]:
+        """One node over the run; or the run as it is, if the model cannot merge it."""
+        if run[0].awaits_summary:
+            return [self._keep(merge_digests(run))]
+        try:
+            async with self._turns:
+                if self._merge_failure:
+                    return run
+                text = await self._merge(_pieces(run), length, variant)
+        except ModelError as error:
+            if error.code is Failure.STALE:
+                raise
+            self._merge_failure = error
+            return run
+        return [self._keep(Node.of(NodeKind.BRANCH, text, children=run))]
+
+    async def _merge(self, pieces: Sequence[Piece], length: int, variant: str = "", stage: int = 0) -> str:
+        """One summary of summaries, in stages if the model cannot read them at once."""
+        capacity = self.calls.caller.capacity
         parts = pack([(part,) for piece in pieces for part in within(piece, capacity)], capacity)
         if len(parts) == 1:
             try:
-                variant = f"{target}:{self._caller.brief.focus}" if most else ""
-                return await self._summary(parts[0], target, variant, most=most)
+                tokens = parts[0].tokens
+                return await self.calls.summary(parts[0], min(length, tokens * 2 // 3), variant, most=tokens * 9 // 10)
             except ModelError as error:
-                if not (self._digest and self._is_about_its_text(error)):
-                    parts = self._split(parts[0], error, splits)
-                elif not (parts := self._narrow(parts[0])):
-                    if most and not splits:
-                        raise  # nothing is left for the checkpoint
+                if not (parts := self.calls.halves_after(error, parts[0], stage, may_narrow=bool(self._digest))):
+                    if not stage:
+                        raise
                     return _UNREAD
-                self._expect(1)  # the halves must be joined again
-        elif splits >= _MOST_SPLITS:
-            raise CompactionError(Failure.OVERSIZED, "the summaries do not get short enough to be merged")
-        else:
-            self._expect(len(parts))
-        share = max(60, min(target, min(part.tokens for part in parts) // 3))
-        texts = await _all(self._merge(part.pieces, share, splits=splits + 1) for part in parts)
+        elif stage >= _MOST_STAGES:
+            raise ModelError(Failure.OVERSIZED, "the summaries do not get short enough to be merged")
+        self.calls.expect(1)  # the parts must be joined again
+        share = max(60, min(length, min(part.tokens for part in parts) // 3))
+        texts = await all_of(self._merge(part.pieces, share, stage=stage + 1) for part in parts)
         shorter = [Piece("summary", _seqs(part), text) for part, text in zip(parts, texts, strict=True)]
-        return await self._merge(shorter, target, most=most, splits=splits + 1)
+        return await self._merge(shorter, length, variant, stage + 1)
 
-    async def _summary(
-        self, chunk: Chunk, target: int, variant: str, counted: bool = True, *, most: int | None = None
-    ) -> str:
-        key = self._key(chunk.fingerprint, variant)
-        if key in self._cache.known:
-            self.reused += 1
-            self._expect(-counted)
-            return self._cache.known[key]
-        text = await self._caller.summarise(chunk, target)
-        if chunk.sources and estimate(text) >= chunk.tokens:
-            if chunk.tokens > _SMALL_CHUNK:
-                raise ModelError(Failure.OVERSIZED, "the summary is no shorter than what it summarises")
-            text = chunk.verbatim
-        if most is None or estimate(text) <= most:  # or else every retry would fail on the same text
-            # Shielded: a sibling's failure must not lose what is already paid for.
-            await asyncio.shield(self._cache.save(key, text))
-        self._done += 1
-        self._report()
-        return text
+    def _first_to_merge(self, roots: Sequence[Node], *, for_focus: bool) -> int:
+        """Where the run of newest roots begins that must become one: whole levels, so that few are merged often."""
+        start = len(roots)
+        while start and not roots[start - 1].awaits_summary:
+            is_same_level = start == len(roots) or roots[start - 1].level <= roots[start].level
+            would_fit = weigh_summaries(roots[:start]) + self._length_of(_MERGE) <= self._room
+            if would_fit and not (for_focus or is_same_level):
+                break
+            start -= 1
+        return start
 
-    def _split(self, chunk: Chunk, error: ModelError, splits: int) -> list[Chunk]:
-        if error.code is not Failure.OVERFLOW or splits >= _MOST_SPLITS:
-            raise error
-        self._expect(1)
-        return chunk.halves()
+    def _is_short_enough(self, root: Node) -> bool:
+        """Whether a root by itself is not worth a call to shorten."""
+        return weigh_summaries([root]) <= (self._most if root in self.made else self._room)
 
-    def _is_about_its_text(self, error: ModelError) -> bool:
-        if not self._caller.refuses_text(error):
-            return False
-        self._refusals.append(error)
-        return bool(self._done) or len(self._refusals) < _MOST_REFUSALS_UNANSWERED
+    def _length(self, chunk: Chunk, work: Work) -> int:
+        """A leaf's share of the length for the job's new work, by its size."""
+        whole = self._length_of(_LATER_WORK if work.old else 1)
+        share = whole * chunk.tokens // max(chunk.tokens, sum(one.tokens for one in work.new))
+        # Among many leaves a share is too short to say much. They are merged anyway.
+        least = min(chunk.tokens // 12, _SHORTEST_OF_FULL_LEAF, whole)
+        return max(min(share, chunk.tokens // 4), least, min(_SHORTEST, whole))
 
-    def _narrow(self, chunk: Chunk) -> list[Chunk]:
-        """The halves in which to look for what was refused; none once it is found, or the search costs too much."""
-        is_done = len(chunk.pieces) == 1 or len(self._refusals) > _MOST_REFUSALS
-        self._expect(-1 if is_done else 1)
-        return [] if is_done else chunk.halves()
+    def _merge_length(self, others: Sequence[Node]) -> int:
+        return self._length_of(_MERGE if others else 1 if self._focus else _MERGE_OF_ALL)
+
+    def _length_of(self, share: float) -> int:
+        return max(int(self._target * share), min(_SHORTEST, self._target))
+
+    def _variant(self, length: int) -> str:
+        return f"{length}:{self._focus}"
+
+    def _needs_call(self, chunk: Chunk) -> bool:
+        return chunk.tokens > _NOT_WORTH_A_CALL and not self.calls.is_paid_for(chunk.fingerprint)
 
     def _keep(self, node: Node) -> Node:
         self.made.append(node)
         return node
 
-    def _needs_call(self, chunk: Chunk) -> bool:
-        return chunk.tokens > _NOT_WORTH_A_CALL and self._key(chunk.fingerprint) not in self._cache.known
 
-    def _key(self, fingerprint: bytes, variant: str = "") -> str:
-        return hashlib.sha256(fingerprint + (self._recipe + ascii(variant)).encode()).hexdigest()
-
-    def _expect(self, calls: int) -> None:
-        if calls:
-            self._total += calls
-            self._report()
-
-    def _report(self) -> None:
-        if self._on_progress:
-            self._on_progress(Progress(self._done, max(self._total, self._done), self._phase))
-
-
-def _merges_ahead(roots: Sequence[Node], leaves: int) -> int:
-    levels = [root.level for root in roots if not root.awaits_summary] + [0] * leaves
-    merges = carried = 0
-    for level in range(max(levels, default=0) + len(levels).bit_length()):
-        carried = (levels.count(level) + carried) // FAN_IN
-        merges += carried
-    return merges
+def _pieces(run: Sequence[Node]) -> list[Piece]:
+    return [Piece.of_node(replace(node, text=_UNREAD) if node.refused else node) for node in run]
 
 
 def _seqs(chunk: Chunk) -> str:
     return f"{chunk.pieces[0].seqs.partition('-')[0]}-{chunk.pieces[-1].seqs.rpartition('-')[2]}"
-
-
-async def _all(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    """Results in order. The first failure cancels the rest, and is raised as itself."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(job) for job in jobs]
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
-    return [task.result() for task in tasks]

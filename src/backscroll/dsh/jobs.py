@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from backscroll.compaction.draft import Report
-from backscroll.compaction.summary_tree import Progress
+from backscroll.compaction.summary_calls import Progress
 from backscroll.dsh.gate import Gate
 from backscroll.errors import BackscrollError, CompactionError
 from backscroll.recall.masks import Mask

@@ -9,15 +9,17 @@ from dataclasses import asdict, dataclass, replace
 
 from backscroll.compaction.backlog import Backlog, open_backlog
 from backscroll.compaction.checkpoint.notes import Notes
+from backscroll.compaction.checkpoint.summary import joined
 from backscroll.compaction.checkpoint.writer import summary_room
-from backscroll.compaction.chunks import Chunk, units_of
+from backscroll.compaction.chunks import Chunk
 from backscroll.compaction.digest import Digester, grow_digests
 from backscroll.compaction.draft import Draft, Report, write_checkpoint
 from backscroll.compaction.masking import masked_events, masked_plan
 from backscroll.compaction.model_calls import ModelCaller
 from backscroll.compaction.plan import Plan
 from backscroll.compaction.prompts import Brief
-from backscroll.compaction.summary_tree import Cache, Progress, TreeWriter, Work
+from backscroll.compaction.summary_calls import Cache, Progress, SummaryCalls
+from backscroll.compaction.summary_tree import TreeWriter, Work
 from backscroll.engine.backoff import Backoff
 from backscroll.errors import CompactionError, Failure
 from backscroll.history.events import Event
@@ -67,11 +69,11 @@ class Compactor:
         plan, notes = await self.worker.read(lambda: self._masked_with_notes(plan))
         async with self._writing(plan, job, notes) as tree:
             work = await self.worker.read(lambda: self._work(plan, job, tree))
-            roots, summary = await tree.grow(work, most=summary_room(plan.size)[1])
+            roots, summary = await tree.grow(work)
             draft = await self.worker.run(lambda: _draft(plan, summary, roots, tree.made, notes, started))
         await self.worker.write(self._store.cache.release)
         is_partial = any(root.awaits_summary for root in roots)
-        spent = {**asdict(tree.usage), "reused": tree.reused, "model": job.model.name}
+        spent = {**asdict(tree.calls.caller.usage), "reused": tree.calls.reused, "model": job.model.name}
         return replace(draft, report=replace(draft.report, **spent, partial=is_partial))
 
     async def digest(self, plan: Plan) -> Draft:
@@ -79,7 +81,7 @@ class Compactor:
             started = time.monotonic()
             masked, notes = self._masked_with_notes(plan)
             roots, made = grow_digests(masked.view.roots, masked.span)
-            earlier = masked.view.checkpoint.summary if masked.view.checkpoint else ""
+            earlier = joined(masked.view.roots, summary_room(plan.size)[0])
             draft = _draft(masked, earlier, roots, made, notes, started)
             return replace(draft, report=replace(draft.report, digest=True))
 
@@ -91,8 +93,10 @@ class Compactor:
             return
         plan, notes = await self.worker.read(lambda: self._masked_with_notes(plan))
         async with self._writing(plan, job, notes) as tree:
-            chunks = await self.worker.run(lambda: tree.cut(list(units_of(plan.span, tree.leaf_tokens))))
-            await tree.write_ahead(chunks[:-1], Digester(()).leaf if job.settings.last_resort else None)
+            chunks = await self.worker.run(lambda: tree.cut(tree.units_of(plan.span)))
+            await tree.write_ahead(
+                Work(plan.view.roots, chunks, Digester(()).leaf if job.settings.last_resort else None)
+            )
 
     def backoff(self, model: str | None = None) -> Backoff | None:
         """The last failure; with `model`, only if it still holds against that one. Needs a transaction."""
@@ -117,7 +121,9 @@ class Compactor:
         try:
             try:
                 async with asyncio.timeout(seconds):
-                    yield TreeWriter(caller, Cache(known, save), summary_room(plan.size)[0], job.on_progress)
+                    yield TreeWriter(
+                        SummaryCalls(caller, Cache(known, save), job.on_progress), *summary_room(plan.size)
+                    )
             except TimeoutError:
                 cause = f"the compaction took over job_timeout ({seconds:g} s); its finished leaves are kept"
                 raise CompactionError(Failure.TIMEOUT, cause) from None
@@ -137,25 +143,25 @@ class Compactor:
 
     def _work(self, plan: Plan, job: Job, tree: TreeWriter) -> Work:
         """The span and a bounded part of the backlog, cut into chunks."""
-        backlog = self._backlog(plan, _AWAITED_BACKLOG_LEAVES if job.is_awaited else _BACKLOG_LEAVES, tree.leaf_tokens)
+        backlog = self._backlog(plan, _AWAITED_BACKLOG_LEAVES if job.is_awaited else _BACKLOG_LEAVES, tree)
         old: list[Node | Chunk] = []
         for stretch in backlog.stretches:
             old += [stretch] if isinstance(stretch, Node) else tree.cut(stretch)
-        new = tree.cut(list(units_of(plan.span, tree.leaf_tokens)))
+        new = tree.cut(tree.units_of(plan.span))
         if not job.settings.last_resort:
             return Work(old, new)
         timeout = job.settings.job_timeout
         backlog_seconds = timeout * _AWAITED_BACKLOG_TIME if job.is_awaited else math.inf
         return Work(old, new, Digester([*backlog.events, *plan.span]).leaf, timeout * _LEAF_TIME, backlog_seconds)
 
-    def _backlog(self, plan: Plan, leaves: int, leaf_tokens: int) -> Backlog:
+    def _backlog(self, plan: Plan, leaves: int, tree: TreeWriter) -> Backlog:
         store = self._store
 
         def event(seq: int) -> Event:
             found = store.event(store.event_row(seq))
             return masked_events([found])[0] if store.is_redacted else found
 
-        return open_backlog(plan.view.roots, store.node, event, leaves=leaves, leaf_tokens=leaf_tokens)
+        return open_backlog(plan.view.roots, store.node, event, tree, leaves)
 
 
 def stored_backoff(store: SessionStore) -> Backoff | None:

@@ -20,7 +20,8 @@ class Phrases(NamedTuple):
 
 
 ENGLISH = Phrases(
-    opening="This stands for events #{first}-#{last}. lcm_recall returns their exact text.",
+    opening="Notes on events #{first}-#{last}. Most details are missing here. For any earlier fact that is not "
+    "below, call lcm_recall with a few words first. Never guess.",
     digest="DIGEST, not a summary: no model has read {seqs}. Excerpts:",
     words="The user's own words, as history. Their rules still hold.",
     current="latest request",
@@ -36,7 +37,8 @@ ENGLISH = Phrases(
 )
 
 CHINESE = Phrases(
-    opening="此检查点代替事件 #{first}-#{last}。用 lcm_recall 可取回原文。",
+    opening="以下是事件 #{first}-#{last} 的笔记，多数细节不在其中。"
+    "凡是下面没有的早先内容，先用 lcm_recall 搜索，不要猜测。",
     digest="摘录（DIGEST），不是总结：{seqs} 未经模型阅读。节选如下：",
     words="用户的原话（历史记录），其中的规则仍然有效。",
     current="最新请求",

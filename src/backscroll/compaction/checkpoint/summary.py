@@ -4,9 +4,38 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from backscroll.compaction.checkpoint.phrases import Phrases
+from backscroll.history.events import RECALL_TOOL
 from backscroll.history.nodes import Node, NodeKind
 from backscroll.history.quoting import inert, tagged
 from backscroll.history.tokens import estimate, head
+
+_POINTER_TOKENS = 24
+
+
+def weigh_summaries(roots: Sequence[Node]) -> int:
+    return sum(estimate(inert(text)) + 1 for text in _summaries(roots))
+
+
+def joined(roots: Sequence[Node], most: int) -> str:
+    """The roots' summaries, oldest first. Past `most` tokens, the oldest give way to a pointer; the newest never."""
+    read = [root for root in roots if root.kind is not NodeKind.DIGEST]
+    texts, left, kept = _summaries(read), most, 0
+    if weigh_summaries(read) <= most:
+        return "\n".join(texts)
+    for text in reversed(texts):
+        left -= estimate(inert(text)) + 1
+        if kept and left < _POINTER_TOKENS:
+            break
+        kept += 1
+    if kept == len(texts):
+        return "\n".join(texts)
+    last = read[-kept - 1]
+    return "\n".join([f"[#{read[0].first_seq}-#{last.last_seq}] … {RECALL_TOOL} describe", *texts[-kept:]])
+
+
+def _summaries(roots: Sequence[Node]) -> list[str]:
+    read = [root for root in roots if root.kind is not NodeKind.DIGEST]
+    return [root.text if len(read) == 1 else f"[#{root.first_seq}-#{root.last_seq}]\n{root.text}" for root in read]
 
 
 def write(summary: str, roots: Sequence[Node], room: int, most: int, say: Phrases) -> str:
