@@ -19,6 +19,7 @@ from backscroll.models.openai_chat import OpenAIChatModel
 from backscroll.models.protocol import Model, ModelReply, ModelRequest
 from backscroll.recall.expand import Page
 from backscroll.recall.search import Hit
+from backscroll.sessions.pins import Pin
 
 __all__ = [
     "AnthropicModel",
@@ -38,6 +39,7 @@ __all__ = [
     "NotFound",
     "OpenAIChatModel",
     "Page",
+    "Pin",
     "Report",
     "Session",
     "StoreError",

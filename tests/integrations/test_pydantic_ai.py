@@ -311,3 +311,13 @@ def test_example_runs(server, tmp_path):
     done = subprocess.run([sys.executable, example], cwd=tmp_path, env=os.environ | variables, capture_output=True)
     assert done.returncode == 0, done.stderr
     assert server.summaries and not server.refused
+
+
+@pytest.mark.parametrize("count", [0, 60])
+async def test_pins_are_sent_after_the_system_prompt_and_before_any_checkpoint(make, server, db, count):
+    db.session("s", format="anthropic", context_window=16_000).pin(text="Use tabs.")
+    opening = ai.ModelRequest([ai.SystemPromptPart("Be exact."), ai.UserPromptPart("Hello.")])
+    await make().run("Go on.", message_history=[opening, ai.ModelResponse([ai.TextPart("Hi.")]), *talk(count)])
+    system, pins, then, *_ = (message["content"] for message in asked(server)[-1].body["messages"])
+    assert (system, "Use tabs." in pins) == ("Be exact.", True)
+    assert then.startswith(CHECKPOINT if count else "Hello.")

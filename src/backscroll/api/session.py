@@ -24,6 +24,8 @@ from backscroll.recall.describe import describe
 from backscroll.recall.expand import Page, expand
 from backscroll.recall.search import Hits, search
 from backscroll.recall.tool import DESCRIPTION, SCHEMA, Arguments, recall, reply_tokens
+from backscroll.sessions import pins
+from backscroll.sessions.pins import Pin
 from backscroll.sessions.rendering import messages_of
 from backscroll.sessions.sync import sync
 from backscroll.settings import Settings
@@ -91,6 +93,25 @@ class AsyncSession:
         """The original messages, compacted or not, less those retracted: all, or the newest `limit`."""
         store = self._store
         return await self._worker.read(lambda: [store.message(row) for row in store.events.unretracted(limit)])
+
+    async def pin(self, *, seq: int | None = None, text: str | None = None) -> int:
+        """Keep an event or a note in every view from now on, word for word. Returns the id that `unpin` takes.
+
+        One that cannot fit beside the other pins, on the terms of the last `context`, raises `InvalidInput`.
+        """
+
+        def pin() -> int:
+            budget = self._calibration.budget(self._door().terms, self._record.view())
+            return pins.pin(self._store, budget, seq=seq, text=text)
+
+        return await self._worker.write(pin)
+
+    async def unpin(self, id: int) -> None:
+        await self._worker.write(lambda: pins.unpin(self._store, id))
+
+    async def pins(self) -> list[Pin]:
+        """Oldest first, less those whose event is retracted."""
+        return await self._worker.read(lambda: pins.listed(self._store))
 
     async def context(
         self, *, tools: Any = None, system: Any = None, max_output_tokens: int | None = None, background: bool = False

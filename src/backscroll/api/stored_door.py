@@ -13,8 +13,9 @@ from backscroll.engine.policy import Action, Decision, Reading
 from backscroll.engine.runner import Write
 from backscroll.history.view import View
 from backscroll.models.protocol import Model
+from backscroll.sessions import pins
 from backscroll.sessions.record import Record
-from backscroll.sessions.rendering import fit
+from backscroll.sessions.rendering import fit, with_pins
 from backscroll.store.worker import Worker
 
 log = logging.getLogger("backscroll")
@@ -47,10 +48,15 @@ class StoredDoor:
 
     def read_now(self) -> Reading:
         """Needs a transaction."""
-        view, format = self.session.record.view(), self.session.record.store.format
-        budget = self.calibration.budget(self.terms, view)
-        fitted = fit(view, budget, format)
-        self.sendable, self._scale = fitted or fit(view, budget, format, squeeze=True), budget.scale
+        view, store = self.session.record.view(), self.session.record.store
+        budget, whole = self.calibration.budget(self.terms, view), []
+        if store.pins.all():
+            shown = pins.shown(store, budget)
+            view, whole = with_pins(view, shown.text, store.format), [pin.seq for pin in shown.fitting]
+            budget = self.calibration.budget(self.terms, view)
+        fitted = fit(view, budget, store.format, whole=whole)
+        self.sendable = fitted or fit(view, budget, store.format, squeeze=True, whole=whole)
+        self._scale = budget.scale
         return Reading(
             view=view,
             budget=budget,

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from backscroll.cli import care, compact, dsh, explore, mcp, recall, transfer
+from backscroll.cli import care, compact, dsh, explore, mcp, pin, recall, transfer
 from backscroll.cli.options import Home
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -37,6 +37,7 @@ app.command("search", context_settings={"ignore_unknown_options": True})(recall.
 app.command("expand")(recall.expand)
 app.command("describe")(recall.describe)
 app.command("sessions")(recall.sessions)
+app.command("pin")(pin.pin)
 app.command("explore")(explore.explore)
 app.command("doctor")(care.doctor)
 app.command("forget")(care.forget)

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from backscroll.dsh import pins
 from backscroll.dsh.hooks import Hooks
 from backscroll.dsh.host import Host
 from backscroll.dsh.jobs import Jobs
@@ -24,6 +25,7 @@ from backscroll.explorer import api
 from backscroll.explorer.page import page_html
 from backscroll.recall.tool import recall, reply_tokens
 from backscroll.sessions.host_log import link
+from backscroll.sessions.pins import inherit
 from backscroll.sessions.privacy import start_redacting
 from backscroll.settings import problems
 from backscroll.store.worker import Worker
@@ -58,7 +60,7 @@ class Sidecar:
         if settings.redact and not hooks.reader.configured.redact:
             await self._worker.run(lambda: start_redacting(hooks.session.store))
         hooks.reader.configured = settings
-        hooks.reader.model = session.get("model")
+        hooks.reader.model = params.get("model") or session.get("model")
         hooks.note_route(Route.of(session.get("route")), session.get("routeError"))
         hooks.rotation.events = session["events"]
         hooks.jobs.gate.set_idle(session["idle"])
@@ -92,6 +94,12 @@ class Sidecar:
                     await asyncio.wait([job.task])
                 await hooks.jobs.dismiss_error()
                 return await status_of(hooks)
+            case "pin":
+                return await pins.pin(hooks, seq=params.get("seq"), text=params.get("text"))
+            case "unpin":
+                return await pins.unpin(hooks, params.get("id", 0))
+            case "pinsDue":
+                return await pins.change_due(hooks, is_fork="fork" in params["session"])
             case "explore":
                 await hooks.reader.catch_up()
                 return {"answer": await self._worker.read(lambda: api.answer(store, params["request"]))}
@@ -121,6 +129,9 @@ class Sidecar:
         def open_it() -> Hooks:
             record = link(self._worker.db, session["id"], Path(session["log"]), redact=settings.redact)
             worker, store = self._worker, record.store
+            if fork := session.get("fork"):
+                with worker.db.writing():
+                    inherit(store, fork["parent"], fork["time"] / 1000)
             reader, jobs = LinkedReader(self._host, worker, record, settings), Jobs(worker, store)
             rotation = Rotation(self._host.peer, session["id"], Path(session["log"]), jobs)
             linked = LinkedSession(self._host, store, Compactor(worker, store), reader, jobs)

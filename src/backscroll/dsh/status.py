@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from backscroll.compaction.draft import Report
+from backscroll.dsh import pins
 from backscroll.dsh.hooks import Hooks
 from backscroll.dsh.rotation import LONGEST_WAIT
 from backscroll.engine.backoff import seconds_until
@@ -40,6 +41,7 @@ async def status_of(hooks: Hooks) -> dict[str, Any]:
         "backoffSeconds": round(backoff.seconds_left) if backoff else 0,
         "size": {"events": rotation.events, "bytes": rotation.log_bytes, "isLong": rotation.is_long(settings)},
         "rotation": await jobs.masked_fact("rotation", "error"),
+        "pins": await pins.status(hooks, now.budget if now else None),
         "rescuePaused": bool(await jobs.fact("failed_rescue")),
     }
 
@@ -67,6 +69,7 @@ def status_text(status: dict[str, Any]) -> str:
     lines.append(f"Back-off: {seconds} s left." if seconds else "Back-off: none.")
     if status["rescuePaused"]:
         lines.append("Rescue failed, and waits for /compact or a change of settings.")
+    lines += [pin["line"] + ("" if pin["fits"] else " [too large for this window]") for pin in status["pins"]]
     return "\n".join([*lines, *_size_lines(status["size"], status["rotation"] or {})])
 
 

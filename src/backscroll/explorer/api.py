@@ -9,6 +9,7 @@ from backscroll.explorer.dag import nodes_over, path_to
 from backscroll.explorer.left_out import left_out
 from backscroll.explorer.marks import marked
 from backscroll.explorer.rows import PAGE_ROWS, Json, event_line, node_line, page_of, paged
+from backscroll.history.fold import one_line
 from backscroll.history.nodes import Source
 from backscroll.history.view import Checkpoint
 from backscroll.recall.expand import PAGE_CHARS, expand
@@ -16,6 +17,7 @@ from backscroll.recall.masks import Mask
 from backscroll.recall.query import Query
 from backscroll.recall.search import search
 from backscroll.recall.snippets import locate
+from backscroll.sessions import pins
 from backscroll.store.events import EventRow, State
 from backscroll.store.index import Scope
 from backscroll.store.overview import Overview
@@ -24,6 +26,7 @@ from backscroll.store.session import SessionStore
 _MOST_BARS = 240
 _MOST_HITS = 100
 _MOST_ANCESTORS = 8
+_PIN_CHARS = 400
 
 
 def answer(store: SessionStore, request: Json) -> Json:
@@ -48,6 +51,7 @@ def _overview(store: SessionStore, request: Json) -> Json:
         "viewTokens": sum(row.tokens for row in store.events.in_view()) + (checkpoint.tokens if checkpoint else 0),
         "checkpoint": checkpoint and checkpoint.id,
         "compactions": len(store.graph.history()),
+        "pins": [{**vars(pin), "text": one_line(pin.text, _PIN_CHARS)} for pin in pins.listed(store)],
     }
 
 

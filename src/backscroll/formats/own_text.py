@@ -13,9 +13,11 @@ _STRAY_RESULT = "[A tool result with no call; "
 _DSH_PREAMBLE = r"This is an automatically generated checkpoint [^<]{0,500}"
 # The tag alone may be the user asking about it. Our closing tags are escaped inside, so the first one ends it.
 _CHECKPOINT = r"<backscroll-checkpoint>\s[^<]{0,200}<summary>.*?(?:</backscroll-checkpoint>|\Z)"
+_PINS = r"<backscroll-pins>\n[^<]{0,200}<pinned .*?(?:</backscroll-pins>|\Z)"
 _OWN_TEXT = re.compile(
     rf"(?:(?:{_DSH_PREAMBLE})?<compacted-summary>\s*+)?(?P<checkpoint>{_CHECKPOINT})(?:\s*+</compacted-summary>)?"
     rf"|{_DSH_PREAMBLE}<compacted-summary>.*?(?:</compacted-summary>|\Z)"
+    rf"|{_PINS}"
     rf"|{re.escape(_STRAY_RESULT)}[^\n]{{0,60}}\n(?:<event seq=.*?(?:</event>|\Z))++"
     rf"|{re.escape(QUOTED_RESULT)}(?:\n>[^\n]*+)++",
     re.DOTALL,
@@ -38,9 +40,15 @@ def stray_heading(seq: int) -> str:
 
 
 def own_spans(text: str) -> Iterator[tuple[int, int, Kind]]:
-    """Where the text holds a checkpoint, with DSH's wrapper if it has one, or a quoted result."""
+    """Where the text holds a checkpoint, with DSH's wrapper if it has one, or pins, or a quoted result."""
     for match in _OWN_TEXT.finditer(text):
         yield match.start(), match.end(), Kind.CHECKPOINT if match["checkpoint"] else Kind.REMINDER
+
+
+def is_pins(text: str) -> bool:
+    """Whether the text is a view's pins, and nothing else."""
+    match = re.match(_PINS, text := text.strip(), re.DOTALL)
+    return match is not None and match.end() == len(text)
 
 
 def bare_checkpoint(text: str) -> str:

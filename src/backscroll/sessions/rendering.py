@@ -1,6 +1,6 @@
 """Writing a view as the messages of a valid request."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from backscroll.formats.base import Format, WireFormat
@@ -20,11 +20,23 @@ NO_RESULT = "[No result was recorded for this call.]"
 _SHORTEST_FOLD = 100
 
 
-def fit(view: View, budget: Budget, format: Format, *, squeeze: bool = False) -> View | None:
+def with_pins(view: View, text: str, format: Format) -> View:
+    """The view with the message that shows its pins. Like the system prompt before it, that is never compacted."""
+    if not text:
+        return view
+    message = format.user_message(text) if isinstance(format, WireFormat) else {}
+    content = Content(Origin.HOST, (Part(Kind.REMINDER, text),))
+    return replace(view, pinned=(*view.pinned, Event(-1, message, content, estimate_content(content), b"")))
+
+
+def fit(
+    view: View, budget: Budget, format: Format, *, squeeze: bool = False, whole: Collection[int | None] = ()
+) -> View | None:
     """The view within its budget, with its newest turn folded if that is huge; or None.
 
     It is weighed as `messages_of` will write it, and the view returned has that weight.
     Only with `squeeze` is the turn folded to less than a third of the room: compacting is better.
+    The seqs in `whole` are never folded.
     """
     if view.media_bytes > budget.media_bytes:
         return None
@@ -41,7 +53,7 @@ def fit(view: View, budget: Budget, format: Format, *, squeeze: bool = False) ->
     target = min(left, room // 2)
     chars = max(target, 0) * 4
     while chars >= _SHORTEST_FOLD:
-        live = [*earlier, *(_folded(event, chars, format) for event in turn)]
+        live = [*earlier, *(event if event.seq in whole else _folded(event, chars, format) for event in turn)]
         folded = _weighed(View.of(view.pinned, view.checkpoint, live), format)
         if folded.history_tokens - taken <= (target if chars > 2 * _SHORTEST_FOLD else left):
             return folded

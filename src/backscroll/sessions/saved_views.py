@@ -6,7 +6,7 @@ from typing import Any
 
 from backscroll.errors import InvalidInput
 from backscroll.formats.base import WireFormat
-from backscroll.formats.own_text import bare_checkpoint, stray_heading
+from backscroll.formats.own_text import bare_checkpoint, is_pins, stray_heading
 from backscroll.history.events import RECALL_TOOL, Content, Kind, Message, Origin
 from backscroll.history.quoting import well_formed
 from backscroll.history.view import Checkpoint
@@ -26,6 +26,11 @@ def checkpoint_in(store: SessionStore, message: Message) -> Checkpoint | None:
     if [part.kind for part in parts] != [Kind.CHECKPOINT]:
         return None
     return checkpoint_shown_as(store, bare_checkpoint(parts[0].text)) or checkpoint_shown_as(store, content.text)
+
+
+def shows_pins(store: SessionStore, message: Message) -> bool:
+    content = _read(store, message)
+    return content.origin is Origin.HOST and is_pins(content.text)
 
 
 def is_placeholder(store: SessionStore, message: Message) -> bool:

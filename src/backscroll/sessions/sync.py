@@ -11,7 +11,7 @@ from backscroll.history.events import Entry, Message
 from backscroll.history.view import Checkpoint
 from backscroll.sessions.record import Record, message_hash
 from backscroll.sessions.restoring import restore
-from backscroll.sessions.saved_views import checkpoint_in, is_placeholder, original_of
+from backscroll.sessions.saved_views import checkpoint_in, is_placeholder, original_of, shows_pins
 from backscroll.store.session import SessionStore
 
 _Standing = list[tuple[int, bytes]]  # the seq and hash of each event that is not retracted
@@ -31,7 +31,8 @@ def sync(record: Record, entries: Iterable[Entry], *, keep_longer: bool = False,
     store = record.store
     with store.db.writing():
         before = store.events.standing()
-        rest, is_restored = _with_checkpoint_restored(record, before, iter(entries))
+        rest, skipped = _without_pins(store, before, iter(entries))
+        rest, is_restored = _with_checkpoint_restored(record, before, rest)
         standing = store.events.standing() if is_restored else before
         kept, taken, new = _common_start(store, standing, rest)
         retracted = len(set(before) - set(standing)) if is_restored else 0
@@ -40,8 +41,30 @@ def sync(record: Record, entries: Iterable[Entry], *, keep_longer: bool = False,
             record.retract(standing[kept][0])
         if retracted and not may_retract:
             raise InvalidInput(f"session {store.name!r} holds another conversation")
-        added = record.add(_unfolded(store, chain([new], rest)), first_index=taken) if new else []
+        added = record.add(_unfolded(store, chain([new], rest)), first_index=skipped + taken) if new else []
         return Change(added, retracted)
+
+
+def _without_pins(store: SessionStore, standing: _Standing, entries: Iterator[Entry]) -> tuple[Iterator[Entry], int]:
+    """The entries, less the message in which a view showed its pins, even old ones; and how many that took out."""
+    if not store.pins.last_id():
+        return entries, 0
+    opening = _opening(entries)
+    hash = _hash(opening[-1].message) if opening else None
+    is_stored = any(hash == stored for _, stored in standing[: len(opening)])  # it came with another session's view
+    if hash and not is_stored and shows_pins(store, opening[-1].message):
+        return chain(opening[:-1], entries), 1
+    return chain(opening, entries), 0
+
+
+def _opening(entries: Iterator[Entry]) -> list[Entry]:
+    """Take the system prompt, and the entry after it."""
+    opening = []
+    for entry in entries:
+        opening.append(entry)
+        if not _is_system(entry.message):
+            break
+    return opening
 
 
 def _common_start(store: SessionStore, standing: _Standing, entries: Iterator[Entry]) -> tuple[int, int, Entry | None]:
@@ -74,11 +97,7 @@ def _with_checkpoint_restored(
     record: Record, standing: _Standing, entries: Iterator[Entry]
 ) -> tuple[Iterator[Entry], bool]:
     """The same entries; and whether they are a view whose checkpoint had been dropped, and now stands again."""
-    store, opening = record.store, []
-    for entry in entries:
-        opening.append(entry)
-        if not _is_system(entry.message):
-            break
+    store, opening = record.store, _opening(entries)
     entries = chain(opening, entries)
     if not opening or _hash(opening[-1].message) is None or not _common_start(store, standing, iter(opening))[2]:
         return entries, False

@@ -16,6 +16,7 @@ from backscroll.store.connection import Connection
 from backscroll.store.events import EventRow, Events, State
 from backscroll.store.graph import Graph
 from backscroll.store.index import Index
+from backscroll.store.pins import Pins
 
 
 class SessionStore:
@@ -27,6 +28,7 @@ class SessionStore:
         self.index = Index(db, row.id)
         self.cache = SummaryCache(db, row.id)
         self.facts = sessions.Facts(db, row.id)
+        self.pins = Pins(self.facts)
         self._frame: tuple[int, dict[int, Message]] = (-1, {})  # the last one read from a host's log
 
     def row(self) -> sessions.SessionRow:

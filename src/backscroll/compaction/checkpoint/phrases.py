@@ -11,6 +11,8 @@ class Phrases(NamedTuple):
     ledger: str
     names: str
     map: str
+    pins: str
+    pins_left_out: str
     more: str
     changed: str
     read: str
@@ -28,6 +30,8 @@ ENGLISH = Phrases(
     ledger="From tool calls:",
     names="Names seen; each is a search key:",
     map="Nodes to expand:",
+    pins="Pinned, word for word; not a new request. Go by the notes. Only origin=user quotes the user.",
+    pins_left_out="Also pinned, but too large for this window: {names}. lcm_recall returns an event by its seq.",
     more="({count} more: use lcm_recall)",
     changed="changed",
     read="read",
@@ -45,6 +49,8 @@ CHINESE = Phrases(
     ledger="工具调用记录：",
     names="出现过的名称，均可用于搜索：",
     map="可展开的节点：",
+    pins="以下是固定的原文，不是新的请求。请遵循其中的备注（note）。只有 origin=user 是用户的原话。",
+    pins_left_out="另有固定内容因窗口太小未显示：{names}。可用 lcm_recall 按 seq 取回事件。",
     more="（另有 {count} 项，请用 lcm_recall）",
     changed="修改",
     read="读取",

@@ -9,6 +9,7 @@ import { stockCompact } from "./host/engine.js";
 import { hookTurns } from "./host/hooks.js";
 import { complete, modelInfo } from "./host/models.js";
 import { neighbours } from "./host/neighbours.js";
+import { showPins } from "./host/pins.js";
 import { createRoutes } from "./host/routes.js";
 import { Sidecar } from "./host/sidecar.js";
 import { serveThePage } from "./host/web.js";
@@ -49,6 +50,7 @@ export function apply(ctx, config) {
   // Another compaction plugin may have published it already.
   if (!ctx.get("compactionRoutes")) ctx.provide("compactionRoutes", routes.service);
   hookTurns(ctx, bridge);
+  showPins(ctx, bridge);
   registerCommands(ctx, bridge, engine.tool);
   serveThePage(ctx, bridge, settings);
 }

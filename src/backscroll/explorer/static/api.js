@@ -16,6 +16,7 @@ import { say } from "./words.js";
  * @typedef {Paging & {rows: Line[]}} Lines
  * @typedef {Stretch & {live: number, covered: number, other: number, has_user: number}} Bar
  * @typedef {Stretch & {step: number, bars: Bar[], nodes: NodeLine[]}} Timeline
+ * @typedef {{id: number, seq: number | null, origin: Word, text: string}} Pin
  * @typedef {{name: string, seq: number, kept: boolean}} Mention
  * @typedef {{compaction: number, number: number, created: number, tokens_before: number, tokens_after: number,
  *   events: number, calls: number, reused: number, input_tokens: number, output_tokens: number, seconds: number,
@@ -24,7 +25,9 @@ import { say } from "./words.js";
  * @typedef {object} Answers
  * @property {Paging & {rows: {id: string, format: string, events: number, tokens: number, updated: number}[]}} sessions
  * @property {{session: string, events: number, tokens: number, last: number, viewTokens: number,
- *   checkpoint: number | null, compactions: number}} overview
+ *   checkpoint: number | null, compactions: number, pins: Pin[]}} overview
+ * @property {{id: number}} pin
+ * @property {{id: number}} unpin
  * @property {Timeline} timeline
  * @property {Lines} view
  * @property {Lines} events

@@ -1,7 +1,8 @@
-// The lists beside the reader: the model's view, all events, compactions and matches.
+// The lists beside the reader: the model's view, all events, compactions, pins and matches.
 
 import { ask, load } from "./api.js";
 import { button, el, fill, span } from "./dom.js";
+import { pinRows } from "./pins.js";
 import { change, state, watch } from "./state.js";
 import { dateOf, kindOf, link, note, pager, row, rows, shrinkage } from "./widgets.js";
 import { say } from "./words.js";
@@ -10,7 +11,8 @@ export function listPanel() {
   const tabs = el("nav", { className: "tabs" });
   const list = el("div", { className: "list", tabIndex: -1 });
   watch(["overview", "listing"], async () => {
-    fill(tabs, tab("view"), tab("events"), tab("compactions"), state.found && tab("matches"));
+    const hasPins = Boolean(state.overview?.pins.length) || state.listing.tab === "pins";
+    fill(tabs, tab("view"), tab("events"), tab("compactions"), hasPins && tab("pins"), state.found && tab("matches"));
     await loadList(list);
     const current = /** @type {HTMLElement | null} */ (list.querySelector("[aria-current=true]"));
     list.scrollTop = current ? current.offsetTop - list.clientHeight / 3 : 0;
@@ -31,6 +33,7 @@ function loadList(list) {
   /** @param {number} offset */
   const turn = (offset) => change({ listing: { tab, offset } });
   if (tab === "matches") return state.found && load(list, state.found, drawMatches);
+  if (tab === "pins") return load(list, Promise.resolve(), pinRows);
   if (tab !== "compactions") return load(list, ask(tab, where), (page) => rows(page, turn));
   return load(list, ask(tab, where), (page) => [
     ...page.rows.map(compactionRow),

@@ -2,6 +2,7 @@
 
 import { ask, load } from "./api.js";
 import { box, button, el, span } from "./dom.js";
+import { pinControls } from "./pins.js";
 import { change, state, visit, watch } from "./state.js";
 import { dateOf, heading, kindOf, link, marked, note, pager, rows, showCurrent, shrinkage } from "./widgets.js";
 import { say, seqs } from "./words.js";
@@ -44,12 +45,15 @@ function drawEvent(event) {
   change({ lit: { first: event.seq, last: event.seq } });
   /** @param {number | null} seq */
   const go = (seq) => seq !== null && (() => visit({ ask: "event", seq }));
+  const { toggle, refusal } = pinControls(event.original);
   return [
     titleBar(
       heading(event),
+      toggle,
       button("↑", go(event.before), say("previousEvent")),
       button("↓", go(event.after), say("nextEvent")),
     ),
+    refusal,
     ancestors(event.path),
     event.original !== event.seq && note(say("original", String(event.original))),
     ...exactText(event.text),

@@ -5,7 +5,7 @@
  * @typedef {import("./api.js").Stretch} Stretch
  * @typedef {{ask: "event" | "node" | "checkpoint" | "compaction", seq?: number, id?: string | number,
  *   at?: number, offset?: number, query?: string}} Place something to read, as the request for it
- * @typedef {{tab: "view" | "events" | "compactions" | "matches", offset?: number, seq?: number}} Listing
+ * @typedef {{tab: "view" | "events" | "compactions" | "pins" | "matches", offset?: number, seq?: number}} Listing
  */
 
 export const state = {

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from pydantic_ai import messages as ai
 
@@ -43,7 +44,8 @@ class MessageHistory:
         if not view or "index" in view[0]:
             return messages
         earlier, live = _split(messages, *self._places[kept[0]["index"]]) if kept else (messages, [])
-        return [ai.ModelRequest([*_standing(earlier), ai.UserPromptPart(view[0]["content"])]), *live]
+        ours = takewhile(lambda entry: "index" not in entry, view)  # the pins and the checkpoint
+        return [ai.ModelRequest([*_standing(earlier), *(ai.UserPromptPart(entry["content"]) for entry in ours)]), *live]
 
     def _add(self, role: str, blocks: list[Json], at: int, within: int) -> None:
         self.entries.append({"role": role, "content": blocks, "index": len(self.entries)})
@@ -77,7 +79,8 @@ def _split(
     messages: list[ai.ModelMessage], at: int, within: int
 ) -> tuple[list[ai.ModelMessage], list[ai.ModelMessage]]:
     message = messages[at]
-    if isinstance(message, ai.ModelResponse) or not any(map(is_spoken, message.parts[:within])):
+    # The first request is always split, so that its system prompt stays ahead of any pins.
+    if isinstance(message, ai.ModelResponse) or (at and not any(map(is_spoken, message.parts[:within]))):
         return messages[:at], messages[at:]
     before, after = replace(message, parts=message.parts[:within]), replace(message, parts=message.parts[within:])
     return [*messages[:at], before], [after, *messages[at + 1 :]]

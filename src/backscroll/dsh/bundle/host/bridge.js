@@ -68,6 +68,10 @@ export class Bridge {
         preset,
         model: modelInUse(ctx, agent),
         child: header.origin === "subagent",
+        fork:
+          header.isSeeded && header.parentSession
+            ? { parent: header.parentSession, time: header.createdAt }
+            : undefined,
         idle: agent.status === "idle",
         events: agent.session.seq,
         ...this.#routeOf(agent),

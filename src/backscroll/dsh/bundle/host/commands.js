@@ -1,7 +1,11 @@
 // lcm_recall, /compact and /backscroll.
 
 import { engineOf } from "./engine.js";
+import { nextModel } from "./models.js";
 import { messageOf } from "./peer.js";
+
+const PIN_COMMAND = /^(?:pin\s+(?:#(?<seq>\d+)|(?<text>\S.*))|unpin\s+(?<id>\d+))$/s;
+const USAGE = "Use /backscroll pin TEXT, /backscroll pin #SEQ or /backscroll unpin ID. /backscroll lists the pins.";
 
 /**
  * @param {Context} ctx
@@ -24,8 +28,10 @@ export function registerCommands(ctx, bridge, tool) {
 
   ctx.commands.register({
     name: "backscroll",
-    description: "Show compaction status, the last error and the back-off",
-    async handler(/** @type {any} */ { agent }) {
+    description: "Show compaction status and pins, or pin a note so that it stays in the context",
+    input: { hint: "pin TEXT, pin #SEQ or unpin ID (optional)" },
+    async handler(/** @type {any} */ { agent, rawInput }) {
+      if (rawInput.trim()) return changePins(ctx, bridge, agent, rawInput.trim());
       const { off, text } = await bridge.ask(agent, "status");
       return { kind: "success", text: off ? `Stock compaction is in charge here, because ${off}` : text };
     },
@@ -63,4 +69,22 @@ export function registerCommands(ctx, bridge, tool) {
   ctx.on("agent/created", (/** @type {any} */ { agent }) => adopt(agent));
   ctx.on("agent/disposed", (/** @type {any} */ { agent }) => void scopes.delete(agent));
   ctx.effect(() => () => Promise.all([...scopes.values()].map((scope) => scope.dispose())));
+}
+
+/**
+ * @param {Context} ctx
+ * @param {import("./bridge.js").Bridge} bridge
+ * @param {Agent} agent
+ * @param {string} input what follows /backscroll
+ */
+async function changePins(ctx, bridge, agent, input) {
+  const { seq, text, id } = PIN_COMMAND.exec(input)?.groups ?? {};
+  if (!(seq || text || id)) return { kind: "error", text: USAGE };
+  const answer = id
+    ? await bridge.ask(agent, "unpin", { id: Number(id) })
+    : await bridge.ask(agent, "pin", { seq: seq && Number(seq), text, model: nextModel(ctx, agent) });
+  if (answer.off) return { kind: "error", text: `Pins are unavailable, because ${answer.off}` };
+  if (answer.error) return { kind: "error", text: `Nothing changed: ${answer.error}.` };
+  const pinned = `Pinned. It stays in the context until /backscroll unpin ${answer.id}`;
+  return { kind: "success", text: id ? `Removed pin ${id}.` : pinned };
 }

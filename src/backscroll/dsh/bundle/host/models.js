@@ -37,6 +37,17 @@ export function modelInUse(ctx, agent) {
 }
 
 /**
+ * `modelInUse`, or before the first request the one that is chosen for it.
+ * @param {Context} ctx
+ * @param {Agent} agent
+ */
+export function nextModel(ctx, agent) {
+  const picker = ctx.get("sessionProjections")?.stateOf(agent.session, "modelSelection");
+  const { provider, model } = picker?.pending ?? agent.options;
+  return modelInUse(ctx, agent) ?? (provider && model ? `${provider}/${model}` : undefined);
+}
+
+/**
  * @param {Context} ctx
  * @param {import("./routes.js").Routes} routes
  * @param {Record<string, any>} call

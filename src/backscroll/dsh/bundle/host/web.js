@@ -5,6 +5,7 @@ import { modelsOf } from "./models.js";
 import { messageOf } from "./peer.js";
 
 const PAGE = new URL("../page/", import.meta.url);
+const PIN_METHODS = ["pin", "unpin"];
 const SESSION_METHODS = ["status", "compactInBackground", "cancelJob"];
 
 /**
@@ -52,7 +53,12 @@ export function serveThePage(ctx, bridge, settings) {
     async explorer(request) {
       if (request.method === "GET") return file("text/html", (await bridge.call("explorerPage", {})).html);
       const session = new URL(request.url).searchParams.get("session");
-      const { off, answer } = await ask(session, "explore", { request: await request.json() });
+      const question = await request.json();
+      if (PIN_METHODS.includes(question?.ask)) {
+        const { off, ...outcome } = await ask(session, question.ask, { seq: question.seq, id: question.id });
+        return off ? { error: off } : outcome;
+      }
+      const { off, answer } = await ask(session, "explore", { request: question });
       return answer ?? { error: off };
     },
   };

@@ -9,7 +9,9 @@ const currentTheme = () => (document.body.hasAttribute(DARK) ? "dark" : "light")
 export function Explorer({ sessionId, t }) {
   const frame = React.useRef(/** @type {HTMLIFrameElement | null} */ (null));
   const lang = t("lang");
-  const [query] = React.useState(() => new URLSearchParams({ session: sessionId, lang, theme: currentTheme() }));
+  const [query] = React.useState(
+    () => new URLSearchParams({ session: sessionId, lang, theme: currentTheme(), pins: "edit" }),
+  );
 
   React.useEffect(() => {
     const tell = () => frame.current?.contentWindow?.postMessage({ lang, theme: currentTheme() }, location.origin);

@@ -1,0 +1,94 @@
+"""The message that shows pins. It stands beside the checkpoint, so that a pin needs no compaction to come or go."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from backscroll.compaction.checkpoint.phrases import Phrases, phrases_for
+from backscroll.history.budget import Budget
+from backscroll.history.events import Passage
+from backscroll.history.fold import one_line
+from backscroll.history.language import language_of
+from backscroll.history.quoting import tagged
+from backscroll.history.tokens import MESSAGE_TOKENS, estimate
+
+TAG = "backscroll-pins"
+_LEAST_HISTORY = 400  # for a checkpoint and a folded turn, which come before any pin
+_NOTICE_TOKENS = 240  # to name the pins that are left out; as much of it as the window allows
+
+
+class PinText(NamedTuple):
+    id: int
+    seq: int | None  # None for a note
+    passages: tuple[Passage, ...]
+    is_live: bool = False  # the view still holds the event itself
+
+    @property
+    def text(self) -> str:
+        return "".join(passage.text for passage in self.passages)
+
+
+class Shown(NamedTuple):
+    text: str  # "" if no message is needed
+    fitting: tuple[PinText, ...]
+    left_out: tuple[PinText, ...]
+
+
+def room_for(budget: Budget) -> int:
+    """Small enough that the pins, a checkpoint and the tail together do not make the next compaction due."""
+    return max(0, min(budget.room // 4, (budget.trigger - budget.tail) // 3, budget.room - _LEAST_HISTORY))
+
+
+def tokens_of(pins: Sequence[PinText]) -> int:
+    """What they take once compaction has covered all of their events."""
+    return MESSAGE_TOKENS + estimate(_framed([], _phrases(pins))) + sum(map(_cost, pins)) if pins else 0
+
+
+def write(pins: Sequence[PinText], budget: Budget | None) -> Shown:
+    """Each pin that fits is whole, the oldest first. The others are named."""
+    say, fitting, left_out = _phrases(pins), [], []
+    room = room_for(budget) if budget else tokens_of(pins)
+    left = room - MESSAGE_TOKENS - estimate(_framed([], say))
+    for pin in pins:
+        if (cost := _cost(pin)) <= left:
+            fitting.append(pin)
+            left -= cost
+        else:
+            left_out.append(pin)
+    lines = [_quoted(pin) for pin in fitting if not pin.is_live]
+    if budget and (missing := [pin for pin in left_out if not pin.is_live]):
+        spare = min(_NOTICE_TOKENS, budget.room - _LEAST_HISTORY - room)
+        lines += _notice(missing, left + spare, say)
+    return Shown(_framed(lines, say) if lines else "", tuple(fitting), tuple(left_out))
+
+
+def emptied() -> str:
+    """For a host that can replace a message, but not remove one."""
+    return f"<{TAG}>\n</{TAG}>"
+
+
+def _notice(pins: Sequence[PinText], room: int, say: Phrases) -> list[str]:
+    names = [f'"{one_line(pin.text, 30)}"' if pin.seq is None else f"#{pin.seq}" for pin in pins]
+    for count in range(min(len(names), _NOTICE_TOKENS), 0, -1):
+        more = f" (+{len(names) - count})" if count < len(names) else ""
+        line = tagged("pinned", say.pins_left_out.format(names=", ".join(names[:count]) + more), origin="host")
+        if estimate(line) < room:
+            return [line]
+    return []
+
+
+def _quoted(pin: PinText) -> str:
+    if pin.seq is None:
+        return tagged("pinned", pin.text, origin="note")
+    return "".join(tagged("pinned", passage.text, seq=pin.seq, origin=passage.origin) for passage in pin.passages)
+
+
+def _cost(pin: PinText) -> int:
+    return estimate(_quoted(pin)) + 1
+
+
+def _framed(lines: Sequence[str], say: Phrases) -> str:
+    return "\n".join([f"<{TAG}>", say.pins, *lines, f"</{TAG}>"])
+
+
+def _phrases(pins: Sequence[PinText]) -> Phrases:
+    return phrases_for(language_of(" ".join(pin.text[:200] for pin in pins)))
