@@ -6,6 +6,7 @@ from dataclasses import replace
 from backscroll.compaction.checkpoint.notes import Notes
 from backscroll.compaction.plan import Plan
 from backscroll.history.events import Event
+from backscroll.history.nodes import Node
 from backscroll.redaction import redact
 
 
@@ -29,10 +30,16 @@ def masked_plan(plan: Plan) -> Plan:
     return replace(plan, view=view, span=masked_events(plan.span))
 
 
+def masked_marks(node: Node) -> Node:
+    """It may have been written before redaction was on."""
+    return replace(node, marks=tuple(mark._replace(sentence=redact(mark.sentence)) for mark in node.marks))
+
+
 def masked_notes(notes: Notes, mask: Callable[[str], str]) -> Notes:
     return replace(
         notes,
-        quotes=[quote._replace(text=mask(quote.text)) for quote in notes.quotes],
+        quotes=[quote._replace(text=mask(quote.text), question=mask(quote.question)) for quote in notes.quotes],
+        asked=mask(notes.asked),
         deeds=[deed._replace(subject=mask(deed.subject), outcome=mask(deed.outcome)) for deed in notes.deeds],
         names={name: score for name, score in notes.names.items() if mask(name) == name},
     )

@@ -173,6 +173,7 @@ def stored_backoff(store: SessionStore) -> Backoff | None:
 def _draft(
     plan: Plan, summary: str, roots: Sequence[Node], made: Sequence[Node], notes: Notes, started: float
 ) -> Draft:
+    notes = notes.with_marks(made)
     checkpoint = write_checkpoint(plan, summary, roots, notes)
     report = Report.of(plan.view, plan.span, checkpoint, seconds=time.monotonic() - started)
     return Draft.of(plan.view, plan.span, checkpoint, made, notes, report)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from backscroll.formats.notices import mark_notices
 from backscroll.formats.own_text import QUOTED_RESULT, own_spans
 from backscroll.history.events import Content, Kind, Origin, Part
 
@@ -43,6 +44,7 @@ _HOST_TAGS = (
 )
 _CLOSERS = {f"<{tag}>": f"</{tag}>" for tag in _HOST_TAGS} | {"[Request interrupted": "]"}
 _OPENER = re.compile("|".join(map(re.escape, _CLOSERS)))
+_COMMAND = re.compile(r"(?:<command-(?:name|message)>[^<]*+</command-(?:name|message)>\s*+){1,2}<command-args>")
 _WHITESPACE = re.compile(r"\s*")
 # A text that starts like this is the host's to its end.
 _HOST_PREFIXES = (
@@ -53,13 +55,18 @@ _HOST_PREFIXES = (
 )
 
 
-def attribute(role: str, parts: Sequence[Part]) -> Content:
-    """Give a message its origin, and mark what a host, or a view of ours, put beside the user's words."""
+def attribute(role: str, parts: Sequence[Part], *, unseen_tags: bool = True) -> Content:
+    """Give a message its origin, and mark what a host, or a view of ours, put beside the user's words.
+
+    With `unseen_tags`, a notice under a tag that is not listed here is known by its shape.
+    """
     if role != "user":
         return Content(_ROLES.get(role, Origin.HOST), tuple(parts))
     separated = (piece for part in parts for piece in _separate(part))
     runs = groupby(separated, key=lambda part: part.kind in (Kind.TEXT, Kind.REMINDER) and bool(part.text))
     parts = tuple(part for is_text, run in runs for part in (_mark_own_text(list(run)) if is_text else run))
+    if unseen_tags:
+        parts = mark_notices(parts)
     kinds = {part.kind for part in parts if part.kind is not Kind.TEXT or not part.text.isspace()}
     if Kind.TEXT in kinds:
         return Content(Origin.USER, parts)
@@ -100,7 +107,7 @@ def injected(content: Content) -> Content:
     if content.origin not in (Origin.USER, Origin.HOST):
         return content
     parts = (part._replace(kind=Kind.REMINDER) if part.kind is Kind.CHECKPOINT else part for part in content.parts)
-    return content._replace(origin=Origin.HOST, parts=tuple(parts))
+    return content._replace(origin=Origin.HOST, parts=tuple(part._replace(relays_user=False) for part in parts))
 
 
 def _separate(part: Part) -> list[Part]:
@@ -114,7 +121,8 @@ def _separate(part: Part) -> list[Part]:
         if text[done:start].strip():
             pieces += [Part(Kind.TEXT, text[done:start]), Part(Kind.REMINDER, text[start:end])]
         else:
-            pieces.append(Part(Kind.REMINDER, text[done:end]))
+            is_command = bool(_COMMAND.match(text, start, end))
+            pieces.append(Part(Kind.REMINDER, text[done:end], relays_user=is_command))
         done = end
     if not pieces:
         return [part]

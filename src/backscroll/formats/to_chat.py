@@ -95,8 +95,9 @@ def _as_text(origin: Origin, part: Part) -> Part:
     """Written so that, read again in the user role, only the user's words are the user's."""
     text = quoted_result(part.text or NO_OUTPUT) if part.kind is Kind.RESULT else part.labelled()
     if origin is Origin.HOST and text.strip():
-        read = attribute("user", [Part(Kind.TEXT, text)])
+        read = attribute("user", [Part(Kind.TEXT, text)], unseen_tags=False)
         is_imitation = part.kind is not Kind.CHECKPOINT and any(p.kind is Kind.CHECKPOINT for p in read.parts)
+        is_imitation |= not part.relays_user and any(p.relays_user for p in read.parts)
         if read.origin is not Origin.HOST or is_imitation:
             text = tagged("system-reminder", f"\n{text}\n")
     return Part(Kind.TEXT, text, continues=part.continues)

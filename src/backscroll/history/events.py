@@ -48,6 +48,7 @@ class Part(NamedTuple):
     failed: bool = False
     size: int = 0
     continues: bool = False  # cut from the same text as the part before it, with no newline between
+    relays_user: bool = False  # a host's wrapper around a command that the user typed, or an answer that they gave
 
     @property
     def is_recall(self) -> bool:

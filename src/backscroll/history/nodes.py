@@ -25,6 +25,14 @@ class Source(NamedTuple):
     end: int | None = None
 
 
+class Mark(NamedTuple):
+    """A sentence of the user's that the summariser named as a standing rule, or as lifting one."""
+
+    seq: int
+    sentence: str
+    lifts: bool = False
+
+
 @dataclass(frozen=True)
 class Node:
     """A summary of its `children`, and then of its `sources`, in view order."""
@@ -38,17 +46,26 @@ class Node:
     first_seq: int
     last_seq: int
     refused: bool = False  # a digest of text that the summary model will not read
+    marks: tuple[Mark, ...] = ()
 
     @property
     def awaits_summary(self) -> bool:
         return self.kind is NodeKind.DIGEST and not self.refused
 
     @classmethod
-    def of(cls, kind: NodeKind, text: str, *, children: Sequence[Self] = (), sources: Sequence[Source] = ()) -> Self:
+    def of(
+        cls,
+        kind: NodeKind,
+        text: str,
+        *,
+        children: Sequence[Self] = (),
+        sources: Sequence[Source] = (),
+        marks: Sequence[Mark] = (),
+    ) -> Self:
         child_ids = tuple(child.id for child in children)
         seqs = [seq for child in children for seq in (child.first_seq, child.last_seq)]
         seqs += [source.seq for source in sources]
-        content = ascii((kind.value, text, child_ids, [tuple(source) for source in sources]))
+        content = ascii((kind.value, text, child_ids, [tuple(source) for source in sources], *map(tuple, marks)))
         return cls(
             id="n" + hashlib.sha256(content.encode()).hexdigest()[:12],
             kind=kind,
@@ -58,6 +75,7 @@ class Node:
             sources=tuple(sources),
             first_seq=min(seqs),
             last_seq=max(seqs),
+            marks=tuple(marks),
         )
 
 

@@ -56,7 +56,7 @@ def notes_of(store: SessionStore, checkpoint: Checkpoint | None) -> Notes:
     notes = Notes.from_json(kept) if kept else Notes()
     if store.is_redacted:
         notes = masked_notes(notes, Mask(store).text)
-    for rows in store.events.covered_by(later).values():
+    for id, rows in store.events.covered_by(later).items():
         notes = notes.after(_StoredSpan(store, rows))
     return notes
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from backscroll.history.nodes import Node, NodeKind, Source
+from backscroll.history.nodes import Mark, Node, NodeKind, Source
 from backscroll.history.view import Checkpoint
 from backscroll.store import blobs
 from backscroll.store.connection import Connection
@@ -24,6 +24,7 @@ class CheckpointRow(NamedTuple):
 
 def node_from_json(fields: dict[str, Any]) -> Node:
     sources = tuple(Source(*source) for source in fields["sources"])
+    fields = {**fields, "marks": tuple(Mark(*mark) for mark in fields.get("marks", ()))}
     return Node(
         **{**fields, "kind": NodeKind(fields["kind"]), "children": tuple(fields["children"]), "sources": sources}
     )
@@ -68,6 +69,10 @@ class Graph:
     def nodes(self) -> Iterator[tuple[int, Node]]:
         for id, body in self._db.execute("SELECT id, body FROM nodes WHERE session = ?", (self._session,)):
             yield id - self._base, node_from_json(blobs.unpack(body))
+
+    def made_by(self, checkpoint: int) -> list[Node]:
+        query = "SELECT body FROM nodes WHERE session = ? AND checkpoint = ?"
+        return [node_from_json(blobs.unpack(body)) for (body,) in self._db.execute(query, (self._session, checkpoint))]
 
     def add_checkpoint(self, checkpoint: Checkpoint, last_seq: int, notes: Any, report: dict[str, Any]) -> int:
         body = {**vars(checkpoint), "roots": [root.id for root in checkpoint.roots]}

@@ -1,33 +1,44 @@
 """What code remembers of all covered events. Each checkpoint carries it forward, so none is read twice."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from backscroll.compaction.checkpoint import ledger, names, user_quotes
+from backscroll.compaction.checkpoint import ledger, names, quote_picking
+from backscroll.compaction.checkpoint.quote_ranks import Quote
 from backscroll.history.events import Event, Origin
 from backscroll.history.language import language_of
+from backscroll.history.nodes import Node
 
 
 @dataclass(frozen=True)
 class Notes:
-    quotes: list[user_quotes.Quote] = field(default_factory=list)
+    quotes: list[Quote] = field(default_factory=list)
     deeds: list[ledger.Deed] = field(default_factory=list)
     names: dict[str, float] = field(default_factory=dict)
     user_messages: int = 0
+    asked: str = ""  # the end of the agent's last reply, while a question in it waits for its answer
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        quotes = [user_quotes.Quote(*quote) for quote in fields["quotes"]]
-        return cls(quotes, [ledger.Deed(*deed) for deed in fields["deeds"]], fields["names"], fields["user_messages"])
+        quotes = [Quote.from_json(quote) for quote in fields["quotes"]]
+        deeds = [ledger.Deed(*deed) for deed in fields["deeds"]]
+        return cls(quotes, deeds, fields["names"], fields["user_messages"], asked=fields.get("asked", ""))
 
     def after(self, events: Sequence[Event]) -> Self:
+        quotes, asked = quote_picking.collect(self.quotes, self.asked, events)
         return type(self)(
-            user_quotes.collect(self.quotes, events),
+            quotes,
             ledger.collect(self.deeds, events),
             names.collect(self.names, events),
             self.user_messages + sum(event.origin is Origin.USER for event in events),
+            asked=asked,
         )
+
+    def with_marks(self, nodes: Iterable[Node]) -> Self:
+        """With the rules that the summariser named while it wrote these nodes."""
+        marks = [mark for node in nodes for mark in node.marks]
+        return replace(self, quotes=quote_picking.marked(self.quotes, marks)) if marks else self
 
     @property
     def language(self) -> str:

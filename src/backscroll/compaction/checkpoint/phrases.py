@@ -6,7 +6,10 @@ from typing import NamedTuple
 class Phrases(NamedTuple):
     opening: str
     digest: str
+    rules: str
+    lifts: str
     words: str
+    asked: str
     current: str
     ledger: str
     names: str
@@ -25,7 +28,10 @@ ENGLISH = Phrases(
     opening="Notes on events #{first}-#{last}. Most details are missing here. For any earlier fact that is not "
     "below, call lcm_recall with a few words first. Never guess.",
     digest="DIGEST, not a summary: no model has read {seqs}. Excerpts:",
-    words="The user's own words, as history. Their rules still hold.",
+    rules="The user's words that read as rules, or bear on one. The later overrides the earlier:",
+    lifts="may lift a rule",
+    words="Other words of the user's, as history:",
+    asked="The next message answers the agent's question:",
     current="latest request",
     ledger="From tool calls:",
     names="Names seen; each is a search key:",
@@ -44,7 +50,10 @@ CHINESE = Phrases(
     opening="以下是事件 #{first}-#{last} 的笔记，多数细节不在其中。"
     "凡是下面没有的早先内容，先用 lcm_recall 搜索，不要猜测。",
     digest="摘录（DIGEST），不是总结：{seqs} 未经模型阅读。节选如下：",
-    words="用户的原话（历史记录），其中的规则仍然有效。",
+    rules="用户原话中像是规则或与规则有关的部分，以较晚的为准：",
+    lifts="可能解除了某条规则",
+    words="用户的其他原话（历史记录）：",
+    asked="下一条消息回答的是助手的这个问题：",
     current="最新请求",
     ledger="工具调用记录：",
     names="出现过的名称，均可用于搜索：",

@@ -35,7 +35,7 @@ def write(size: int, summary_text: str, roots: Sequence[Node], notes: Notes, tai
 
     nodes = spend(node_map.write(roots, share(0.07, 70 if left > 400 else 0), say))
     words_room = share(0.4 if notes.deeds or len(notes.names) > 50 else 0.8, 250)
-    words = spend(user_quotes.write(notes.quotes, notes.user_messages, tail, words_room, say))
+    words = spend(user_quotes.write(notes, tail, words_room, say))
     deeds = spend(ledger.write(notes.deeds, share(0.3), say))
     seen = names.write(notes.names, tail, start + words + deeds, left, say)
     return "\n".join(filter(None, [start, words, deeds, seen, nodes, end]))

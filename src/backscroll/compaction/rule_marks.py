@@ -1,0 +1,53 @@
+"""The lines in which the summariser names the user's rules. It only points: the words come from the event."""
+
+import re
+from collections.abc import Iterator
+
+from backscroll.compaction.checkpoint.cues import sentences
+from backscroll.compaction.chunks import Chunk
+from backscroll.history.events import Origin
+from backscroll.history.nodes import Mark
+from backscroll.history.quoting import well_formed
+
+_MOST_MARKS = 24
+_LONGEST_SENTENCE = 640
+_LEAST_LETTERS = 4
+
+# Small models add bullets, bold and brackets.
+_MARK = re.compile(r"[-*•\d. \t]*+(RULE|LIFT)[*: ]*+[#(\[]*+(?:seq[= ]\"?)?(\d{1,10})\b(.*)", re.IGNORECASE)
+_EMPTY_MARK = re.compile(r"[-*•# \t]*+(?:RULE|LIFT)S?[*:#N ]*+(?:(?i:n?one|n/a)\.?)?\s*+")
+_NOT_LETTERS = re.compile(r"[\W_]+")
+
+
+def without_marks(reply: str) -> str:
+    return "\n".join(
+        line for line in reply.split("\n") if not (_MARK.match(line) or _EMPTY_MARK.fullmatch(line))
+    ).strip()
+
+
+def marks_in(reply: str, chunk: Chunk) -> tuple[Mark, ...]:
+    """The whole sentences that the reply names, of those that the user wrote in the event of that seq."""
+    lines = [found for line in reply.split("\n") if (found := _MARK.match(line))][:_MOST_MARKS]
+    marks = []
+    for verb, seq, words in (line.groups() for line in lines):
+        named = _letters(words.replace("&lt;", "<"))
+        said = [(sentence, _letters(sentence)) for sentence in _users_sentences(chunk, int(seq))]
+        marks += [
+            Mark(int(seq), sentence, verb.upper() == "LIFT")
+            for sentence, letters in said
+            if min(len(named), len(letters)) >= _LEAST_LETTERS and (named in letters or letters in named)
+        ]
+    return tuple(dict.fromkeys(marks))[:_MOST_MARKS]
+
+
+def _users_sentences(chunk: Chunk, seq: int) -> Iterator[str]:
+    for piece in chunk.pieces:
+        if piece.source and piece.source.seq == seq:
+            said = sentences(well_formed("\n".join(text for origin, text in piece.passages if origin == Origin.USER)))
+            # Where an event was cut, a sentence may have lost its "never".
+            whole = said[bool(piece.source.start) : None if piece.source.end is None else -1]
+            yield from (sentence for sentence in whole if len(sentence) <= _LONGEST_SENTENCE)
+
+
+def _letters(text: str) -> str:
+    return _NOT_LETTERS.sub("", text.casefold())
