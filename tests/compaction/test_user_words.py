@@ -105,8 +105,8 @@ def test_rule_is_never_shown_without_its_lift(rule, lift):
     notes = Notes()
     for start in range(0, len(history), 100):
         notes = notes.after(history[start : start + 100])
-    shown = [rules_in(user_quotes.write(notes, [], room, ENGLISH)) for room in range(40, 200, 8)]
-    assert rule in shown[-1]
+    shown = [user_quotes.write(notes, [], room, ENGLISH) for room in range(40, 200, 8)]
+    assert rule in rules_in(shown[-1])
     assert all(text.index(rule) < text.index('seq="201"') for text in shown if rule in text)
 
 

@@ -36,9 +36,11 @@ class Dsh(Format):
             failed = result.failed or bool(_BAD_EXIT.search(result.text, max(0, len(result.text) - 2000)))
             return attribute(role, [result._replace(failed=failed), *media])
         parts = read_blocks(require_content(body))
-        if role == "user" and _source(message) not in ("user", ""):
-            return Content(Origin.HOST, tuple(parts), source=_source(message))
-        return attribute(role, parts)
+        source = _source(message)
+        if role == "user" and source not in ("user", ""):
+            is_late_answer = source == "user-question-reply"
+            return Content(Origin.HOST, tuple(p._replace(relays_user=is_late_answer) for p in parts), source=source)
+        return attribute(role, parts, unseen_tags=not source)
 
     def entries(self, rows: Iterable[Message]) -> Iterator[Entry]:
         for row in rows:

@@ -7,7 +7,7 @@ from typing import NamedTuple, overload
 
 from backscroll.compaction.checkpoint.notes import Notes
 from backscroll.compaction.draft import Draft, Report
-from backscroll.compaction.masking import masked_events, masked_notes
+from backscroll.compaction.masking import masked_events, masked_marks, masked_notes
 from backscroll.history.events import Entry, Event
 from backscroll.history.nodes import Node, NodeKind, Source
 from backscroll.history.quoting import well_formed
@@ -57,8 +57,12 @@ def notes_of(store: SessionStore, checkpoint: Checkpoint | None) -> Notes:
     if store.is_redacted:
         notes = masked_notes(notes, Mask(store).text)
     for id, rows in store.events.covered_by(later).items():
-        notes = notes.after(_StoredSpan(store, rows))
+        notes = _notes_after(store, notes, rows, store.graph.made_by(id))
     return notes
+
+
+def _notes_after(store: SessionStore, notes: Notes, span: Sequence[EventRow], made: Iterable[Node]) -> Notes:
+    return notes.after(_StoredSpan(store, span)).with_marks(map(masked_marks, made) if store.is_redacted else made)
 
 
 def save(store: SessionStore, draft: Draft) -> Checkpoint:
@@ -104,7 +108,7 @@ def adopt(store: SessionStore, entry: Entry, event: Event) -> bool:
     adopted = _offered(store, span, text) or _external(rows, old, span, text, event)
     checkpoint = Checkpoint(event.content.text, event.tokens, adopted.roots, adopted.summary, seq=event.seq)
     # An imported log is seldom compacted again, so its notes are left for `notes_of` to work out.
-    notes = None if entry.frame is None else notes_of(store, old).after(_StoredSpan(store, span))
+    notes = None if entry.frame is None else _notes_after(store, notes_of(store, old), span, adopted.nodes)
     _save(store, checkpoint, [row.seq for row in span], adopted.nodes, notes, adopted.report)
     return True
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -31,13 +31,15 @@ class Answer(NamedTuple):
     question: str = ""  # the agent's words; none for a command, which is a request
 
 
-def answers_in(event: Event, calls: Mapping[str, Part]) -> Iterator[Answer]:
-    """A result counts only by the call that it answers, which is looked up in `calls` by its id."""
+def answers_in(event: Event, calls: dict[str, Part]) -> Iterator[Answer]:
+    """A result counts only by the call that it answers, and only once. `calls` holds the open ones, and is updated."""
     for part in event.parts:
         found: list[Answer] = []
-        if part.relays_user:
+        if part.kind is Kind.CALL and part.call_id:
+            calls[part.call_id] = part
+        elif part.relays_user:
             found = _command(part.text) if part.kind is Kind.REMINDER else _chosen(part, part)
-        elif part.kind is Kind.RESULT and (call := calls.get(part.call_id)):
+        elif part.kind is Kind.RESULT and (call := calls.pop(part.call_id, None)):
             if call.tool in _READERS:
                 found = _READERS[call.tool](call, part)
             elif call.tool in _REFUSABLE and "toolUseResult" in event.message:  # a row of Claude Code's log

@@ -21,7 +21,8 @@ _RULES_HEADING = re.compile(
 )
 _COMMAND = re.compile(r"/[\w:-]++(?: \S++)?")
 _GREETING = re.compile(
-    r"(?:hi|hello|hey|test|ping|warmup|good \w++|hola|olá|oi|bonjour|salut|hallo|привет|你好|您好|在吗|こんにちは|안녕\w*+)"
+    r"(?:hi|hello|hey|test|ping|warmup|good \w++|hola|olá|oi|bonjour|salut|hallo|привет"
+    r"|你好|您好|在吗|こんにちは|안녕\w*+)"
     r"(?:,? \w++)?\W*+"
 )
 
@@ -57,7 +58,7 @@ def read_long(text: str) -> Iterator[tuple[str, Role, float]]:
     before, paste, after = _around_paste(text)
     for sentence in sentences(before):
         role, weight = read(sentence)
-        if role or weight:
+        if role or (weight and sentence[0].isalpha()):  # a line of a log starts with a time or a mark
             yield sentence, role, max(weight - 0.25, 0)
     last_words = set(sentences(after))
     for sentence in sentences(paste + after):

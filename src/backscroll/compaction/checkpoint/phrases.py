@@ -28,7 +28,7 @@ ENGLISH = Phrases(
     opening="Notes on events #{first}-#{last}. Most details are missing here. For any earlier fact that is not "
     "below, call lcm_recall with a few words first. Never guess.",
     digest="DIGEST, not a summary: no model has read {seqs}. Excerpts:",
-    rules="The user's words that read as rules, or bear on one. The later overrides the earlier:",
+    rules="The user's words that read as rules. Their later words, here or below, override them:",
     lifts="may lift a rule",
     words="Other words of the user's, as history:",
     asked="The next message answers the agent's question:",
@@ -50,7 +50,7 @@ CHINESE = Phrases(
     opening="以下是事件 #{first}-#{last} 的笔记，多数细节不在其中。"
     "凡是下面没有的早先内容，先用 lcm_recall 搜索，不要猜测。",
     digest="摘录（DIGEST），不是总结：{seqs} 未经模型阅读。节选如下：",
-    rules="用户原话中像是规则或与规则有关的部分，以较晚的为准：",
+    rules="用户原话中像是规则的部分。此处或下文中较晚的话优先：",
     lifts="可能解除了某条规则",
     words="用户的其他原话（历史记录）：",
     asked="下一条消息回答的是助手的这个问题：",

@@ -34,7 +34,6 @@ def collect(earlier: Sequence[Quote], asked: str, events: Sequence[Event]) -> tu
         quotes += _carried(event)
         for text, question in answers.answers_in(event, calls):
             quotes += _quotes(event.seq, text, question, is_relayed=bool(question))
-        calls |= {part.call_id: part for part in event.parts if part.kind is Kind.CALL and part.call_id}
         text = text_of(event)
         if event.origin is Origin.USER and text:
             quotes += _quotes(event.seq, text, answers.question_for(text, asked))
@@ -92,9 +91,7 @@ def _quotes(seq: int, text: str, question: str, *, is_relayed: bool = False) -> 
     least = _ANSWER_WEIGHT if is_relayed else 0
     if _is_short(text):
         quote = Quote.of(seq, text, question=question, is_relayed=is_relayed)
-        # "Yes" to "May I push?" allows as much as "You may push" does.
-        role = quote.role or (Role.PERMIT if question else Role.NONE)
-        yield quote._replace(weight=max(quote.weight, least), role=role)
+        yield quote._replace(weight=max(quote.weight, least))
         return
     yield Quote(seq, fold(text, seq, _LONG_CHARS), least, question=question, is_relayed=is_relayed)
     found = [

@@ -80,6 +80,8 @@ def bundles(quotes: Sequence[Quote]) -> Iterator[set[int]]:
 
     known: dict[int, set[int]] = {}
     for best in ranked(quotes):
+        if quotes[best].is_excerpt and not quotes[best].weight:
+            continue  # of use only beside a rule
         bundle, waiting = {best}, [best]
         while waiting:
             if quotes[at := waiting.pop()].role in (Role.RULE, Role.LIFT):

@@ -61,8 +61,8 @@ def write(notes: Notes, tail: Sequence[Event], room: int, say: Phrases) -> str:
 
 
 def _rules_of(bundle: set[int], quotes: Sequence[Quote]) -> set[int]:
-    """A rule or a lift stands under the rules' heading with all that may have ended it."""
-    return bundle if quotes[min(bundle)].role in (Role.RULE, Role.LIFT) else set()
+    """A rule or a lift stands under the rules' heading with what reads as ending it."""
+    return {at for at in bundle if quotes[at].role} if quotes[min(bundle)].role in (Role.RULE, Role.LIFT) else set()
 
 
 def _said(quote: Quote, is_current: bool, room: int, say: Phrases) -> str:
