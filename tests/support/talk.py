@@ -4,6 +4,8 @@ import json
 import random
 
 from backscroll.formats import format_named
+from backscroll.formats.openai_chat import OpenAIChat
+from backscroll.history.events import Event
 from backscroll.history.tokens import estimate_content
 from backscroll.sessions.catalogue import find_session
 from backscroll.sessions.health import coverage_faults
@@ -63,3 +65,7 @@ def assert_covered(path, session):
             assert list(coverage_faults(find_session(connection, session))) == []
     finally:
         connection.close()
+
+
+def chat_events(messages):
+    return [Event(seq, message, OpenAIChat().read(message), 0, b"") for seq, message in enumerate(messages)]

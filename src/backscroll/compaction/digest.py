@@ -1,6 +1,8 @@
 """Model-free stand-ins for summaries."""
 
+import re
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 from backscroll.compaction.chunks import Chunk, pack, units_of
 from backscroll.history.events import Event, Kind, Origin
@@ -10,13 +12,16 @@ from backscroll.history.quoting import well_formed
 from backscroll.settings import DEFAULT_LEAF_TOKENS
 
 _LINES = 24
+_CHARS = 160
+_CONCLUSION_CHARS = 300
+_LINK_TARGET = re.compile(r"\]\(/[^\s()\]]++\)")  # a file's whole path, after its name
 
 
 class Digester:
     """Writes digests over any chunks of these events."""
 
     def __init__(self, events: Iterable[Event]) -> None:
-        self._lines = {event.seq: line for event in events if (line := _line(event))}
+        self._lines = _lines(events)
 
     def leaf(self, chunk: Chunk) -> Node:
         said = [self._lines[source.seq] for source in chunk.sources if source.seq in self._lines and not source.start]
@@ -44,14 +49,41 @@ def grow_digests(roots: Sequence[Node], span: Sequence[Event]) -> tuple[list[Nod
     return roots, made
 
 
-def _line(event: Event) -> str:
-    text = " ".join(part.text for part in event.parts if part.kind is Kind.TEXT)
-    if event.origin not in (Origin.USER, Origin.ASSISTANT) or not text.strip():
-        return ""
-    return well_formed(f"#{event.seq} {event.origin}: {one_line(text, 160)}")
+def _lines(events: Iterable[Event]) -> dict[int, str]:
+    """What the user said, and how the agent ended each turn.
+
+    Words that lead to a call only announce it. They stay only as the last news of a turn that has no conclusion.
+    """
+    lines: dict[int, str] = {}
+    remark: int | None = None  # the agent's latest words, unless they ended a turn
+    for origin, run in groupby(events, lambda event: event.origin):
+        said = []
+        leads_to_call = False
+        for event in run:
+            if text := " ".join(part.text for part in event.parts if part.kind is Kind.TEXT).strip():
+                said.append((event.seq, text))
+            leads_to_call = bool(event.calls) or (leads_to_call and not text)
+        if origin is Origin.USER:
+            lines |= {seq: f"#{seq} {origin}: {one_line(text, _CHARS)}" for seq, text in said}
+            remark = None
+        elif origin is Origin.ASSISTANT and said:
+            if remark is not None:
+                del lines[remark]
+            seq, text = said[-1]
+            chars = _CHARS if leads_to_call else _CONCLUSION_CHARS
+            lines[seq] = f"#{seq} {origin}: {one_line(_LINK_TARGET.sub(']', text[: chars * 8]), chars)}"
+            remark = seq if leads_to_call else None
+    return {seq: well_formed(line) for seq, line in lines.items()}
 
 
 def _spread(lines: list[str]) -> str:
-    """The newest lines, and an even sample of the older ones."""
+    """The newest lines, and an even sample of the older turns, so that a request stays with its answer."""
     older, newest = lines[: -_LINES // 2], lines[-_LINES // 2 :]
-    return "\n".join(older[:: len(older) // (_LINES // 2) + 1] + newest)
+    turns: list[list[str]] = []
+    for line in older:
+        if turns and len(turns[-1]) == 1 and line.split(" ", 2)[1:2] == [f"{Origin.ASSISTANT}:"]:
+            turns[-1].append(line)
+        else:
+            turns.append([line])
+    sample = turns[:: len(older) // (_LINES // 2 + 1) + 1]
+    return "\n".join([line for turn in sample for line in turn][: _LINES // 2] + newest)

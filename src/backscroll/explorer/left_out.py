@@ -20,10 +20,11 @@ def left_out(store: SessionStore, span: Sequence[EventRow], checkpoint: str, off
         return {**event_line(store, row), "kept": f'<said seq="{row.seq}"' in checkpoint}
 
     def link(name: str, seq: int) -> Json:
-        return {"name": name, "seq": seq, "kept": inert(name) in checkpoint}
+        return {"name": name, "seq": seq, "kept": inert(name) in shown}
 
+    shown = ledger.with_whole_paths(checkpoint)
     events = _newest(store, span)
-    files = {deed.subject: deed.seq for deed in ledger.collect([], events) if deed.action != "ran"}
+    files = {deed.subject: deed.seq for deed in ledger.collect([], events) if deed.action in ledger.FILE_ACTIONS}
     mentions = {name: event.seq for event in events for part in event.parts for name in names.names_of(part)}
     best = list(names.collect({}, events))[:_MOST_NAMES]
     return {

@@ -19,7 +19,12 @@ class Phrases(NamedTuple):
     more: str
     changed: str
     read: str
+    searched: str
+    viewed: str
     ran: str
+    running: str
+    declined: str
+    no_match: str
     failed: str
     no_output: str
 
@@ -41,7 +46,12 @@ ENGLISH = Phrases(
     more="({count} more: use lcm_recall)",
     changed="changed",
     read="read",
+    searched="searched",
+    viewed="viewed",
     ran="ran",
+    running="still running",
+    declined="declined by the user",
+    no_match="no match",
     failed="FAILED",
     no_output="no output",
 )
@@ -63,7 +73,12 @@ CHINESE = Phrases(
     more="（另有 {count} 项，请用 lcm_recall）",
     changed="修改",
     read="读取",
+    searched="搜索",
+    viewed="查看",
     ran="运行",
+    running="仍在运行",
+    declined="用户已拒绝",
+    no_match="无匹配",
     failed="失败",
     no_output="无输出",
 )

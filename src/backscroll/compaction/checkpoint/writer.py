@@ -36,6 +36,6 @@ def write(size: int, summary_text: str, roots: Sequence[Node], notes: Notes, tai
     nodes = spend(node_map.write(roots, share(0.07, 70 if left > 400 else 0), say))
     words_room = share(0.4 if notes.deeds or len(notes.names) > 50 else 0.8, 250)
     words = spend(user_quotes.write(notes, tail, words_room, say))
-    deeds = spend(ledger.write(notes.deeds, share(0.3), say))
-    seen = names.write(notes.names, tail, start + words + deeds, left, say)
+    deeds = spend(ledger.write(notes.deeds, share(0.33), say))
+    seen = names.write(notes.names, tail, start + words + deeds, min(left, int(size * 0.3)), say)
     return "\n".join(filter(None, [start, words, deeds, seen, nodes, end]))

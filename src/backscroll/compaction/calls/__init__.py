@@ -1,0 +1,1 @@
+"""What a tool call did, and how it ended. All of it is pure."""

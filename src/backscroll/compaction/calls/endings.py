@@ -1,0 +1,91 @@
+"""How a tool call ended, in one line."""
+
+import re
+from typing import Literal, NamedTuple
+
+from backscroll.compaction.calls.actions import Action, attempts_of
+from backscroll.compaction.calls.framing import Output, output_of
+from backscroll.history.events import Part
+from backscroll.history.fold import error_lines, one_line
+from backscroll.history.quoting import well_formed
+
+Status = Literal["done", "failed", "declined", "no_match", "running"]
+
+_CHARS = 100
+_LAST_LINES = 5
+_SCANNED_LINES = 400
+_REFUSED = re.compile(r"\W*+(?:error\b|an error occurred|failed\b|traceback|ran into|apply_patch verif)", re.IGNORECASE)
+_DECLINED = "The user doesn't want to "
+_NO_MATCH = re.compile(r"No (?:matches|files) found", re.IGNORECASE)
+_VERDICT = re.compile(
+    r"\b\d{1,9} (?:passed|failed|passing|failing|deselected|errors?|problems?|examples?,|tests?,)(?!\w)"
+    r"|no tests ran|^\d{1,9} files? changed"
+    r"|^(?:OK(?:$| \()|FAILED \(|BUILD [SF]|Build (?:succ|fail|comp)|All checks passed|Success: |Tests run: |Finished )"
+    r"|^(?:[#ℹ] (?:pass|fail) [1-9]|✓ built in|Compiled successfully)"
+)
+_BAD_VERDICT = re.compile(r"\b[1-9]\d{0,8} (?:fail|error)|FAIL|(?:fail|Failures:|Errors:) [1-9]|Build fail")
+_DIAGNOSTIC = re.compile(r"(?:^|[: ])(?:error(?: TS\d+|\[\w+\])?|fatal|panic):|^[\w.]*(?:Error|Exception)(?: \[|:)")
+_SCRIPT_BANNER = re.compile(r"> @?[\w./-]++@\d")
+_GO_PASS = re.compile(r"ok\s++\S++\s++(?:\(cached\)|[\d.]++s)")
+# Warnings, the script that a package manager echoes, a mark of truncation, and lines with no word.
+_ASIDE = re.compile(r"Warning: |^(?:WARNING|npm (?:warn|notice)|\[notice\]|> )|(?:lines|tokens) truncated|^\W*+$")
+
+
+class Ending(NamedTuple):
+    status: Status  # "done" is no promise of success: some hosts flag no failures
+    line: str  # the output if it is short, or else "…" and its most telling line; "" if it has none
+    job: str = ""  # by which a running command is polled
+
+
+def ending_of(call: Part, result: Part, *, polls: Action | None = None) -> Ending:
+    """`polls` is the action of the running command, if the call only asks about one."""
+    action = polls or next((attempt.action for attempt in reversed(attempts_of(call))), "called")
+    output = output_of(result.text)
+    status = _status(action, output, result.failed)
+    if status in ("declined", "no_match"):
+        return Ending(status, "")
+    return Ending(status, well_formed(_line(action, status, output.lines)), output.job)
+
+
+def _status(action: Action, output: Output, flagged: bool) -> Status:
+    if output.running:
+        return "running"
+    first = output.lines[0] if output.lines else ""
+    if flagged and first.startswith(_DECLINED):
+        return "declined"
+    # A search exits with 1 when it finds nothing, and prints a message when it fails.
+    if action == "searched" and output.code in (None, 0, 1):
+        is_silent = not first or (flagged and output.lines in (["Error"], ["0"]))
+        if is_silent or _NO_MATCH.match(first):
+            return "no_match"
+    # OpenAI's formats have no flag for a failure, but an editor's result is only its verdict.
+    return "failed" if flagged or output.code or (action == "changed" and _REFUSED.match(first)) else "done"
+
+
+def _line(action: Action, status: Status, lines: list[str]) -> str:
+    if action == "ran" and any(map(_SCRIPT_BANNER.match, lines)):
+        lines = [line for line in lines if not line.startswith("> ")]
+    if sum(len(line) + 1 for line in lines) <= _CHARS + 1:
+        return one_line(" ".join(lines), _CHARS)
+    if action != "ran":
+        is_content = action in ("read", "searched", "viewed") and status != "failed"
+        return "" if is_content else one_line(lines[0], _CHARS).removesuffix("…") + "…"
+    lines = [line[: _CHARS * 4] for line in lines[-_SCANNED_LINES:]]
+    return "…" + one_line(_telling_line(lines, status == "failed"), _CHARS)
+
+
+def _telling_line(lines: list[str], failed: bool) -> str:
+    """Bad news comes before good, since a pipe or a later step can hide a failure's exit code."""
+    if failures := [line for line in lines if line.startswith(("--- FAIL: ", "FAIL\t"))]:
+        return failures[0]
+    verdicts = [line.strip("=- ") for line in lines if _VERDICT.search(line)]
+    if bad := [line for line in verdicts if _BAD_VERDICT.search(line)]:
+        return bad[-1]
+    if not failed and (passed := sum(bool(_GO_PASS.match(line)) for line in lines)):
+        return f"ok ({passed} packages)" if passed > 1 else "ok"
+    errors = [line for line in lines if _DIAGNOSTIC.search(line)]
+    ending = [line for line in lines if not _ASIDE.search(line)][-_LAST_LINES:] or lines
+    if failed:
+        return (errors or verdicts or error_lines("\n".join(lines), _SCANNED_LINES) or ending)[-1]
+    late_errors = [line for line in errors if line in ending]
+    return (late_errors or verdicts or errors or ending)[-1]
