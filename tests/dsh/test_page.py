@@ -211,3 +211,36 @@ def test_compact_straight_after_a_model_switch_goes_by_the_new_model(web, server
     assert "of 64,000" in web.status(web.session)
     web.command("/compact", web.session)
     assert [request.model for request in server.summaries] == ["aux"]
+
+
+def test_pin_before_the_first_request_and_from_the_explorer(web, server):
+    web.install(retain_tokens=500).start(web.page)
+    session = wait_until(lambda: web.inside("return ctx.agents.list()[0]?.session.id"))
+    assert web.command("/backscroll pin Use <i>tabs</i>.", session)["kind"] == "success"
+    web.say(first := f"The code is PELICAN-42. {prose(1, 1200)}")
+    assert "Use <i>tabs</i>." in server.requests[-1].text
+    assert server.requests[-1].system
+    web.say(f"HERON {prose(2, 7000)}")
+    web.say("thanks")
+    web.command("/compact", session)
+    web.page.get_by_role("tab", name="Backscroll").click()
+    frame = web.page.frame_locator(".bs-explorer")
+    reader = frame.locator(".reader")
+
+    def press_pin(query):
+        frame.get_by_role("searchbox").fill(query)
+        frame.get_by_role("searchbox").press("Enter")
+        frame.locator(".list .from-user", has=frame.locator("mark", has_text=query)).click()
+        expect(reader.locator("pre mark").first).to_have_text(query)
+        reader.get_by_role("button", name="Pin", exact=True).click()
+
+    press_pin("HERON")
+    expect(reader.get_by_role("alert")).to_contain_text("cannot be pinned")
+    press_pin("PELICAN")
+    expect(reader.get_by_role("button", name="Unpin")).to_be_visible()
+    frame.get_by_role("button", name="Pins", exact=True).click()
+    frame.locator(".list .row", has_text="Use <i>tabs</i>.").get_by_role("button", name="Unpin").click()
+    expect(frame.locator(".list .row")).to_have_count(1)
+    web.say("go on")
+    assert f'origin="user">{first}</pinned>' in server.requests[-1].text
+    assert "Use <i>tabs</i>." not in server.requests[-1].text
