@@ -6,7 +6,16 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from backscroll.errors import InvalidInput
 
@@ -18,6 +27,11 @@ DEFAULT_GUIDANCE = (
     "Prefer facts to narration. Keep exact file paths, commands, identifiers, numbers and error messages. "
     "Say what was tried and failed, so that it is not tried again. Leave out pleasantries and routine output."
 )
+
+
+def _names(value: object) -> object:
+    """As they are typed after `--set` or on the settings page: between commas."""
+    return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
 class ModelPolicy(BaseModel):
@@ -39,7 +53,7 @@ class Settings(BaseModel):
     retain_tokens: NonNegativeInt | None = None
     prepare_ratio: Ratio = 0.6
     max_media_bytes: PositiveInt = 16 * 2**20
-    keep_tools: tuple[str, ...] = ()
+    keep_tools: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
 
     summary_model: str | None = None
     summary_window: PositiveInt | None = None

@@ -78,8 +78,10 @@ def test_request_in_progress_is_marked_when_the_tail_has_none(session):
     steps = [message for n in range(40) for message in tool_step(f"c{n}", "bash", {"n": n}, prose(n, 200))]
     session.extend([user("Do A."), assistant("A is done."), user("Now do B."), *steps])
     session.compact()
-    words = part(checkpoint_of(session.context()), "user-words")
-    assert '<said seq="0">Do A.</said>\n<said seq="2" note="latest request">Now do B.</said>' in words
+    checkpoint = checkpoint_of(session.context())
+    assert '<said seq="0">Do A.</said>' in part(checkpoint, "user-words")
+    assert '<said seq="2" note="latest request">Now do B.</said>' in part(checkpoint, "working-state")
+    assert checkpoint.count("Now do B.</said>") == 1
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ class Draft:
 
 
 def write_checkpoint(plan: Plan, summary: str, roots: Sequence[Node], notes: Notes) -> Checkpoint:
-    text = writer.write(plan.size, summary, roots, notes, plan.tail)
+    text = writer.write(plan, summary, roots, notes)
     tokens = MESSAGE_TOKENS + estimate(text)
     if tokens > plan.size:
         cause = f"the checkpoint has about {tokens:,} tokens, and there is room for {plan.size:,}"

@@ -42,4 +42,5 @@ def masked_notes(notes: Notes, mask: Callable[[str], str]) -> Notes:
         asked=mask(notes.asked),
         deeds=[deed._replace(subject=mask(deed.subject), outcome=mask(deed.outcome)) for deed in notes.deeds],
         names={name: score for name, score in notes.names.items() if mask(name) == name},
+        state=notes.state._replace(values=tuple(value._replace(name=mask(value.name)) for value in notes.state.values)),
     )

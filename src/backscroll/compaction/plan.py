@@ -1,13 +1,22 @@
 """Choosing the span that a compaction replaces."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from backscroll.history.budget import SMALLEST_CHECKPOINT, Budget
 from backscroll.history.cuts import groups, newest_turn, pair
 from backscroll.history.events import Event
 from backscroll.history.view import View, weigh
+from backscroll.history.working_state import Topic
 
 _MOST_OF_SPAN = 0.7  # a checkpoint that saves less is not worth the provider's prompt cache
+_MOST_WITH_STATE = 0.9
+
+
+class StateSection(NamedTuple):
+    text: str = ""
+    tokens: int = 0
+    requests: frozenset[int] = frozenset()  # the seqs of the user's messages in it
 
 
 @dataclass(frozen=True)
@@ -17,6 +26,15 @@ class Plan:
     view: View
     span: tuple[Event, ...]
     size: int
+    ceiling: int = 0  # working state may raise `size` to this
+    keep_tools: tuple[str, ...] = ()
+    omitted: frozenset[Topic] = frozenset()  # state that a host sends again itself, or knows to be over
+    state: StateSection = field(default_factory=StateSection)  # once it is written, `size` includes it
+
+    @property
+    def shared_size(self) -> int:
+        """What the working state leaves to the other sections."""
+        return self.size - self.state.tokens
 
     @property
     def tail(self) -> tuple[Event, ...]:
@@ -47,7 +65,7 @@ def choose_span(view: View, budget: Budget, *, can_fold: bool = True) -> Plan | 
             break
         cut -= 1
     span = view.live[: sum(len(run) for run in runs[:cut])]
-    return _plan(view, span, budget.checkpoint if is_huge else min(budget.checkpoint, left))
+    return _plan(view, span, budget, budget.checkpoint if is_huge else min(budget.checkpoint, left))
 
 
 def whole_view(view: View, budget: Budget) -> Plan | None:
@@ -55,27 +73,31 @@ def whole_view(view: View, budget: Budget) -> Plan | None:
     last = groups(view.live)[-1] if view.live else []
     kept = last if pair(last).unanswered else []
     span = view.live[: len(view.live) - len(kept)]
-    return _plan(view, span, min(budget.checkpoint, budget.room))
+    return _plan(view, span, budget, min(budget.checkpoint, budget.room))
 
 
 def rewrite(view: View, budget: Budget) -> Plan | None:
     """The checkpoint alone, if it holds a digest that a model could replace."""
     size = max(view.checkpoint_tokens, min(budget.checkpoint, budget.room - view.live_tokens))
-    return Plan(view, (), size) if any(root.awaits_summary for root in view.roots) else None
+    plan = Plan(view, (), min(size, budget.checkpoint), size, budget.keep_tools)
+    return plan if any(root.awaits_summary for root in view.roots) else None
 
 
 def is_worthwhile(plan: Plan, budget: Budget) -> bool:
     """Whether to compact a view that still fits. With a big newest turn, the span can be a sliver."""
-    return plan.replaced_tokens - plan.size >= budget.trigger / 10
+    likely_size = max(plan.size, min(plan.ceiling, plan.view.checkpoint_tokens))
+    return plan.replaced_tokens - likely_size >= budget.trigger / 10
 
 
-def _plan(view: View, span: tuple[Event, ...], size: int) -> Plan | None:
+def _plan(view: View, span: tuple[Event, ...], budget: Budget, size: int) -> Plan | None:
     replaced = view.checkpoint_tokens + weigh(span)
     # An old checkpoint is dense already: only the new events must shrink.
     size = min(size, view.checkpoint_tokens + int(weigh(span) * _MOST_OF_SPAN))
-    if not span and replaced <= size:
+    ceiling = budget.ceiling(view.live_tokens - weigh(span))
+    ceiling = max(size, min(ceiling, view.checkpoint_tokens + int(weigh(span) * _MOST_WITH_STATE)))
+    if not span and replaced <= ceiling:
         return None
-    return Plan(view, span, size) if size >= SMALLEST_CHECKPOINT else None
+    return Plan(view, span, size, ceiling, budget.keep_tools) if size >= SMALLEST_CHECKPOINT else None
 
 
 def _media(events: list[Event]) -> int:

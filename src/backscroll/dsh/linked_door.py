@@ -19,6 +19,8 @@ from backscroll.engine.policy import Action, Decision, HostEngine, Reading, is_s
 from backscroll.engine.runner import Write
 from backscroll.errors import CompactionError, Failure
 from backscroll.history.budget import SMALLEST_CHECKPOINT
+from backscroll.history.view import weigh
+from backscroll.history.working_state import SOURCES, Topic
 from backscroll.sessions import checkpoints
 from backscroll.store.session import SessionStore
 
@@ -157,6 +159,7 @@ class LinkedDoor:
 
     async def _write_and_commit(self, plan: Plan, write: Write) -> Report | None:
         reader, jobs = self.session.reader, self.session.jobs
+        plan = self._less_what_the_host_holds(plan)
         if (draft := await _smaller_by_the_hosts_count(plan, write)) is None:
             return None
         tools = reader.header.tools  # the host's own figures count them
@@ -169,6 +172,14 @@ class LinkedDoor:
             await asyncio.sleep(0.05)  # a turn began, and we have yet to hear of it; or the host has work of its own
         await reader.catch_up()
         return draft.report
+
+    def _less_what_the_host_holds(self, plan: Plan) -> Plan:
+        """The bundle appends covered instructions again, so the checkpoint leaves them out, and leaves them room."""
+        resent = weigh(event for event in plan.span if SOURCES.get(event.content.source) is Topic.INSTRUCTIONS)
+        left = self.request.budget.room - weigh(plan.tail) - resent
+        size = min(plan.size, max(left, plan.size // 2, SMALLEST_CHECKPOINT)) if resent else plan.size
+        omitted = {Topic.INSTRUCTIONS, Topic.GOAL} if self.session.reader.header.is_goal_over else {Topic.INSTRUCTIONS}
+        return replace(plan, size=size, ceiling=max(size, plan.ceiling - resent), omitted=frozenset(omitted))
 
     async def _try_commit(self, draft: Draft, plan: Plan, in_turn: bool) -> bool:
         """False if the host is busy."""
@@ -202,7 +213,7 @@ async def _smaller_by_the_hosts_count(plan: Plan, write: Write) -> Draft | None:
     most = replaced // _HOST_CHARS_PER_TOKEN - WRAPPER_TOKENS
     if len(draft.checkpoint.text) // _HOST_CHARS_PER_TOKEN <= most:
         return draft
-    return await write(replace(plan, size=most)) if most >= SMALLEST_CHECKPOINT else None
+    return await write(replace(plan, size=most, ceiling=most)) if most >= SMALLEST_CHECKPOINT else None
 
 
 def _signature(now: NextRequest) -> str:

@@ -28,9 +28,10 @@ class Header:
     max_tokens: int | None = None
     tools: int = 0  # estimated tokens
     is_implausible: bool = False  # the last reported usage
+    is_goal_over: bool = False  # `/goal clear` leaves no message, so only the log's own rows show it
 
     def switched_to(self, model: str) -> "Header":
-        return self if model == self.model else Header(model, tools=self.tools)
+        return self if model == self.model else Header(model, tools=self.tools, is_goal_over=self.is_goal_over)
 
 
 @dataclass(frozen=True)
@@ -130,6 +131,8 @@ class LinkedReader:
         header, data = self._logged, row.get("data") or {}
         if row.get("type") == "request/header":
             header = self._after_header(data["header"])
+        elif row.get("type") == "goal/change":
+            header = replace(header, is_goal_over="goal" not in data or data["goal"].get("phase") == "complete")
         elif row.get("type") == "assistant/message":
             self.replies += 1
             if self.sent and (reported := input_tokens(data.get("usage") or {})):

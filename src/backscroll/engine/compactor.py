@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, replace
 
 from backscroll.compaction.backlog import Backlog, open_backlog
 from backscroll.compaction.checkpoint.notes import Notes
+from backscroll.compaction.checkpoint.state import with_state
 from backscroll.compaction.checkpoint.summary import joined
 from backscroll.compaction.checkpoint.writer import summary_room
 from backscroll.compaction.chunks import Chunk
@@ -81,7 +82,7 @@ class Compactor:
             started = time.monotonic()
             masked, notes = self._masked_with_notes(plan)
             roots, made = grow_digests(masked.view.roots, masked.span)
-            earlier = joined(masked.view.roots, summary_room(plan.size)[0])
+            earlier = joined(masked.view.roots, summary_room(masked.shared_size)[0])
             draft = _draft(masked, earlier, roots, made, notes, started)
             return replace(draft, report=replace(draft.report, digest=True))
 
@@ -122,7 +123,7 @@ class Compactor:
             try:
                 async with asyncio.timeout(seconds):
                     yield TreeWriter(
-                        SummaryCalls(caller, Cache(known, save), job.on_progress), *summary_room(plan.size)
+                        SummaryCalls(caller, Cache(known, save), job.on_progress), *summary_room(plan.shared_size)
                     )
             except TimeoutError:
                 cause = f"the compaction took over job_timeout ({seconds:g} s); its finished leaves are kept"
@@ -135,11 +136,20 @@ class Compactor:
             await self.worker.write(lambda: self._store.facts.set("backoff", None))
 
     def _masked_with_notes(self, plan: Plan) -> tuple[Plan, Notes]:
-        """The plan, with credentials masked if the session redacts; and the notes as they will be after it."""
+        """The plan with its working state, masked if the session redacts; and the notes as they will be after it."""
         notes = notes_of(self._store, plan.view.checkpoint)
         if self._store.is_redacted:
             plan = masked_plan(plan)
-        return plan, notes.after(plan.span)
+        notes = notes.after(plan.span)
+        return with_state(plan, notes, self._original), notes
+
+    def _original(self, seq: int) -> Event:
+        """The event, or the one of which it is a host's shortened copy."""
+        row = self._store.event_row(seq)
+        while row.original is not None and (earlier := self._store.events.get(row.original)):
+            row = earlier
+        event = self._store.event(row)
+        return masked_events([event])[0] if self._store.is_redacted else event
 
     def _work(self, plan: Plan, job: Job, tree: TreeWriter) -> Work:
         """The span and a bounded part of the backlog, cut into chunks."""

@@ -9,6 +9,7 @@ from backscroll.settings import Settings
 
 SMALLEST_CHECKPOINT = 160
 LARGEST_CHECKPOINT = 16_000
+_LARGEST_WITH_STATE = 48_000
 
 
 def default_output(window: int) -> int:
@@ -31,6 +32,7 @@ class Budget:
     checkpoint: int
     media_bytes: int
     scale: float = 1.0
+    keep_tools: tuple[str, ...] = ()  # whose latest results get room as working state
 
     @classmethod
     def of(cls, settings: Settings, *, overhead: int, scale: float = 1.0, most_room: int | None = None) -> Self:
@@ -66,7 +68,12 @@ class Budget:
             checkpoint=max(int(checkpoint), SMALLEST_CHECKPOINT),
             media_bytes=settings.max_media_bytes,
             scale=scale,
+            keep_tools=settings.keep_tools,
         )
+
+    def ceiling(self, tail: int) -> int:
+        """How far working state may enlarge a checkpoint before such a tail. The next compaction stays a way off."""
+        return min(int(0.75 * (self.trigger - max(tail, self.tail))), _LARGEST_WITH_STATE)
 
     def fits(self, view: View) -> bool:
         return view.history_tokens <= self.room and view.media_bytes <= self.media_bytes

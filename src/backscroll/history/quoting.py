@@ -5,7 +5,7 @@ import re
 
 _OUR_TAGS = re.compile(
     r"<(?=\s*+/?\s*+(?:backscroll-checkpoint|compacted-summary|summary|user-words|said|ledger|names|map"
-    r"|backscroll-pins|pinned|event|node|transcript|system-reminder)(?![\w-]))",
+    r"|backscroll-pins|pinned|working-state|state|event|node|transcript|system-reminder)(?![\w-]))",
     re.IGNORECASE,
 )
 _SURROGATE = re.compile("[\ud800-\udfff]")

@@ -36,6 +36,7 @@ class Carrier(NamedTuple):
     if_call: str = ""  # a pattern that the arguments must hold
     if_result: str = ""  # a pattern that the result must hold, for the value to take effect
     name: str = ""  # a pattern that finds the value's name in the call or result, if the topic has several values
+    restated: str = ""  # a result that holds this has the value, as the user may have edited it
 
 
 _SKILL_FILE = r"([\w.-]{1,80})[/\\]{1,2}SKILL\.md"
@@ -51,7 +52,7 @@ TOOLS = {
     "subagent_fork": Carrier(Topic.REPORT),
     "ask_user_question": Carrier(Topic.QUESTION),
     # Claude Code
-    "ExitPlanMode": Carrier(Topic.PLAN, Kind.CALL, if_result=r"\AUser has approved"),
+    "ExitPlanMode": Carrier(Topic.PLAN, Kind.CALL, if_result=r"\AUser has approved", restated="## Approved Plan"),
     "TodoWrite": Carrier(Topic.TODOS, Kind.CALL),
     "TaskCreate": Carrier(Topic.TODOS, Kind.CALL, name=r"\A(Task #\d{1,9}) created"),
     "TaskUpdate": Carrier(Topic.TODOS, Kind.CALL, name=r"\A(Updated task #\d{1,9})"),

@@ -9,6 +9,7 @@ from backscroll.compaction.checkpoint.quote_ranks import Quote
 from backscroll.history.events import Event, Origin
 from backscroll.history.language import language_of
 from backscroll.history.nodes import Node
+from backscroll.history.state_values import WorkingState
 
 
 @dataclass(frozen=True)
@@ -18,12 +19,14 @@ class Notes:
     names: dict[str, float] = field(default_factory=dict)
     user_messages: int = 0
     asked: str = ""  # the end of the agent's last reply, while a question in it waits for its answer
+    state: WorkingState = field(default_factory=WorkingState)
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
         quotes = [Quote.from_json(quote) for quote in fields["quotes"]]
         deeds = [ledger.Deed(*deed) for deed in fields["deeds"]]
-        return cls(quotes, deeds, fields["names"], fields["user_messages"], asked=fields.get("asked", ""))
+        state = WorkingState.from_json(fields["state"]) if "state" in fields else WorkingState()
+        return cls(quotes, deeds, fields["names"], fields["user_messages"], fields.get("asked", ""), state)
 
     def after(self, events: Sequence[Event]) -> Self:
         quotes, asked = quote_picking.collect(self.quotes, self.asked, events)
@@ -33,6 +36,7 @@ class Notes:
             names.collect(self.names, events),
             self.user_messages + sum(event.origin is Origin.USER for event in events),
             asked=asked,
+            state=self.state.after(events),
         )
 
     def with_marks(self, nodes: Iterable[Node]) -> Self:

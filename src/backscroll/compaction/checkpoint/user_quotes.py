@@ -1,6 +1,6 @@
 """The checkpoint's section of the user's own words: rules with what lifted them, and then the rest."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 
 from backscroll.compaction.checkpoint.answers import question_for
@@ -15,10 +15,13 @@ from backscroll.history.quoting import inert, tagged
 from backscroll.history.tokens import estimate
 
 
-def write(notes: Notes, tail: Sequence[Event], room: int, say: Phrases) -> str:
-    """As many quotes as fit in `room`, taken best first. A rule comes with its lifts, or not at all."""
+def write(notes: Notes, tail: Sequence[Event], room: int, say: Phrases, in_hand: Collection[int] = ()) -> str:
+    """As many quotes as fit in `room`, taken best first. A rule comes with its lifts, or not at all.
+
+    The working state shows the messages `in_hand`, so only their rules and short answers are repeated.
+    """
     quotes = notes.quotes
-    is_current = not any(event.origin is Origin.USER for event in tail)
+    is_current = not in_hand and not any(event.origin is Origin.USER for event in tail)
     current = max((at for at, quote in enumerate(quotes) if is_current and is_request(quote)), default=None)
     question = _question_before(tail, notes.asked, say)
     ending = [question] if estimate(question) < room / 4 else []
@@ -42,11 +45,14 @@ def write(notes: Notes, tail: Sequence[Event], room: int, say: Phrases) -> str:
         ]
         lines = [say.rules, *map(said, rules)] if rules else []
         lines += [say.words, *map(said, others)] if others else []
-        if (more := notes.user_messages - len({quotes[at].seq for at in kept})) > 0:
+        if (more := notes.user_messages - len({quotes[at].seq for at in kept}.union(in_hand))) > 0:
             lines.append(say.more.format(count=more))
         return "\n".join(filter(None, ["<user-words>", *lines, *ending, "</user-words>"]))
 
-    best_first = sorted(bundles(quotes), key=lambda bundle: min(bundle) != current)
+    repeats = {at for at, quote in enumerate(quotes) if quote.seq in in_hand and not (quote.role or quote.question)}
+    best_first = sorted(
+        (bundle for bundle in bundles(quotes) if bundle - repeats), key=lambda bundle: min(bundle) != current
+    )
     taken: list[set[int]] = []
     shown: set[int] = set()
     left: float = room - estimate(text([]) + say.words)

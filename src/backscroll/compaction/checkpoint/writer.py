@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from backscroll.compaction.checkpoint import ledger, names, node_map, summary, user_quotes
 from backscroll.compaction.checkpoint.notes import Notes
 from backscroll.compaction.checkpoint.phrases import phrases_for
-from backscroll.history.events import Event
+from backscroll.compaction.plan import Plan
 from backscroll.history.nodes import Node
 from backscroll.history.tokens import MESSAGE_TOKENS, estimate
 
@@ -18,9 +18,9 @@ def summary_room(size: int) -> tuple[int, int]:
     return int(size * 0.28), int((size - _FRAME_TOKENS) * 0.75)
 
 
-def write(size: int, summary_text: str, roots: Sequence[Node], notes: Notes, tail: Sequence[Event]) -> str:
-    """Each section takes a share of what those before it left."""
-    say = phrases_for(notes.language)
+def write(plan: Plan, summary_text: str, roots: Sequence[Node], notes: Notes) -> str:
+    """The working state has its room already. Each other section takes a share of what those before it left."""
+    say, size, tail, state = phrases_for(notes.language), plan.shared_size, plan.tail, plan.state
     opening = say.opening.format(first=min(r.first_seq for r in roots), last=max(r.last_seq for r in roots))
     start, end = f"<{TAG}>\n{opening}\n{summary.write(summary_text, roots, *summary_room(size), say)}", f"</{TAG}>"
     left = size - MESSAGE_TOKENS - estimate(start) - estimate(end) - 4
@@ -35,7 +35,7 @@ def write(size: int, summary_text: str, roots: Sequence[Node], notes: Notes, tai
 
     nodes = spend(node_map.write(roots, share(0.07, 70 if left > 400 else 0), say))
     words_room = share(0.4 if notes.deeds or len(notes.names) > 50 else 0.8, 250)
-    words = spend(user_quotes.write(notes, tail, words_room, say))
+    words = spend(user_quotes.write(notes, tail, words_room, say, state.requests))
     deeds = spend(ledger.write(notes.deeds, share(0.33), say))
-    seen = names.write(notes.names, tail, start + words + deeds, min(left, int(size * 0.3)), say)
-    return "\n".join(filter(None, [start, words, deeds, seen, nodes, end]))
+    seen = names.write(notes.names, tail, start + state.text + words + deeds, min(left, int(size * 0.3)), say)
+    return "\n".join(filter(None, [start, state.text, words, deeds, seen, nodes, end]))

@@ -2,6 +2,7 @@
 
 import { isAgentLoopRequest } from "@deepseek-ai/dsh-llm";
 import { engineOf, Wrappers } from "./engine.js";
+import { restoreInstructions } from "./instructions.js";
 import { messageOf } from "./peer.js";
 
 const TOO_LARGE = { code: "CONTEXT_WINDOW_EXCEEDED", message: "Backscroll held back a request that cannot fit." };
@@ -14,6 +15,8 @@ const FIRST = { prepend: true };
 export function hookTurns(ctx, bridge) {
   /** @type {WeakMap<Agent, Record<string, any>>} */
   const lastStep = new WeakMap();
+  /** @type {WeakSet<Agent>} */
+  const retried = new WeakSet();
 
   const wrappers = new Wrappers(async (stock, agent, trigger, signal) => {
     const step = lastStep.get(agent);
@@ -23,10 +26,12 @@ export function hookTurns(ctx, bridge) {
     try {
       const result = await stock();
       if (result) await bridge.ask(agent, "stockEnded", { cannotRun: false }, signal);
+      restoreInstructions(agent);
       return result;
     } catch (/** @type {any} */ error) {
       const outcome = { error: messageOf(error), cannotRun: "targetKey" in Object(error) };
       if (!signal.aborted) await bridge.ask(agent, "stockEnded", outcome, signal);
+      if (!signal.aborted) restoreInstructions(agent);
       throw error;
     }
   });
@@ -39,6 +44,9 @@ export function hookTurns(ctx, bridge) {
     const held = bridge.compactAsked.delete(agent) || lastStep.get(agent)?.holdNext !== false;
     const answered = bridge.ask(agent, "step", { held }, signal).then((answer) => lastStep.set(agent, answer));
     if (held) await answered;
+    retried.delete(agent);
+    // Before the host's own listeners, which then find nothing missing.
+    if (!lastStep.get(agent)?.off && !signal.aborted) restoreInstructions(agent);
     return next();
   }
 
@@ -56,7 +64,11 @@ export function hookTurns(ctx, bridge) {
     const ours = failure.message === TOO_LARGE.message;
     const answer = await bridge.ask(agent, "requestFailed", { failure, ours }, signal);
     if (answer.off) lastStep.set(agent, answer);
-    return answer.retry ? { kind: "retry" } : next();
+    const decision = answer.retry ? { kind: "retry" } : await next();
+    // Once a step: if the request does not fit with them, it must still go out.
+    if (decision?.kind === "retry" && !answer.off && !retried.has(agent) && restoreInstructions(agent))
+      retried.add(agent);
+    return decision;
   }
 
   ctx.on("agent/pre-step", beforeStep, FIRST);

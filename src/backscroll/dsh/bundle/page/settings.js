@@ -88,6 +88,13 @@ export function SettingsPage({ t }) {
     h("h3", null, t("budgets")),
     BUDGETS.map(number),
     toggle("last_resort"),
+    field("keep_tools", (props, set) =>
+      h(ui.Input, {
+        ...props,
+        value: [given.keep_tools ?? []].flat().join(", "),
+        onChange: (/** @type {any} */ e) => set(e.target.value || null),
+      }),
+    ),
     h("h3", null, t("limits")),
     LIMITS.map(number),
     h("h3", null, t("exceptions")),

@@ -100,6 +100,11 @@ const WORDS = {
   inherited: ["As above", "同上"],
   addPolicy: ["Add a policy", "添加"],
   remove: ["Remove", "移除"],
+  keep_tools: ["Tools to keep", "保留的工具"],
+  "keep_tools.help": [
+    "Names, between commas. The latest result of each stays word for word.",
+    "以逗号分隔的工具名。每个工具的最新结果会原样保留。",
+  ],
   excluded_presets: ["Presets opted out", "排除的预设"],
   "excluded_presets.help": ["Their sessions keep stock compaction.", "这些预设的会话仍使用内置压缩。"],
   guidance: ["Guidance", "总结指引"],

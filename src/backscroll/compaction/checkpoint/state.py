@@ -1,0 +1,80 @@
+"""The working state, word for word. It gets its room before any other section."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from backscroll.compaction.checkpoint.notes import Notes
+from backscroll.compaction.checkpoint.phrases import Phrases, phrases_for
+from backscroll.compaction.plan import Plan, StateSection
+from backscroll.history.events import Event
+from backscroll.history.fold import fold, pointer
+from backscroll.history.quoting import tagged
+from backscroll.history.state_values import Value, text_of
+from backscroll.history.tokens import estimate
+from backscroll.history.working_state import Topic
+
+TAG = "working-state"
+_OTHERS_SHARE, _OTHERS_TOKENS = 0.35, 400  # of the plan's size, the least that the other sections keep
+_FOLDED_TOKENS = (800, 400, 200, 100)
+
+
+def with_state(plan: Plan, notes: Notes, original: Callable[[int], Event]) -> Plan:
+    """The plan with this section written, and enlarged by as much of it as its ceiling allows.
+
+    `original` gives the event of a seq, or the one of which that is a host's shortened copy.
+    """
+    in_tail = {event.seq for event in plan.tail}
+    texts: dict[Value, str] = {}
+    for value in reversed(notes.state.after(plan.tail).values):
+        is_wanted = value.name in plan.keep_tools if value.topic == Topic.KEPT else value.topic not in plan.omitted
+        if is_wanted and value.seq not in in_tail:
+            event = original(value.seq)
+            if (text := text_of(value, event)) and text not in texts.values():
+                texts[value._replace(seq=event.seq)] = text
+    ceiling = max(plan.size, plan.ceiling)
+    room = ceiling - min(plan.size, max(_OTHERS_TOKENS, int(plan.size * _OTHERS_SHARE)))
+    section = _write(texts, room, phrases_for(notes.language))
+    return replace(plan, size=min(ceiling, plan.size + section.tokens), state=section)
+
+
+def _write(texts: dict[Value, str], room: int, say: Phrases) -> StateSection:
+    """`texts` is newest first. Every value is named; then as many as fit are whole, and the rest are folded."""
+    ranked = sorted(texts, key=lambda value: list(Topic).index(Topic(value.topic)))
+    lines: dict[Value, str] = {}
+    left = room - estimate(_framed([say.more.format(count=len(texts))], say)) - 2
+
+    def take(value: Value, text: str, most: int) -> bool:
+        nonlocal left
+        line = _quoted(value, text, say)
+        growth = estimate(line) + 1 - (estimate(lines[value]) + 1 if value in lines else 0)
+        if fits := growth <= min(left, most):
+            lines[value], left = line, left - growth
+        return fits
+
+    # A text shorter than the words that would stand for it is whole at once.
+    unshown = {value: f"[{say.left_out}; {pointer(value.seq)}" for value in ranked}
+    named = [value for value in ranked if take(value, min(texts[value], unshown[value], key=len), room)]
+    whole: set[Value] = set()
+    for most in (room // 2, room):  # so that one large value does not crowd out all that follow it
+        whole.update(value for value in named if value not in whole and take(value, texts[value], most))
+    for value in (value for value in named if value not in whole):
+        for tokens in _FOLDED_TOKENS:
+            if take(value, fold(texts[value], value.seq, tokens * len(texts[value]) // estimate(texts[value])), room):
+                break
+    if not lines:
+        return StateSection()
+    more = [say.more.format(count=len(texts) - len(lines))] if len(lines) < len(texts) else []
+    text = _framed([*(lines[value] for value in sorted(lines, key=lambda value: (value.seq, value.part))), *more], say)
+    requests = frozenset(value.seq for value in lines if value.topic == Topic.REQUEST)
+    return StateSection(text, estimate(text) + 1, requests)
+
+
+def _quoted(value: Value, text: str, say: Phrases) -> str:
+    if value.topic == Topic.REQUEST:
+        return tagged("said", text, seq=value.seq, note=say.current)
+    name = {"name": value.name} if value.name and not value.name.startswith("#") else {}
+    return tagged("state", text, topic=value.topic, **name, seq=value.seq, origin=value.origin)
+
+
+def _framed(lines: Sequence[str], say: Phrases) -> str:
+    return "\n".join([f"<{TAG}>", say.state, *lines, f"</{TAG}>"])
