@@ -14,7 +14,9 @@ Status = Literal["done", "failed", "declined", "no_match", "running"]
 _CHARS = 100
 _LAST_LINES = 5
 _SCANNED_LINES = 400
-_REFUSED = re.compile(r"\W*+(?:error\b|an error occurred|failed\b|traceback|ran into|apply_patch verif)", re.IGNORECASE)
+_REFUSED = re.compile(
+    r"\A\W*+(?:error\b|an error occurred|failed\b|traceback|ran into|apply_patch verif)", re.IGNORECASE
+)
 _DECLINED = "The user doesn't want to "
 _NO_MATCH = re.compile(r"No (?:matches|files) found", re.IGNORECASE)
 _VERDICT = re.compile(

@@ -26,7 +26,7 @@ _SEARCHERS = ("rg", "grep", "egrep", "fgrep", "ag", "ack", "git grep", "find", "
 _LISTERS = ("ls", "tree", "wc", "stat", "git diff", "git show", "git log", "git status", "git blame", "git ls-files")
 _FILTERS = (*_READERS, *_SEARCHERS, "wc", "sort", "uniq", "cut", "tr")
 _ACTING_OPTIONS = {"find": ("-exec", "-ok", "-delete"), "fd": ("-x", "-X", "--exec"), "sort": ("-o", "--output")}
-_SED_PRINT = re.compile(r"(?:[\d$,+ ]++p;?)++|\d++q|/[^/]*+/(?:,/[^/]*+/|,\+?\d++)?p")
+_SED_PRINT = re.compile(r"\A(?:(?:[\d$,+ ]++p;?)++|\d++q|/[^/]*+/(?:,/[^/]*+/|,\+?\d++)?p)")
 
 
 class Look(NamedTuple):

@@ -11,6 +11,7 @@ from backscroll.history.tokens import estimate
 
 _KEPT = 1500
 _MOST_TOKENS = 3000
+_ALWAYS_ALLOWED_TOKENS = 1300  # beyond this, names take no more than a third of what is written
 _HALF_LIFE_EVENTS = 20
 _SCANNED_EVENTS = 1600
 _MOST_FILES_IN_A_RESULT = 50
@@ -93,4 +94,5 @@ def write(names: Mapping[str, float], tail: Sequence[Event], written: str, room:
     in_tail = {name for event in tail for part in event.parts for name in names_of(part)}
     unseen = [name for name in names if name not in in_tail and name not in written]
     items = [Item(at, name) for at, name in enumerate(sorted(unseen, key=lambda name: -names[name] / estimate(name)))]
-    return section("names", say.names, items, min(room, _MOST_TOKENS), say, joint=" ")
+    room = min(room, _MOST_TOKENS, max(_ALWAYS_ALLOWED_TOKENS, estimate(written) // 2))
+    return section("names", say.names, items, room, say, joint=" ")
