@@ -63,6 +63,7 @@ def test_the_retry_after_a_compaction_in_mid_turn_has_the_pin(host, server):
     server.on_turn = lambda request: calls.pop() if calls else Reply("done")
     assert host.say("read") == "done"
     assert host.checkpoints()
+    assert not any(NOTE[:12] in request.text for request in server.summaries)
     assert {request.text.count(NOTE) for request in server.requests[1:] if not request.is_summary} == {1}
 
 

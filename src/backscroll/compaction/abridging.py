@@ -19,7 +19,7 @@ _BOILERPLATE = re.compile(
     r"\s{0,9}(?:<(?:system-reminder|environment_context|local-command-caveat|permissions instructions|EXTRA_INFO)>"
     r"|Caveat: The messages below)"
 )
-_BOILERPLATE_SOURCES = ("runtime-context",)
+_BOILERPLATE_SOURCES = ("runtime-context", "backscroll-pins")  # a note must not outlast its pin in a summary
 
 
 def abridged(events: Sequence[Event], keep_tools: Collection[str] = ()) -> Iterator[tuple[Content, Content]]:
