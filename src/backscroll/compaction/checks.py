@@ -4,6 +4,7 @@ import re
 
 from backscroll.compaction.chunks import Chunk
 from backscroll.compaction.prompts import PROTOCOL
+from backscroll.compaction.rule_marks import without_marks
 from backscroll.errors import Failure, ModelError
 from backscroll.history.events import Origin
 from backscroll.history.quoting import well_formed
@@ -33,14 +34,15 @@ def accept(reply: str, chunk: Chunk, cap: int) -> str:
     text = _THOUGHT_END.split(text)[-1]
     if _OPEN_THOUGHT.search(text):
         raise ModelError(Failure.EMPTY, "the summary model's reasoning never ended in a summary")
-    text = _without_invented_quotes(text, chunk).strip()
+    kept = _without_invented_quotes(text, chunk).strip()
+    text = without_marks(kept)
     if not any(character.isalnum() for character in text):
         raise ModelError(Failure.EMPTY, "the summary model's reply was empty, or held only reasoning")
     if _loops(text) or _loops(text[-1200:]):
         raise ModelError(Failure.DEGENERATE, "the summary model repeated itself in a loop")
     if _echoes(text, chunk):
         raise ModelError(Failure.DEGENERATE, "the summary model echoed its input")
-    return text
+    return kept
 
 
 def _loops(text: str) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from backscroll.compaction.chunks import Chunk
+from backscroll.history.events import Origin
 from backscroll.history.quoting import well_formed
 
 VERSION = 2  # part of every cache key: raise it with any change to these words
@@ -20,6 +21,11 @@ what is still open, and the next step. Write no heading with nothing under it, a
 Events are in time order, and a later one overrides an earlier one. Keep finished requests as history, with \
 their outcome. Call work verified only if a result shows it. Invent nothing. Cite seqs as #12 where exact text \
 may be needed. Reply with the notes alone, in your own words and with no tags."""
+
+_MARKS = """\
+After the notes, if the user set a lasting rule for the agent, add a line: RULE #seq the user's sentence, copied exactly
+If the user ended or relaxed a rule, add a line: LIFT #seq the user's sentence, copied exactly
+A one-off task is not a rule."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,8 @@ class Brief:
         lines += [f"<transcript>\n{chunk.markup}\n</transcript>", ""]
         lines.append(f"Condense the transcript above into about {target * 3 // 5} words at most.")
         lines.append(f"Write in {self.language or 'the language that the user writes in'}.")
+        if any(label == Origin.USER for piece in chunk.pieces for label, _ in piece.passages):
+            lines.append(_MARKS)
         if self.focus:
             lines.append(f"Give most room to: {self.focus}")
         return well_formed("\n".join(lines))

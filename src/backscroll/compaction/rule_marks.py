@@ -1,12 +1,12 @@
 """The lines in which the summariser names the user's rules. It only points: the words come from the event."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from backscroll.compaction.checkpoint.cues import sentences
 from backscroll.compaction.chunks import Chunk
 from backscroll.history.events import Origin
-from backscroll.history.nodes import Mark
+from backscroll.history.nodes import Mark, Node, NodeKind
 from backscroll.history.quoting import well_formed
 
 _MOST_MARKS = 24
@@ -14,9 +14,15 @@ _LONGEST_SENTENCE = 640
 _LEAST_LETTERS = 4
 
 # Small models add bullets, bold and brackets.
-_MARK = re.compile(r"[-*•\d. \t]*+(RULE|LIFT)[*: ]*+[#(\[]*+(?:seq[= ]\"?)?(\d{1,10})\b(.*)", re.IGNORECASE)
-_EMPTY_MARK = re.compile(r"[-*•# \t]*+(?:RULE|LIFT)S?[*:#N ]*+(?:(?i:n?one|n/a)\.?)?\s*+")
+_MARK = re.compile(r"[-*•\d. \t]*+(RULE|LIFT|(?i:rule|lift)(?=[*: ]*+#))[*: ]*+[#(\[]*+(?:seq[= ]\"?)?(\d{1,10})\b(.*)")
+_EMPTY_MARK = re.compile(r"[-*•# \t]*+(?:RULE|LIFT)S?(?:[*:# ]*+(?i:none|n/a)?[.\s]*+| #seq\b.*)")
 _NOT_LETTERS = re.compile(r"[\W_]+")
+
+
+def node_from(kind: NodeKind, reply: str, chunk: Chunk, children: Sequence[Node] = ()) -> Node:
+    if reply == chunk.verbatim:  # it stands in for a summary, and no model wrote its lines
+        return Node.of(kind, reply, children=children, sources=chunk.sources)
+    return Node.of(kind, without_marks(reply), children=children, sources=chunk.sources, marks=_marks(reply, chunk))
 
 
 def without_marks(reply: str) -> str:
@@ -25,7 +31,7 @@ def without_marks(reply: str) -> str:
     ).strip()
 
 
-def marks_in(reply: str, chunk: Chunk) -> tuple[Mark, ...]:
+def _marks(reply: str, chunk: Chunk) -> tuple[Mark, ...]:
     """The whole sentences that the reply names, of those that the user wrote in the event of that seq."""
     lines = [found for line in reply.split("\n") if (found := _MARK.match(line))][:_MOST_MARKS]
     marks = []

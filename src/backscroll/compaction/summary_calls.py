@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeVar
 from backscroll.compaction import prompts
 from backscroll.compaction.chunks import Chunk
 from backscroll.compaction.model_calls import ModelCaller
+from backscroll.compaction.rule_marks import without_marks
 from backscroll.errors import Failure, ModelError
 from backscroll.history.tokens import estimate
 
@@ -59,11 +60,15 @@ class SummaryCalls:
         self._total = max(self._total, self.done + 1)
         read = chunk.unfolded(self.caller.leaf_tokens)
         text = await self.caller.summarise(read, min(length, read.tokens))
-        if chunk.sources and estimate(text) >= read.tokens:
+        if not chunk.sources:  # a merge reads no event, so it can mark none
+            text = without_marks(text)
+        elif estimate(without_marks(text)) >= read.tokens:
             if read.tokens > _SMALL_CHUNK:
                 raise ModelError(Failure.OVERSIZED, "the summary is no shorter than what it summarises")
             text = chunk.verbatim
-        if most is not None and (tokens := estimate(text)) > most:  # not kept, or every retry would find it again
+        if (
+            most is not None and (tokens := estimate(without_marks(text))) > most
+        ):  # not kept, or every retry would find it again
             cause = f"the summary has about {tokens:,} tokens, and there is room for {most:,}"
             raise ModelError(Failure.OVERSIZED, cause)
         self._cache.known[key] = text

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from backscroll.compaction.checkpoint.summary import joined, weigh_summaries
 from backscroll.compaction.chunks import Chunk, Piece, Unit, pack, units_of, within
 from backscroll.compaction.digest import merge_digests
+from backscroll.compaction.rule_marks import node_from
 from backscroll.compaction.summary_calls import SummaryCalls, all_of
 from backscroll.errors import CompactionError, Failure, ModelError
 from backscroll.history.events import Event
@@ -95,8 +96,7 @@ class TreeWriter:
             if error.code not in _FAULTS_OF_THE_TASK:
                 raise
             return None
-        node = Node.of(NodeKind.BRANCH, text, children=roots[start:], sources=chunk.sources)
-        return [*roots[:start], self._keep(node)]
+        return [*roots[:start], self._keep(node_from(NodeKind.BRANCH, text, both, roots[start:]))]
 
     async def _write_leaves(self, work: Work) -> list[Node]:
         """The newest work first, then the backlog. Returns all the roots, in the order of the history."""
@@ -133,7 +133,7 @@ class TreeWriter:
             length, splits = max(length // 2, _SHORTEST), splits + (error.code is Failure.OVERFLOW)
             written = await all_of(self._leaves(half, length, must_call=True, splits=splits) for half in halves)
             return [leaf for leaves in written for leaf in leaves]
-        return [self._keep(Node.of(NodeKind.LEAF, text, sources=chunk.sources))]
+        return [self._keep(node_from(NodeKind.LEAF, text, chunk))]
 
     async def _merged_to_fit(self, roots: list[Node], *, for_focus: bool) -> list[Node]:
         """Alike neighbours first, then the newest roots. Once a merge fails, the rest stand as they are."""
