@@ -91,7 +91,7 @@ def test_summary_and_headings_follow_the_users_language(open_session, server):
     session = open_session([user(chinese(1, 200)), *tool_step("c", "bash", {}, prose(1, 3000)), assistant("ok")])
     session.compact()
     assert "Write in Chinese" in server.summaries[0].text
-    assert "用户的原话" in checkpoint_of(session.context())
+    assert "工具调用记录" in checkpoint_of(session.context())
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,10 @@ _LONGEST_SENTENCE = 640
 _LEAST_LETTERS = 4
 
 # Small models add bullets, bold and brackets.
-_MARK = re.compile(r"[-*•\d. \t]*+(RULE|LIFT|(?i:rule|lift)(?=[*: ]*+#))[*: ]*+[#(\[]*+(?:seq[= ]\"?)?(\d{1,10})\b(.*)")
-_EMPTY_MARK = re.compile(r"[-*•# \t]*+(?:RULE|LIFT)S?(?:[*:# ]*+(?i:none|n/a)?[.\s]*+| #seq\b.*)")
+_MARK = re.compile(
+    r"^[-*•\d. \t]*+(RULE|LIFT|(?i:rule|lift)(?=[*: ]*+#))[*: ]*+[#(\[]*+(?:seq[= ]\"?)?(\d{1,10})\b(.*)"
+)
+_EMPTY_MARK = re.compile(r"^[-*•# \t]*+(?:RULE|LIFT)S?(?:[*:# ]*+(?i:none|n/a)?[.\s]*+| #seq\b.*)")
 _NOT_LETTERS = re.compile(r"[\W_]+")
 
 

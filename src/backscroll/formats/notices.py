@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from backscroll.history.events import Kind, Part
 
-_OPENER = re.compile(r"\s*+<([A-Za-z][\w-]{0,60}+)(?:\s[^<>]{0,500}+)?>")
+_OPENER = re.compile(r"(?<!\s)\s*+<([A-Za-z][\w-]{0,60}+)(?:\s[^<>]{0,500}+)?>")
 _PLAIN_ELEMENT = re.compile(r"^<([A-Za-z][\w-]{0,60}+)(?: [^<>]{0,500}+)?>[^<]*+</\1>$", re.MULTILINE)
 _NOTICE_TAG = re.compile(r"^ide[-_]|[-_](?:reminder|notification|notice|caveat|hook|warning|details|metadata)$", re.I)
 # People and hosts put the user's own request in these.

@@ -17,7 +17,7 @@ _REPLY_END_CHARS = 2000
 
 _COMMAND_NAME = re.compile(r"<command-name>/?([^<]*+)</command-name>")
 _CHOICE = re.compile(r"(?:option |选|方案)?\(?([a-h1-9])(?:[).,，。]|\s*+$|(?<=[b-h1-9]) )", re.IGNORECASE)
-_OPTION = re.compile(r"[-*# ]*+(?:option |方案 ?)?\(?([a-h1-9])\**+[).:：、]", re.IGNORECASE)
+_OPTION = re.compile(r"^[-*# ]*+(?:option |方案 ?)?\(?([a-h1-9])\**+[).:：、]", re.IGNORECASE)
 _ASKS = re.compile(r"[?？](?![\w.=])|？|\b(?:if you want|if you'd like|let me know|say the word)\b", re.IGNORECASE)
 _PLAN_FEEDBACK = "The user chose to keep planning; their feedback: "
 _REFUSAL = "The user doesn't want to proceed with this tool use. "

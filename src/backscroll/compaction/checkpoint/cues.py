@@ -8,6 +8,7 @@ from backscroll.compaction.checkpoint.cue_words import LANGUAGES
 
 _PASTE_CHARS = 600
 _LONGEST_TYPED_CHARS = 6400
+_SCANNED_PASTE_CHARS = 20_000
 
 _LASTING, _ORDER, _LIFT, _PERMIT, _HINT = (
     re.compile("|".join(filter(None, cues))) for cues in zip(*LANGUAGES.values(), strict=True)
@@ -19,9 +20,9 @@ _RULES_HEADING = re.compile(
     r"\b(?:rules?|constraints?|requirements?|guidelines?|conventions?|reglas|regras|règles|regeln|правила)\b"
     r"|规则|規則|要求|约定|规范|ルール|규칙"
 )
-_COMMAND = re.compile(r"/[\w:-]++(?: \S++)?")
+_COMMAND = re.compile(r"^/[\w:-]++(?: \S++)?")
 _GREETING = re.compile(
-    r"(?:hi|hello|hey|test|ping|warmup|good \w++|hola|olá|oi|bonjour|salut|hallo|привет"
+    r"^(?:hi|hello|hey|test|ping|warmup|good \w++|hola|olá|oi|bonjour|salut|hallo|привет"
     r"|你好|您好|在吗|こんにちは|안녕\w*+)"
     r"(?:,? \w++)?\W*+"
 )
@@ -61,6 +62,8 @@ def read_long(text: str) -> Iterator[tuple[str, Role, float]]:
         if role or (weight and sentence[0].isalpha()):  # a line of a log starts with a time or a mark
             yield sentence, role, max(weight - 0.25, 0)
     last_words = set(sentences(after))
+    if len(paste) > _SCANNED_PASTE_CHARS:
+        paste = paste[:_SCANNED_PASTE_CHARS].rpartition("\n")[0] + "\n"
     for sentence in sentences(paste + after):
         role, weight = read(sentence)
         if sentence in last_words and (weight == 3 or role is Role.LIFT):
