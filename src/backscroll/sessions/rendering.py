@@ -5,18 +5,16 @@ from dataclasses import replace
 
 from backscroll.formats.base import Format, WireFormat
 from backscroll.formats.openai_chat import OpenAIChat
-from backscroll.formats.openai_responses import OpenAIResponses
-from backscroll.formats.own_text import stray_result
 from backscroll.formats.to_chat import as_chat
 from backscroll.history.budget import Budget
-from backscroll.history.cuts import groups, newest_turn, same_reply
+from backscroll.history.cuts import groups, newest_turn
 from backscroll.history.events import Content, Event, Kind, Message, Origin, Part
 from backscroll.history.fold import fold, fold_message
 from backscroll.history.nodes import NodeKind
 from backscroll.history.tokens import estimate_content
 from backscroll.history.view import View
+from backscroll.sessions.repairs import repaired
 
-NO_RESULT = "[No result was recorded for this call.]"
 _SHORTEST_FOLD = 100
 
 
@@ -68,7 +66,7 @@ def messages_of(view: View, format: Format) -> list[Message]:
     messages = [event.copy_message() for event in view.pinned]
     if view.checkpoint:
         messages.append(format.user_message(view.checkpoint.text))
-    return messages + [item.copy_message() if isinstance(item, Event) else item for item in _paired(view, format)]
+    return messages + [item.copy_message() if isinstance(item, Event) else item for item in repaired(view, format)]
 
 
 def _weighed(view: View, format: Format) -> View:
@@ -79,7 +77,7 @@ def _weighed(view: View, format: Format) -> View:
         return replace(view, live_tokens=tokens - view.checkpoint_tokens)
     if view.pairing.is_whole:
         return view
-    items = _paired(view, format)
+    items = repaired(view, format)
     tokens = sum(item.tokens if isinstance(item, Event) else estimate_content(format.read(item)) for item in items)
     return replace(view, live_tokens=tokens)
 
@@ -89,33 +87,6 @@ def _history(view: View) -> Iterator[Content]:
         is_hosts = checkpoint.roots[-1].kind is NodeKind.EXTERNAL
         yield Content(Origin.HOST, (Part(Kind.TEXT if is_hosts else Kind.CHECKPOINT, checkpoint.text),))
     yield from (event.content for event in view.live)
-
-
-def _paired(view: View, format: WireFormat) -> list[Event | Message]:
-    """The live events, with a message of ours for each repair.
-
-    Providers refuse a result with no call, and a call that the conversation left without a result.
-    """
-    events, pairing = view.live, view.pairing
-    if pairing.is_whole:
-        return list(events)
-    # Only in the Responses API does a reply go on after a message with a call.
-    goes_on = {at for at in range(1, len(events)) if same_reply(events[at - 1], events[at])}
-    joined = goes_on if isinstance(format, OpenAIResponses) else set()
-    still_open = max([len(events) - len(groups(events)[-1]), *pairing.orphans, *(goes_on - joined)])
-    messages: list[Event | Message] = []
-    owed: list[str] = []
-    for at, event in enumerate(events):
-        if at in pairing.orphans:
-            messages.append(format.user_message(stray_result(event.content, event.seq)))
-        else:
-            messages.append(event)
-        if at < still_open:
-            owed += pairing.unanswered.get(at, [])
-        if owed and at + 1 not in joined:
-            messages += format.tool_results(owed, NO_RESULT)
-            owed = []
-    return messages
 
 
 def _folded(event: Event, chars: int, format: Format) -> Event:

@@ -11,7 +11,7 @@ from backscroll.history.events import RECALL_TOOL, Content, Kind, Message, Origi
 from backscroll.history.quoting import well_formed
 from backscroll.history.view import Checkpoint
 from backscroll.recall.masks import checkpoint_shown_as
-from backscroll.sessions.rendering import NO_RESULT
+from backscroll.sessions.repairs import NO_RESULT
 from backscroll.store.session import SessionStore
 
 _POINTER = re.compile(rf"{RECALL_TOOL} expand seq=(\d{{1,10}})\]")
