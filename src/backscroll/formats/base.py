@@ -42,6 +42,9 @@ class WireFormat(Format):
     @abstractmethod
     def user_message(self, text: str) -> Message: ...
 
+    def assistant_message(self, text: str) -> Message:
+        return {"role": "assistant", "content": text}
+
     @abstractmethod
     def tool_results(self, calls: Sequence[str], text: str) -> list[Message]:
         """The messages that answer these call ids, each with `text`."""

@@ -8,6 +8,10 @@ from backscroll.history.fold import pointer
 from backscroll.history.quoting import tagged
 
 QUOTED_RESULT = "[Result of an earlier tool call]"
+NEW_TURN = "[Your earlier reasoning is not shown. Carry on with the task.]"
+# These two are written in the assistant's role.
+ACKNOWLEDGEMENT = "[Read and noted.]"
+NO_THINKING = "[Reasoning not shown.]"
 
 _STRAY_RESULT = "[A tool result with no call; "
 _DSH_PREAMBLE = r"This is an automatically generated checkpoint [^<]{0,500}"
@@ -18,6 +22,7 @@ _OWN_TEXT = re.compile(
     rf"(?:(?:{_DSH_PREAMBLE})?<compacted-summary>\s*+)?(?P<checkpoint>{_CHECKPOINT})(?:\s*+</compacted-summary>)?"
     rf"|{_DSH_PREAMBLE}<compacted-summary>.*?(?:</compacted-summary>|\Z)"
     rf"|{_PINS}"
+    rf"|{re.escape(NEW_TURN)}"
     rf"|{re.escape(_STRAY_RESULT)}[^\n]{{0,60}}\n(?:<event seq=.*?(?:</event>|\Z))++"
     rf"|{re.escape(QUOTED_RESULT)}(?:\n>[^\n]*+)++",
     re.DOTALL,
@@ -40,7 +45,7 @@ def stray_heading(seq: int) -> str:
 
 
 def own_spans(text: str) -> Iterator[tuple[int, int, Kind]]:
-    """Where the text holds a checkpoint, with DSH's wrapper if it has one, or pins, or a quoted result."""
+    """Where the text holds a checkpoint, with DSH's wrapper if it has one, or pins, a quoted result or a note."""
     for match in _OWN_TEXT.finditer(text):
         yield match.start(), match.end(), Kind.CHECKPOINT if match["checkpoint"] else Kind.REMINDER
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-from typing import Any
 
 from backscroll.errors import InvalidInput
 from backscroll.formats.base import WireFormat
@@ -11,11 +10,11 @@ from backscroll.history.events import RECALL_TOOL, Content, Kind, Message, Origi
 from backscroll.history.quoting import well_formed
 from backscroll.history.view import Checkpoint
 from backscroll.recall.masks import checkpoint_shown_as
+from backscroll.sessions.recognition import FOLD_MARK, is_filler, is_rendering_of
 from backscroll.sessions.repairs import NO_RESULT
 from backscroll.store.session import SessionStore
 
 _POINTER = re.compile(rf"{RECALL_TOOL} expand seq=(\d{{1,10}})\]")
-_FOLD_MARK = re.compile(rf"\n\[(\d[\d,]{{0,14}}) characters folded; {_POINTER.pattern}\n")
 _EVENT_TAG = re.compile(r"</?event(?: [^<>]*)?>")
 
 
@@ -34,8 +33,9 @@ def shows_pins(store: SessionStore, message: Message) -> bool:
 
 
 def is_placeholder(store: SessionStore, message: Message) -> bool:
-    parts = _read(store, message).parts
-    return bool(parts) and all(part.kind is Kind.RESULT and part.text == NO_RESULT for part in parts)
+    content = _read(store, message)
+    parts = content.parts
+    return is_filler(content) or (bool(parts) and all(p.kind is Kind.RESULT and p.text == NO_RESULT for p in parts))
 
 
 def original_of(store: SessionStore, message: Message) -> Message:
@@ -45,7 +45,7 @@ def original_of(store: SessionStore, message: Message) -> Message:
     for seq in dict.fromkeys(map(int, _POINTER.findall(json.dumps(message)))):
         if row := store.events.get(seq):
             event = store.event(row)
-            if _is_fold_of(message, event.message) or _is_quote_of(_read(store, message), event.content, seq):
+            if is_rendering_of(message, event.message) or _is_quote_of(_read(store, message), event.content, seq):
                 return event.message
     return message
 
@@ -57,32 +57,11 @@ def _read(store: SessionStore, message: Message) -> Content:
         return Content(Origin.HOST, ())
 
 
-def _is_fold_of(short: Any, whole: Any) -> bool:
-    """A pointer alone proves nothing: a tool may print one, and another session's view has the same seqs."""
-    if isinstance(short, dict) and isinstance(whole, dict):
-        return short.keys() == whole.keys() and all(_is_fold_of(short[key], whole[key]) for key in short)
-    if isinstance(short, list) and isinstance(whole, list):
-        return len(short) == len(whole) and all(map(_is_fold_of, short, whole))
-    if not isinstance(short, str) or not isinstance(whole, str):
-        return bool(short == whole)
-    short, whole = well_formed(short), well_formed(whole)
-    if short == whole:
-        return True
-    for mark in _FOLD_MARK.finditer(short):
-        end = mark.start() + int(mark[1].replace(",", ""))
-        if end <= len(whole) and whole.startswith(short[: mark.start()]) and short.endswith(whole[end:]):
-            return True
-    try:  # a call's arguments are folded inside their JSON
-        return _is_fold_of(json.loads(short), json.loads(whole))
-    except (ValueError, RecursionError):
-        return False
-
-
 def _is_quote_of(quote: Content, whole: Content, seq: int) -> bool:
     heading, text = stray_heading(seq), quote.text
     if quote.origin is not Origin.HOST or not text.startswith(heading):
         return False
     shown = _EVENT_TAG.sub("", text.removeprefix(heading)).replace("&lt;", "<")
     exact = well_formed(whole.text).replace("&lt;", "<")
-    mark = _FOLD_MARK.search(shown)
+    mark = FOLD_MARK.search(shown)
     return shown == exact or (mark is not None and exact.startswith(shown[: mark.start()]))

@@ -3,12 +3,13 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 from backscroll.errors import InvalidInput
 from backscroll.history.events import Entry, Message
 from backscroll.history.view import Checkpoint
+from backscroll.sessions.recognition import is_rendering_of
 from backscroll.sessions.record import Record, message_hash
 from backscroll.sessions.restoring import restore
 from backscroll.sessions.saved_views import checkpoint_in, is_placeholder, original_of, shows_pins
@@ -53,7 +54,9 @@ def _without_pins(store: SessionStore, standing: _Standing, entries: Iterator[En
     hash = _hash(opening[-1].message) if opening else None
     is_stored = any(hash == stored for _, stored in standing[: len(opening)])  # it came with another session's view
     if hash and not is_stored and shows_pins(store, opening[-1].message):
-        return chain(opening[:-1], entries), 1
+        after = list(islice(entries, 1))
+        kept = [entry for entry in after if not is_placeholder(store, entry.message)]
+        return chain(opening[:-1], kept, entries), 1 + len(after) - len(kept)
     return chain(opening, entries), 0
 
 
@@ -89,6 +92,8 @@ def _step(store: SessionStore, standing: _Standing, at: int, message: Message) -
         end = bisect_right(standing, last, key=lambda event: event[0])
         return end if at <= end else None  # pasted later in the conversation, it is a message like any other
     if expected and _hash(original_of(store, message)) == expected:
+        return at + 1
+    if expected and is_rendering_of(message, store.message(store.event_row(standing[at][0]))):
         return at + 1
     return at if is_placeholder(store, message) else None
 

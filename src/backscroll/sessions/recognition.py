@@ -1,0 +1,47 @@
+"""Knowing what a view made of a message, and what it added, when they come back to us."""
+
+import json
+import re
+from typing import Any
+
+from backscroll.formats.own_text import ACKNOWLEDGEMENT, NEW_TURN
+from backscroll.formats.signed_thinking import without_thinking
+from backscroll.history.events import RECALL_TOOL, Content, Message, Origin
+from backscroll.history.quoting import well_formed
+
+FOLD_MARK = re.compile(rf"\n\[(\d[\d,]{{0,14}}) characters folded; {RECALL_TOOL} expand seq=\d{{1,10}}\]\n")
+
+_FILLERS = {Origin.ASSISTANT: ACKNOWLEDGEMENT, Origin.HOST: NEW_TURN}
+
+
+def is_rendering_of(message: Message, original: Message) -> bool:
+    """Whether a view may show `original` as `message`: whole or folded, less its thinking or its lone surrogates."""
+    return _is_fold_of(message, original) or _is_fold_of(message, without_thinking(original))
+
+
+def is_filler(content: Content) -> bool:
+    """Whether it is a message that a view adds to keep the turns valid. It stands for no event."""
+    return len(content.parts) == 1 and content.text == _FILLERS.get(content.origin)
+
+
+def _is_fold_of(short: Any, whole: Any) -> bool:
+    """A pointer alone proves nothing: a tool may print one, and another session's view has the same seqs."""
+    if isinstance(short, dict) and isinstance(whole, dict):
+        whole = {well_formed(key): value for key, value in whole.items()}
+        short = {well_formed(key): value for key, value in short.items()}
+        return short.keys() == whole.keys() and all(_is_fold_of(short[key], whole[key]) for key in short)
+    if isinstance(short, list) and isinstance(whole, list):
+        return len(short) == len(whole) and all(map(_is_fold_of, short, whole))
+    if not isinstance(short, str) or not isinstance(whole, str):
+        return bool(short == whole)
+    short, whole = well_formed(short), well_formed(whole)
+    if short == whole:
+        return True
+    for mark in FOLD_MARK.finditer(short):
+        end = mark.start() + int(mark[1].replace(",", ""))
+        if end <= len(whole) and whole.startswith(short[: mark.start()]) and short.endswith(whole[end:]):
+            return True
+    try:  # a call's arguments are folded inside their JSON
+        return _is_fold_of(json.loads(short), json.loads(whole))
+    except (ValueError, RecursionError):
+        return False
