@@ -135,10 +135,11 @@ class AsyncSession:
 
     async def report_overflow(self, error: BaseException | None = None) -> bool:
         """Say that the last `context` was refused. True if it was for its size: the next one is then smaller."""
-        if error is not None and classify_exception(error).code is not Failure.OVERFLOW:
+        refusal = None if error is None else classify_exception(error)
+        if refusal and refusal.code is not Failure.OVERFLOW:
             return False
         reserve = self._terms.settings.max_output_tokens or 0
-        self._calibration.note_named_window(self._terms.model, str(error), above=reserve)
+        self._calibration.note_named_window(self._terms.model, f"{error} {refusal}", above=reserve)
         if sent := self._sent:
             terms = self._door().terms
             await self._worker.write(lambda: self._calibration.note_refusal(terms, sent))

@@ -10,7 +10,8 @@ from backscroll.errors import Failure, InvalidInput, ModelError
 from backscroll.history.budget import default_output
 from backscroll.history.tokens import estimate
 from backscroll.models.failures import classify_exception, is_filtered
-from backscroll.models.protocol import Model, ModelRequest
+from backscroll.models.protocol import Model, ModelReply, ModelRequest
+from backscroll.models.reasoning import LeastReasoning
 from backscroll.settings import DEFAULT_LEAF_TOKENS, Settings
 
 FIRST_RETRY_SECONDS = 0.5
@@ -38,6 +39,7 @@ class ModelCaller:
         self.has_worked = False  # in this session
         self._most_output = most_output or model.context_window
         self.cap = min(settings.summary_tokens or default_output(model.context_window), self._most_output)
+        self._reasoning = LeastReasoning()
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._framing = estimate(brief.system) + estimate(brief.prompt(Chunk(()), self.cap)) + 16
         usable = (model.context_window - self.cap) * (1 - _MARGIN)
@@ -92,14 +94,10 @@ class ModelCaller:
         self.usage.calls += 1
         try:
             async with asyncio.timeout(self.settings.request_timeout):
-                reply = await self.model.complete(request)
+                reply = await self._reasoning.ask(self._complete, request)
         except TimeoutError:
             cause = f"the summary model did not answer within request_timeout ({self.settings.request_timeout:g} s)"
             raise ModelError(Failure.TIMEOUT, cause) from None
-        except ModelError:
-            raise
-        except Exception as error:  # someone's own Model lets its SDK's errors through
-            raise classify_exception(error) from error
         self.usage.input_tokens += reply.input_tokens or 0
         self.usage.output_tokens += reply.output_tokens or 0
         if reply.input_tokens and self._was_cut(reply.input_tokens, request, sent):
@@ -109,6 +107,14 @@ class ModelCaller:
             raise ModelError(Failure.TRUNCATED, f"the summary was truncated at its cap of {cap:,} tokens")
         self.has_worked = True
         return reply.text
+
+    async def _complete(self, request: ModelRequest) -> ModelReply:
+        try:
+            return await self.model.complete(request)
+        except ModelError:
+            raise
+        except Exception as error:  # someone's own Model lets its SDK's errors through
+            raise classify_exception(error) from error
 
     async def _wait(self, error: ModelError, attempt: int) -> None:
         seconds = max(error.retry_after or 0, FIRST_RETRY_SECONDS * 2**attempt)

@@ -7,14 +7,13 @@ from typing import Any
 from backscroll.dsh.routes import Route
 from backscroll.dsh.rpc import Peer, RemoteError
 from backscroll.errors import CompactionError, Failure, ModelError
+from backscroll.models.failure_table import DSH_STATUSES
 from backscroll.models.failures import classify
 from backscroll.models.protocol import ModelReply, ModelRequest
 
 _FRESH_SECONDS = 10
 _PI_AI_MARGIN = 4096
 _PI_AI_SHARE = 0.85  # it counts 3.5 characters a token, where models count about 4
-_STATUS_OF = {"CONTEXT_WINDOW_EXCEEDED": 413, "RATE_LIMIT": 429, "QUOTA": 402, "AUTH": 401, "INVALID_CREDENTIAL": 401}
-_TRANSIENT = ("SERVER", "TRANSPORT", "TIMEOUT", "STREAM_CLOSED", "MALFORMED_RESPONSE")
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,7 @@ def model_error(failure: dict[str, Any]) -> ModelError:
     if code == "EMPTY_RESPONSE":
         return ModelError(Failure.EMPTY, "the summary model's reply was empty")
     # The host's code tells most, but it takes neither a 413 nor "prompt is too long" for an overflow.
-    kind = classify(_STATUS_OF.get(code or "") or (500 if code in _TRANSIENT else status or 400), message).code
+    kind = classify(DSH_STATUSES.get(code or "") or status or 400, message).code
     wait = failure.get("providerRetryAfterMs")
     told = str(classify(status, message)).partition(": ")[2] or code
     return ModelError(kind, f"{told} ({f'HTTP {status}' if status else code})", retry_after=wait and wait / 1000)

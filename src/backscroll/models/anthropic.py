@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from backscroll.models.client import NO_REASONING, SdkModel, reported, visible_text
+from backscroll.models.client import SdkModel, reported, visible_text
 from backscroll.models.endpoint import Provider
 from backscroll.models.protocol import ModelReply, ModelRequest
+from backscroll.models.reasoning import NO_REASONING
 from backscroll.models.stops import is_truncated
 
 if TYPE_CHECKING:

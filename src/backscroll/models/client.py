@@ -14,6 +14,7 @@ from backscroll.forks import ForkSafeLock, forking_only_at_waits
 from backscroll.models.endpoint import Provider, resolve
 from backscroll.models.failures import classify, parse_retry_after
 from backscroll.models.protocol import ModelReply, ModelRequest
+from backscroll.models.reasoning import LeastReasoning
 
 if TYPE_CHECKING:
     import ssl
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 
 Client = TypeVar("Client", bound=AbstractAsyncContextManager[Any])
 
-NO_REASONING = ("off", "none")
 
 # Two threads that import one large package at once can see it half loaded.
 _loading = ForkSafeLock()
@@ -52,12 +52,16 @@ class SdkModel(ABC, Generic[Client]):
         self.name = name
         self.context_window = context_window
         self._endpoint = resolve(self._provider, base_url, api_key)
+        self._reasoning = LeastReasoning()
 
     def __repr__(self) -> str:
         settings = f"context_window={self.context_window}, host={self._endpoint.host!r}"
         return f"{type(self).__name__}({self.name!r}, {settings})"
 
     async def complete(self, request: ModelRequest) -> ModelReply:
+        return await self._reasoning.ask(self._complete, request)
+
+    async def _complete(self, request: ModelRequest) -> ModelReply:
         if self._endpoint.key is None and self._endpoint.url == self._provider.url:
             raise ModelError(Failure.AUTH, f"No API key for {self.name}: set {self._provider.key_variable}")
         request = replace(request, system=_well_formed(request.system), prompt=_well_formed(request.prompt))

@@ -9,37 +9,13 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
 from backscroll.errors import Failure, ModelError
+from backscroll.models.failure_table import FILTERED, RULES, WINDOW
 
 _MAX_DETAIL = 400
-
-
-def _any_of(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.IGNORECASE)
-
-
-_OVERFLOW = _any_of(
-    r"context.(length|window|size).{0,10}exceeded",  # OpenAI's code, llama.cpp, gateways
-    r"maximum (context|prompt|model) length",  # OpenAI, DeepSeek, vLLM, OpenRouter, xAI
-    r"(exceeds?|longer than)[\w ']{0,30}context.(length|window|size|limit)",  # llama.cpp, Anthropic, SGLang
-    r"(prompt|input) (is )?too long",  # Anthropic, Bedrock
-    r"input token count.{0,30}exceeds",  # Gemini
-    r"range of input length",  # Qwen
-    r"exceeded model token limit",  # Kimi
-    r"request_too_large",  # Anthropic's 413, where the status has been lost
-)
-# OpenAI answers 429 to a request larger than a whole minute's allowance. Waiting cannot help that one.
-_LARGER_THAN_RATE_LIMIT = _any_of(r"request too large for")
-# Not the bare word "quota": Gemini uses it for limits that pass within the minute.
-_QUOTA = _any_of(r"insufficient.(quota|balance|credits)", r"credit balance", r"billing_(error|hard_limit)")
-_AUTH = _any_of(r"authentication_error", r"invalid.api.key", r"api key not valid")
-_RATE_LIMIT = _any_of(r"rate.?limit")
-_REFUSAL = _any_of(r"content.(filter|policy)", r"invalid_request_error")
-_WINDOW = re.compile(r"maximum context length is (\d{4,8}) tokens|tokens > (\d{4,8}) maximum")
+_MOST_CAUSES = 5
+# Of several errors at once, the one that the caller can do most about.
+_MOST_USEFUL = (Failure.OVERFLOW, Failure.RATE_LIMIT, Failure.TRANSPORT, Failure.TIMEOUT)
 _NETWORK_ERROR = re.compile("Connect|Timeout|Network|Protocol|Stream")  # in the name of an exception's class
-_FILTERED = _any_of(
-    r"content.{0,12}(filter|policy|risk)|moderation|guardrail|safety|prohibited|sensitive|inappropriate|flagged",
-    r"data_inspection_failed|\brefusal\b|敏感|不安全",
-)
 # Providers quote a refused key, whole or with its middle starred out.
 _KEY_LIKE = re.compile(r"\bsk-[\w*.-]{8,}|(?<![\w*-])[\w-]*\*{4,}[\w-]*")
 
@@ -55,20 +31,18 @@ _HEADLINES = {
 
 def is_overflow(status: int | None, text: str) -> bool:
     """Whether the request was refused for its size, so that a smaller one may pass."""
-    if status == 429:
-        return bool(_LARGER_THAN_RATE_LIMIT.search(text))
-    return status == 413 or (status not in (401, 402, 403) and bool(_OVERFLOW.search(text)))
+    return _failure(status, text) is Failure.OVERFLOW
 
 
 def is_filtered(text: str) -> bool:
     """Whether a refusal says that it is for what the request held, so that other text may pass."""
-    return bool(_FILTERED.search(text))
+    return bool(FILTERED.search(text))
 
 
 def window_named_in(text: str) -> int | None:
     """The context window that an overflow error gives, if it gives one."""
-    match = _WINDOW.search(text)
-    return int(match[1] or match[2]) if match else None
+    match = WINDOW.search(text)
+    return int(match[1].replace(",", "")) if match else None
 
 
 def classify(
@@ -86,15 +60,21 @@ def classify(
 
 def classify_exception(error: BaseException) -> ModelError:
     """For what an SDK or a framework raised. Most carry the HTTP status, or wrap an error that does."""
+    if isinstance(error, ModelError):
+        return error
     causes = [error]
-    while causes[-1].__cause__ and len(causes) < 5:
+    while causes[-1].__cause__ and len(causes) < _MOST_CAUSES:
         causes.append(causes[-1].__cause__)
+    if group := next((cause for cause in causes if isinstance(cause, BaseExceptionGroup)), None):
+        members = [classify_exception(member) for member in group.exceptions]
+        return next((member for code in _MOST_USEFUL for member in members if member.code is code), members[0])
     text = f"{type(error).__name__}: {error}"
     responses = [response for cause in causes if (response := getattr(cause, "response", None)) is not None]
     for source in (*causes, *responses):
-        if isinstance(status := getattr(source, "status_code", None), int):
+        if status := _status_of(source):
             wait = parse_retry_after(getattr(responses[0], "headers", {})) if responses else None
-            return classify(status, str(error), wait)
+            # A wrapper's own words may leave out the provider's.
+            return classify(status, str(source if source in causes else error), wait)
     kinds = " ".join(kind.__name__ for cause in causes for kind in type(cause).__mro__)
     if "ContextOverflow" in kinds:
         return ModelError(Failure.OVERFLOW, str(classify(None, text)))
@@ -118,19 +98,17 @@ def parse_retry_after(headers: Mapping[str, str], now: datetime | None = None) -
 
 
 def _failure(status: int | None, text: str) -> Failure:
-    if is_overflow(status, text):
-        return Failure.OVERFLOW
-    if status == 402 or _QUOTA.search(text):
-        return Failure.QUOTA
-    if status in (401, 403) or _AUTH.search(text):
-        return Failure.AUTH
-    if status == 429:
-        return Failure.RATE_LIMIT
-    if status is None or status < 300:  # an error inside a stream or a 200 has only its words
-        if _RATE_LIMIT.search(text):
-            return Failure.RATE_LIMIT
-        return Failure.REJECTED if _REFUSAL.search(text) else Failure.TRANSPORT
-    return Failure.TRANSPORT if status == 408 or status >= 500 else Failure.REJECTED
+    for failure, statuses, words in RULES:
+        if (statuses is None or status in statuses) and (words is None or words.search(text)):
+            return failure
+    return Failure.REJECTED
+
+
+def _status_of(source: object) -> int | None:
+    """Most SDKs call it `status_code`, and Google's `code`. Amazon's response is a dict."""
+    amazons = source.get("ResponseMetadata", {}).get("HTTPStatusCode") if isinstance(source, dict) else None
+    found = (getattr(source, "status_code", None), getattr(source, "code", None), amazons)
+    return next((status for status in found if isinstance(status, int) and 200 <= status < 600), None)
 
 
 def _message_in(text: str) -> str:

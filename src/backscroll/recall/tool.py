@@ -23,7 +23,7 @@ DESCRIPTION = (
     "Use it before guessing at, or redoing, past work. search (default) finds words, names, paths or a question; "
     "expand pages through the full text of a seq, a node, or a query's best match; describe shows the summaries."
 )
-# Written out, because every token of it is sent with every request.
+# Written out, because every token of it is sent with every request. It keeps to the keywords that Gemini takes.
 SCHEMA: dict[str, Any] = {
     "type": "object",
     "properties": {
@@ -39,7 +39,6 @@ SCHEMA: dict[str, Any] = {
         "last_seq": {"type": "integer"},
         "newest": {"type": "boolean", "description": "Newest matches first"},
     },
-    "additionalProperties": False,
 }
 
 
