@@ -123,7 +123,7 @@ def test_slow_model_commits_what_it_has_time_for(db, tmp_path, monkeypatch):
 
 
 def test_failure_late_in_a_long_job_loses_none_of_it(db, monkeypatch):
-    model = Counting(lambda prompt: ModelError(Failure.QUOTA, "spent") if model.calls == 190 else None)
+    model = Counting(lambda prompt: ModelError(Failure.QUOTA, "spent") if model.calls == 150 else None)
     session = db.session("s", context_window=8000, summary_model=model, leaf_tokens=400)
     session.extend(turns(200))
     with pytest.raises(backscroll.CompactionError):
