@@ -191,6 +191,9 @@ class AsyncSession:
         tokens = reply_tokens(self._terms.settings.context_window)
         return await self._worker.read(lambda: recall(self._store, arguments, tokens))
 
+    async def _drop_positions(self, field: str) -> None:
+        await self._worker.run(lambda: self._record.drop_positions(field))
+
     def _door_for(self, tools: Any, system: Any, max_output_tokens: int | None) -> StoredDoor:
         """Take the terms of the next request, which later calls go by too."""
         settings = self._settings

@@ -1,69 +1,77 @@
-"""What the framework adapters share: sessions by id, opened on first use."""
+"""What the framework adapters share: sessions by id, opened on first use, and the terms of a request."""
 
-import asyncio
+import copy
 import os
 from collections import OrderedDict
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import backscroll
 from backscroll.forks import ForkSafeLock
+from backscroll.history.events import RECALL_TOOL, Message
 from backscroll.recall.tool import DESCRIPTION, SCHEMA
 from backscroll.settings import Settings
 
-__all__ = ["TOOL_DESCRIPTION", "TOOL_NAME", "TOOL_SCHEMA", "Sessions", "Where"]
-
-S = TypeVar("S")
 Where = str | os.PathLike[str]
-
-# A framework wants the tool before any session is open.
-TOOL_NAME, TOOL_DESCRIPTION, TOOL_SCHEMA = "lcm_recall", DESCRIPTION, SCHEMA
 
 _OPEN_SESSIONS = 128  # each keeps its view in memory
 
 
-class Sessions:
-    """Constructed without I/O. `options` are those of `Database.session`; wrong ones are refused at once."""
+def recall_definition() -> tuple[str, str, dict[str, Any]]:
+    """The tool's name, description and schema. A framework wants them before any session is open."""
+    return RECALL_TOOL, DESCRIPTION, copy.deepcopy(SCHEMA)
 
-    def __init__(self, where: Where, **options: Any) -> None:
-        Settings.of(
-            {name: value for name, value in options.items() if name not in ("format", "summary_model", "model")}
-        )
-        self._where, self._options = where, options
+
+class Sessions:
+    """Constructed without I/O. `options` are those of `Database.session`; wrong ones are refused at once.
+
+    `position_field` is where the adapter's first release numbered each message that it stored.
+    """
+
+    def __init__(self, where: Where, position_field: str = "", /, **options: Any) -> None:
+        given = {name: value for name, value in options.items() if name not in ("format", "summary_model", "model")}
+        self._settings = Settings.of(given).for_model(options.get("model"))
+        if self._settings.context_window is None:
+            raise backscroll.InvalidInput("set context_window to the number of tokens that the agent's model takes")
+        self._where, self._position_field, self._options = where, position_field, options
         self._lock = ForkSafeLock()
-        self._blocking_db: backscroll.Database | None = None
-        self._async_db: backscroll.AsyncDatabase | None = None
-        self._blocking: OrderedDict[str, backscroll.Session] = OrderedDict()
-        self._async: OrderedDict[str, backscroll.AsyncSession] = OrderedDict()
+        self._db: backscroll.AsyncDatabase | None = None
+        self._open: OrderedDict[str, backscroll.AsyncSession] = OrderedDict()
 
     async def get(self, id: str) -> backscroll.AsyncSession:
-        if self._async_db is None:
-            opened = await backscroll.connect_async(self._where)
-            if self._async_db is None:
-                self._async_db = opened
-            else:  # another task was quicker
-                await opened.close()
-        return self._kept(self._async, id, self._async.get(id) or await self._async_db.session(id, **self._options))
-
-    def get_blocking(self, id: str) -> backscroll.Session:
+        if (session := self._open.get(id)) is None:
+            session = await (await self._database()).session(id, **self._options)
+            if self._position_field:
+                await session._drop_positions(self._position_field)
         with self._lock:
-            db = self._blocking_db = self._blocking_db or backscroll.connect(self._where)
-        return self._kept(self._blocking, id, self._blocking.get(id) or db.session(id, **self._options))
+            session = self._open.setdefault(id, session)
+            self._open.move_to_end(id)
+            if len(self._open) > _OPEN_SESSIONS:
+                self._open.popitem(last=False)
+        return session
+
+    async def view(
+        self, session: backscroll.AsyncSession, *, tools: Sequence[Any], system: Any, output_cap: int | None
+    ) -> list[Message]:
+        """What to send. The model's cap is the room kept for the reply, unless `max_output_tokens` is set."""
+        reserve = output_cap if self._settings.max_output_tokens is None else None
+        return await session.context(tools=tools, system=system, max_output_tokens=reserve, background=True)
+
+    async def forget(self, id: str) -> None:
+        await (await self._database()).forget(id)
 
     async def close(self) -> None:
         """Cancel background work and close the file. A later use opens it again."""
-        blocking, awaited = self._blocking_db, self._async_db
-        self._blocking_db = self._async_db = None
-        self._blocking.clear()
-        self._async.clear()
-        if awaited:
-            await awaited.close()
-        if blocking:
-            await asyncio.to_thread(blocking.close)
+        db, self._db = self._db, None
+        self._open.clear()
+        if db:
+            await db.close()
 
-    def _kept(self, sessions: OrderedDict[str, S], id: str, session: S) -> S:
-        with self._lock:
-            session = sessions.setdefault(id, session)
-            sessions.move_to_end(id)
-            if len(sessions) > _OPEN_SESSIONS:
-                sessions.popitem(last=False)
-            return session
+    async def _database(self) -> backscroll.AsyncDatabase:
+        if (db := self._db) is None:
+            opened = await backscroll.connect_async(self._where)
+            with self._lock:
+                db = self._db = self._db or opened
+            if db is not opened:  # another task was quicker
+                await opened.close()
+        return db

@@ -113,6 +113,11 @@ class Events:
     def move(self, seq: int, frame: int) -> None:
         self._db.execute("UPDATE events SET frame = ? WHERE id = ?", (frame, self._base + seq))
 
+    def rewrite(self, seq: int, encoded: bytes, hash: bytes) -> None:
+        """Only for an upgrade that leaves the event's text as it is."""
+        self._db.execute("UPDATE events SET hash = ? WHERE id = ?", (hash, self._base + seq))
+        self._db.execute("UPDATE bodies SET body = ? WHERE id = ?", (blobs.compress(encoded), self._base + seq))
+
     def set_origins(self, origins: Mapping[int, str]) -> None:
         query = "UPDATE events SET origins = ? WHERE id = ?"
         self._db.executemany(query, ((names, self._base + seq) for seq, names in origins.items()))

@@ -2,34 +2,37 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
-from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, ChatMessage, HumanMessage, ToolMessage
+from langchain_core.messages import (
+    AIMessage,
+    AnyMessage,
+    BaseMessage,
+    ChatMessage,
+    ToolMessage,
+    convert_to_messages,
+)
 from pydantic_core import to_jsonable_python
+
+from backscroll.integrations.views import kept_blocks, sources
 
 Json = dict[str, Any]
 
-# The way back to the original. A message's id will not do: one passed as a dict gets a new id on every run.
-_POSITION = "position"
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant", "system": "system"}
 _CALL_BLOCKS = ("tool_call", "tool_call_chunk", "invalid_tool_call", "tool_use", "function_call")
 
 
-def to_records(messages: Sequence[BaseMessage], start: int = 0) -> list[Json]:
-    """Chat messages that hold what the model reads, and nothing that varies from run to run."""
-    return [_record(message) | {_POSITION: at} for at, message in enumerate(messages, start)]
+def to_records(messages: Sequence[BaseMessage]) -> list[Json]:
+    """Chat messages that hold what the model reads, and nothing that varies from run to run, such as an id."""
+    return [_record(message) for message in messages]
 
 
 def from_view(view: Sequence[Json], messages: Sequence[AnyMessage], records: Sequence[Json]) -> list[AnyMessage]:
-    restored: list[AnyMessage] = []
-    for shown in view:
-        if (at := shown.get(_POSITION)) is not None:
-            restored.append(messages[at] if shown == records[at] else _folded(messages[at], records[at], shown))
-        elif shown["role"] == "tool":
-            restored.append(ToolMessage(shown["content"], tool_call_id=shown["tool_call_id"]))
-        else:
-            restored.append(HumanMessage(shown["content"]))
-    return restored
+    """The original objects, but for what the view has shortened or added."""
+    return [
+        _rebuilt(shown) if at is None else _as_shown(messages[at], records[at], shown)
+        for shown, at in zip(view, sources(view, records), strict=True)
+    ]
 
 
 def _record(message: BaseMessage) -> Json:
@@ -82,6 +85,42 @@ def _plain(value: Any) -> Any:
     if isinstance(value, float):
         return json.loads(json.dumps(value), parse_constant=str)
     return value if isinstance(value, str) else to_jsonable_python(value, bytes_mode="base64", fallback=str)
+
+
+def _rebuilt(shown: Json) -> AnyMessage:
+    """From the record alone, which lacks what a provider needs to take reasoning back."""
+    content = shown["content"] or ""
+    if isinstance(content, list):
+        content = [_standard(block) for block in content if not _is_reasoning(block)]
+    calls = [call if isinstance(call["args"], dict) else call | {"args": {}} for call in shown.get("tool_calls", ())]
+    fields = {key: shown[key] for key in ("role", "tool_call_id", "status") if key in shown}
+    fields |= {"content": content} | ({"tool_calls": calls} if calls else {})
+    return cast(AnyMessage, convert_to_messages([fields])[0])
+
+
+def _standard(block: Json) -> Json:
+    match block:
+        case {"type": "document", "source": {"type": "text", "data": text}}:
+            return {"type": "text-plain", "text": text, "mime_type": "text/plain"}
+    return block
+
+
+def _is_reasoning(block: Any) -> bool:
+    return isinstance(block, dict) and block.get("type") in ("reasoning", "thinking", "redacted_thinking")
+
+
+def _as_shown(message: AnyMessage, record: Json, shown: Json) -> AnyMessage:
+    if shown == record:
+        return message
+    whole, content = record["content"], shown["content"]
+    if type(whole) is not type(content):  # a cleared result
+        return message.model_copy(update={"content": content})
+    if isinstance(whole, list) and len(content) < len(whole):
+        kept = [block for block, showing in zip(whole, kept_blocks(content, whole), strict=True) if showing]
+        record = record | {"content": kept}
+        left = [block for block in message.content if not _is_reasoning(block)]
+        message = message.model_copy(update={"content": left if isinstance(message, AIMessage) else content})
+    return _folded(message, record, shown)
 
 
 def _folded(message: AnyMessage, record: Json, shown: Json) -> AnyMessage:

@@ -1,8 +1,7 @@
 """The middleware: each model call is sent the session's view in place of the whole history."""
 
 import asyncio
-import copy
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -12,11 +11,12 @@ from langchain_core.messages import AIMessage
 from langchain_core.tools import StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from backscroll import Model
-from backscroll.integrations.langchain.messages import Json, from_view, to_records
+from backscroll import AsyncSession, Model, Session
+from backscroll.api.blocking import wait_for
+from backscroll.integrations.langchain.messages import from_view, to_records
 from backscroll.integrations.langchain.run import Output, session_id
 from backscroll.integrations.langchain.summariser import LangChainSummariser, output_cap
-from backscroll.integrations.sessions import TOOL_DESCRIPTION, TOOL_NAME, TOOL_SCHEMA, Sessions, Where
+from backscroll.integrations.sessions import Sessions, Where, recall_definition
 
 Request = ModelRequest[Any]
 Response = ModelResponse[Any]
@@ -26,6 +26,7 @@ class BackscrollMiddleware(AgentMiddleware[Any, Any, Any]):
     """Compacts what the model is sent and adds `lcm_recall`. The graph's state is left whole.
 
     Each thread is a session in the database at `path`. `settings` are those of `Database.session`.
+    With the `name` "SummarizationMiddleware", it replaces the summariser of a deep agent.
     """
 
     def __init__(
@@ -34,59 +35,43 @@ class BackscrollMiddleware(AgentMiddleware[Any, Any, Any]):
         *,
         context_window: int,
         summary_model: str | BaseChatModel | Model | None = None,
+        name: str | None = None,
         **settings: Any,
     ) -> None:
         if isinstance(summary_model, str):
             summary_model = init_chat_model(summary_model)
         if isinstance(summary_model, BaseChatModel):
             summary_model = LangChainSummariser(summary_model, settings.get("summary_window"))
-        self._sessions = Sessions(
-            path, format="openai-chat", context_window=context_window, summary_model=summary_model, **settings
-        )
-        self._has_reserve = settings.get("max_output_tokens") is not None
+        settings |= {"format": "openai-chat", "context_window": context_window, "summary_model": summary_model}
+        # Each has its own event loop, on which its background summaries run.
+        self._blocking, self._async = (Sessions(path, "position", **settings) for _ in range(2))
+        self._name = name or type(self).__name__
+        tool, description, schema = recall_definition()
         self.tools = [
             StructuredTool(
-                name=TOOL_NAME,
-                description=TOOL_DESCRIPTION,
-                args_schema=copy.deepcopy(TOOL_SCHEMA),
-                func=self._recall,
-                coroutine=self._arecall,
+                name=tool, description=description, args_schema=schema, func=self._recall, coroutine=self._arecall
             )
         ]
 
-    def wrap_model_call(self, request: Request, handler: Callable[[Request], Response]) -> Response:
-        session = self._sessions.get_blocking(session_id())
-        records, terms = self._read(request)
-        session.sync(records)
-        output, compacted = Output(), _showing(request, records, session.context(**terms))
-        try:
-            with output.watched():
-                response = handler(compacted)
-        except Exception as error:
-            if not session.report_overflow(error) or output.has_begun:
-                raise
-            response = handler(_showing(request, records, session.context(**terms)))
-        session.extend(to_records(response.result, len(records)))
-        if tokens := _input_tokens(response):
-            session.report_usage(tokens)
-        return response
+    @property
+    def name(self) -> str:
+        return self._name
 
-    async def awrap_model_call(self, request: Request, handler: Callable[[Request], Awaitable[Response]]) -> Response:
-        session = await self._sessions.get(session_id())
-        records, terms = await asyncio.to_thread(self._read, request)
-        await session.sync(records)
-        output, compacted = Output(), _showing(request, records, await session.context(**terms))
-        try:
-            with output.watched():
-                response = await handler(compacted)
-        except Exception as error:
-            if not await session.report_overflow(error) or output.has_begun:
-                raise
-            response = await handler(_showing(request, records, await session.context(**terms)))
-        await session.extend(to_records(response.result, len(records)))
-        if tokens := _input_tokens(response):
-            await session.report_usage(tokens)
-        return response
+    def session(self, thread_id: object = None) -> Session:
+        """A thread's session, to `compact`, `pin` or `search`. Inside a run, it is by default that of the run."""
+        return Session(wait_for(_opening(self._blocking, thread_id)))
+
+    async def asession(self, thread_id: object = None) -> AsyncSession:
+        """`session`, from inside an event loop."""
+        return await _opening(self._async, thread_id)
+
+    def forget(self, thread_id: object) -> None:
+        """Erase a thread's session and those of its subagents. The checkpointer has its own copy of the messages."""
+        wait_for(self._blocking.forget(str(thread_id)))
+
+    async def aforget(self, thread_id: object) -> None:
+        """`forget`, from inside an event loop."""
+        await self._async.forget(str(thread_id))
 
     def close(self) -> None:
         """Cancel background summaries and close the database. A later run opens it again."""
@@ -94,28 +79,66 @@ class BackscrollMiddleware(AgentMiddleware[Any, Any, Any]):
 
     async def aclose(self) -> None:
         """`close`, from inside an event loop."""
-        await self._sessions.close()
+        await self._async.close()
+        await asyncio.to_thread(wait_for, self._blocking.close())
 
-    def _read(self, request: Request) -> tuple[list[Json], dict[str, Any]]:
-        """The history to sync, and the arguments of `context`."""
-        return to_records(request.messages), {
-            "tools": [tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in request.tools],
-            "system": request.system_prompt,
-            "max_output_tokens": None if self._has_reserve else output_cap(request.model, request.model_settings),
-            "background": True,
-        }
+    def wrap_model_call(self, request: Request, handler: Callable[[Request], Response]) -> Response:
+        call, output = _Call(self._blocking, wait_for(_opening(self._blocking)), request), Output()
+        compacted = wait_for(call.begin())
+        try:
+            with output.watched():
+                response = handler(compacted)
+        except Exception as error:
+            if not wait_for(call.session.report_overflow(error)) or output.has_begun:
+                raise
+            response = handler(wait_for(call.compacted()))
+        return wait_for(call.end(response))
+
+    async def awrap_model_call(self, request: Request, handler: Callable[[Request], Awaitable[Response]]) -> Response:
+        call, output = await asyncio.to_thread(_Call, self._async, await self.asession(), request), Output()
+        compacted = await call.begin()
+        try:
+            with output.watched():
+                response = await handler(compacted)
+        except Exception as error:
+            if not await call.session.report_overflow(error) or output.has_begun:
+                raise
+            response = await handler(await call.compacted())
+        return await call.end(response)
 
     def _recall(self, /, **arguments: Any) -> str:
-        return self._sessions.get_blocking(session_id()).recall(arguments)
+        return self.session().recall(arguments)
 
     async def _arecall(self, /, **arguments: Any) -> str:
-        return await (await self._sessions.get(session_id())).recall(arguments)
+        return await (await self.asession()).recall(arguments)
 
 
-def _showing(request: Request, records: list[Json], view: list[Json]) -> Request:
-    return request.override(messages=from_view(view, request.messages, records))
+def _opening(sessions: Sessions, thread_id: object = None) -> Coroutine[Any, Any, AsyncSession]:
+    return sessions.get(session_id() if thread_id is None else str(thread_id))
 
 
-def _input_tokens(response: Response) -> int | None:
-    usages = (message.usage_metadata for message in response.result if isinstance(message, AIMessage))
-    return next((usage["input_tokens"] for usage in usages if usage), None)
+class _Call:
+    """One model call's dealings with its session."""
+
+    def __init__(self, sessions: Sessions, session: AsyncSession, request: Request) -> None:
+        self._sessions, self.session, self._request = sessions, session, request
+        self._records = to_records(request.messages)
+        self._tools = [tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in request.tools]
+
+    async def begin(self) -> Request:
+        await self.session.sync(self._records)
+        return await self.compacted()
+
+    async def compacted(self) -> Request:
+        request = self._request
+        cap = output_cap(request.model, request.model_settings)
+        view = await self._sessions.view(self.session, tools=self._tools, system=request.system_prompt, output_cap=cap)
+        return request.override(messages=from_view(view, request.messages, self._records))
+
+    async def end(self, response: Response) -> Response:
+        await self.session.extend(to_records(response.result))
+        for message in response.result:
+            if isinstance(message, AIMessage) and (usage := message.usage_metadata) and usage["input_tokens"]:
+                await self.session.report_usage(usage["input_tokens"])
+                break
+        return response

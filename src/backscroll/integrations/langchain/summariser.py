@@ -5,13 +5,12 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 
-from backscroll import Failure, InvalidInput, ModelError, ModelReply, ModelRequest
+from backscroll import ModelReply, ModelRequest
+from backscroll.integrations.summariser import known_window, reply_to
 
 # LangChain leaves these names to each provider.
 _CAP_FIELDS = ("max_tokens", "max_output_tokens", "num_predict", "max_new_tokens")
 _STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
-_CUT_OFF = {"length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"}
-_FINISHED = {"", "stop", "end_turn", "stop_sequence", "eos", "eos_token", "complete", "completed"}
 
 
 def output_cap(model: object, settings: dict[str, Any]) -> int | None:
@@ -24,10 +23,7 @@ class LangChainSummariser:
     def __init__(self, model: BaseChatModel, window: int | None) -> None:
         self._model = model
         self.name = str(getattr(model, "model_name", None) or getattr(model, "model", None) or model.get_name())
-        window = window or (model.profile or {}).get("max_input_tokens")
-        if not window:
-            raise InvalidInput(f"the window of the summary model {self.name!r} is unknown: set summary_window")
-        self.context_window = window
+        self.context_window = known_window(self.name, window or (model.profile or {}).get("max_input_tokens"))
 
     async def complete(self, request: ModelRequest) -> ModelReply:
         fields = type(self._model).model_fields
@@ -38,20 +34,11 @@ class LangChainSummariser:
         messages = [SystemMessage(request.system), HumanMessage(request.prompt)]
         reply = await self._model.model_copy(update=changes).ainvoke(messages, **options)
         usage = reply.usage_metadata
-        return ModelReply(
-            text=str(reply.text),
-            truncated=_is_truncated(reply, request.max_tokens),
-            input_tokens=usage["input_tokens"] if usage else None,
-            output_tokens=usage["output_tokens"] if usage else None,
-        )
+        counts = (usage["input_tokens"], usage["output_tokens"]) if usage else (0, 0)
+        return reply_to(request, str(reply.text), _stop_reason(reply), *counts)
 
 
-def _is_truncated(reply: AIMessage, cap: int) -> bool:
+def _stop_reason(reply: AIMessage) -> str:
     about = reply.response_metadata
     reasons = [*map(about.get, _STOP_KEYS), (about.get("incomplete_details") or {}).get("reason"), about.get("status")]
-    reason = str(next(filter(None, reasons), "")).lower()
-    if reason not in _CUT_OFF | _FINISHED:
-        raise ModelError(Failure.REJECTED, f"The model did not finish its reply (stop reason: {reason!r:.60})")
-    if not reason and reply.usage_metadata:
-        return reply.usage_metadata["output_tokens"] >= cap
-    return reason in _CUT_OFF
+    return str(next(filter(None, reasons), ""))

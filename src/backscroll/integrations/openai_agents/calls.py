@@ -1,6 +1,5 @@
 """What a run configuration adds to each model call: the input filter, the overflow retry and the tool."""
 
-import copy
 import inspect
 from collections.abc import Awaitable
 from contextvars import ContextVar
@@ -27,7 +26,7 @@ from agents.tool_context import ToolContext
 
 import backscroll
 from backscroll.integrations.openai_agents.conversation import Conversation
-from backscroll.integrations.sessions import TOOL_DESCRIPTION, TOOL_NAME, TOOL_SCHEMA
+from backscroll.integrations.sessions import recall_definition
 
 T = TypeVar("T")
 
@@ -69,7 +68,7 @@ class Compaction:
             given.input,
             system=given.instructions,
             tools=await self._definitions(data),
-            max_output_tokens=self._settings(data.agent).max_tokens,
+            output_cap=self._settings(data.agent).max_tokens,
         )
         compacted = ModelInputData(input=view, instructions=given.instructions)
         then = self._base.call_model_input_filter
@@ -120,16 +119,14 @@ async def _settled(value: Awaitable[T] | T) -> T:
 async def _recall(context: ToolContext[Any], arguments: str) -> str:
     compaction = context.run_config and context.run_config.call_model_input_filter
     if not isinstance(compaction, Compaction):
-        raise backscroll.InvalidInput(f"{TOOL_NAME} needs its session: pass run_config=session.run_config()")
+        raise backscroll.InvalidInput(f"{context.tool_name} needs its session: pass run_config=session.run_config()")
     agent = context.agent if isinstance(context.agent, Agent) else None
     return await (await compaction.conversation.record(agent)).recall(arguments or "{}")
 
 
 # It finds its session through the run, so one agent can serve any number of them.
 recall_tool = FunctionTool(
-    name=TOOL_NAME,
-    description=TOOL_DESCRIPTION,
-    params_json_schema=copy.deepcopy(TOOL_SCHEMA),
+    *recall_definition(),
     on_invoke_tool=_recall,
     strict_json_schema=False,  # strict mode would make every optional argument required
 )

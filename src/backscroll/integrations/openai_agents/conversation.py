@@ -28,6 +28,10 @@ class Conversation:
         """The conversation's session; or for an agent, the one whose event numbers it has seen."""
         return await self._sessions.get(self._shown.get(agent.name, self._id) if agent else self._id)
 
+    async def forget(self) -> None:
+        await self._sessions.forget(self._id)
+        self._shown.clear()
+
     def begin(self, run: Run) -> None:
         """Forget what a failed run left half done."""
         self._run, self._is_opening, self._early, self._usage_at = run, True, [], None
@@ -43,12 +47,12 @@ class Conversation:
         await (await self.record()).extend(items)
 
     async def view(self, agent: Agent[Any], items: list[Item], **terms: Any) -> list[Item]:
-        """The model's input, compacted. `terms` are those of `context`."""
+        """The model's input, compacted. `terms` are those of `Sessions.view`."""
         async with self._viewing:
             await self._calibrate()
             record = await self._holding(agent, items)
             self._shown[agent.name] = record.id
-            view = await record.context(**terms, background=True)
+            view = await self._sessions.view(record, **terms)
             is_own = record.id == self._id  # agents that serve as tools share one list of usage
             self._usage_at = len(self._run.usage.request_usage_entries) if self._run and is_own else None
             return [sendable(item) for item in view]

@@ -42,8 +42,6 @@ class BackscrollSession(SessionABC):
         summary_model: Model | backscroll.Model | None = None,
         **settings: Any,
     ) -> None:
-        if context_window is None:
-            raise backscroll.InvalidInput("the working model's window is unknown: set context_window")
         file, options = Path(path).expanduser().resolve(), {**settings, "context_window": context_window}
         key = (file, id(summary_model), repr(sorted(options.items())))
         self._file = _shared.get(key) or _shared.setdefault(key, _Shared(file, summary_model, options))
@@ -54,6 +52,14 @@ class BackscrollSession(SessionABC):
     def run_config(self, base: RunConfig | None = None) -> RunConfig:
         """A copy of `base` that compacts the model's input, retries an overflow and serves `recall_tool`."""
         return Compaction(self._conversation, base or RunConfig()).run_config()
+
+    async def session(self) -> backscroll.AsyncSession:
+        """The Backscroll session behind this one, to `compact`, `pin` or `search`."""
+        return await self._conversation.record()
+
+    async def forget(self) -> None:
+        """Erase the conversation, with the sessions of the agents that were sent something else."""
+        await self._conversation.forget()
 
     # The runner passes `wrapper` if all four methods take it. It tells the runner's calls from the application's.
 

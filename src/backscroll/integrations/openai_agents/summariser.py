@@ -1,25 +1,26 @@
 """A model of the SDK as the summary model."""
 
 import copy
+import re
 from typing import Any
 
 from agents import ItemHelpers, Model, ModelBehaviorError, ModelSettings, ModelTracing, OpenAIResponsesModel
 from openai.types.shared import Reasoning
 
 import backscroll
+from backscroll.integrations.summariser import known_window, reply_to
 
-_CUT_SHORT = ("max_output_tokens", "finish_reason='length'")
+# The SDK raises when a reply ends early, and gives the reason only in its message.
+_STOP_REASON = re.compile(r"reason='(\w{1,60})'")
 
 
 class AgentsSummariser:
     """Calls the model outside any run, so a summary is in no stream, trace or usage."""
 
     def __init__(self, model: Model, window: int | None) -> None:
-        if window is None:
-            raise backscroll.InvalidInput("the summary model's window is unknown: set summary_window")
         self._model = model
         self.name = str(getattr(model, "model", type(model).__name__))
-        self.context_window = window
+        self.context_window = known_window(self.name, window)
 
     async def complete(self, request: backscroll.ModelRequest) -> backscroll.ModelReply:
         effort = "none" if request.reasoning_effort == "off" else request.reasoning_effort
@@ -39,18 +40,12 @@ class AgentsSummariser:
                 prompt=None,
             )
         except ModelBehaviorError as error:
-            if any(sign in str(error) for sign in _CUT_SHORT):
-                return backscroll.ModelReply(text="", truncated=True)
+            if stop := _STOP_REASON.search(str(error)):
+                return reply_to(request, "", stop[1], 0, 0)
             raise
-        if "content_filter" in stops:
-            raise backscroll.ModelError(backscroll.Failure.REJECTED, "The provider's filter stopped the summary")
+        text = "".join(ItemHelpers.extract_text(item) or "" for item in response.output)
         usage = response.usage
-        return backscroll.ModelReply(
-            text="".join(ItemHelpers.extract_text(item) or "" for item in response.output),
-            truncated="length" in stops or usage.output_tokens >= request.max_tokens,
-            input_tokens=usage.input_tokens or None,
-            output_tokens=usage.output_tokens or None,
-        )
+        return reply_to(request, text, stops[0] if stops else None, usage.input_tokens, usage.output_tokens)
 
 
 def _noting_stops(model: Any, stops: list[str]) -> Model:

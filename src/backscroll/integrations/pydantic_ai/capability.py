@@ -12,7 +12,7 @@ from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameter
 import backscroll
 from backscroll.integrations.pydantic_ai.summariser import PydanticAISummariser
 from backscroll.integrations.pydantic_ai.transcript import MessageHistory
-from backscroll.integrations.sessions import TOOL_DESCRIPTION, TOOL_NAME, TOOL_SCHEMA, Sessions, Where
+from backscroll.integrations.sessions import Sessions, Where, recall_definition
 
 
 class Backscroll(AbstractCapability[Any]):
@@ -30,15 +30,21 @@ class Backscroll(AbstractCapability[Any]):
         session_id: str | None = None,
         **settings: Any,
     ) -> None:
-        if context_window is None:
-            raise backscroll.InvalidInput("set context_window to the number of tokens that the agent's model takes")
         if isinstance(summary_model, Model | str):
             summary_model = PydanticAISummariser(summary_model, settings.get("summary_window"))
         self._sessions = Sessions(
-            path, format="anthropic", context_window=context_window, summary_model=summary_model, **settings
+            path, "index", format="anthropic", context_window=context_window, summary_model=summary_model, **settings
         )
         self._session_id = session_id
         self._retried_step: int | None = None
+
+    async def session(self, conversation_id: str | None = None) -> backscroll.AsyncSession:
+        """A conversation's session, to `compact`, `pin` or `search`. With a fixed `session_id`, it is that one."""
+        return await self._sessions.get(self._id(conversation_id))
+
+    async def forget(self, conversation_id: str | None = None) -> None:
+        """Erase a conversation's session."""
+        await self._sessions.forget(self._id(conversation_id))
 
     async def close(self) -> None:
         """Cancel background summaries and close the file. A later run opens it again."""
@@ -49,26 +55,25 @@ class Backscroll(AbstractCapability[Any]):
 
     def get_toolset(self) -> FunctionToolset[Any]:
         async def recall(ctx: RunContext[Any], /, **arguments: Any) -> str:
-            return await (await self._session(ctx)).recall(arguments)
+            return await (await self.session(ctx.conversation_id)).recall(arguments)
 
-        schema = copy.deepcopy(TOOL_SCHEMA)
-        return FunctionToolset([Tool.from_schema(recall, TOOL_NAME, TOOL_DESCRIPTION, schema, takes_ctx=True)])
+        return FunctionToolset([Tool.from_schema(recall, *recall_definition(), takes_ctx=True)])
 
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         # Not `process_history`: its result replaces the run's history, and a retry does not call it again.
-        session = await self._session(ctx)
+        session = await self.session(ctx.conversation_id)
         transcript = await asyncio.to_thread(MessageHistory, request_context.messages, sending=True)
         await session.sync(transcript.entries)
         parameters = request_context.model_request_parameters
         settings = {**(request_context.model.settings or {}), **(request_context.model_settings or {})}
         cap = settings.get("max_tokens")
-        view = await session.context(
+        view = await self._sessions.view(
+            session,
             tools=_definitions(parameters),
             system=[*transcript.system, *(part.content for part in parameters.instruction_parts or ())],
-            max_output_tokens=cap if isinstance(cap, int) else None,
-            background=True,
+            output_cap=cap if isinstance(cap, int) else None,
         )
         return replace(request_context, messages=transcript.messages_of(view))
 
@@ -77,27 +82,30 @@ class Backscroll(AbstractCapability[Any]):
     ) -> ModelResponse:
         # A provider that runs tools itself counts the input once for each of its own steps.
         if response.usage.input_tokens and not response.native_tool_calls:
-            await (await self._session(ctx)).report_usage(response.usage.input_tokens)
+            await (await self.session(ctx.conversation_id)).report_usage(response.usage.input_tokens)
         return response
 
     async def on_model_request_error(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
     ) -> ModelResponse:
-        if await (await self._session(ctx)).report_overflow(error) and self._retried_step != ctx.run_step:
+        if (
+            await (await self.session(ctx.conversation_id)).report_overflow(error)
+            and self._retried_step != ctx.run_step
+        ):
             self._retried_step = ctx.run_step
             raise RetryModelRequest from error
         raise error
 
     async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
         transcript = await asyncio.to_thread(MessageHistory, result.all_messages(), sending=False)
-        await (await self._session(ctx)).sync(transcript.entries)
+        await (await self.session(ctx.conversation_id)).sync(transcript.entries)
         return result
 
-    async def _session(self, ctx: RunContext[Any]) -> backscroll.AsyncSession:
-        id = ctx.conversation_id if self._session_id is None else self._session_id
+    def _id(self, conversation_id: str | None) -> str:
+        id = conversation_id if self._session_id is None else self._session_id
         if id is None:
-            raise backscroll.InvalidInput("this run has no conversation id; set session_id")
-        return await self._sessions.get(id)
+            raise backscroll.InvalidInput("there is no conversation id; pass one, or set session_id")
+        return id
 
 
 def _definitions(parameters: ModelRequestParameters) -> list[object]:

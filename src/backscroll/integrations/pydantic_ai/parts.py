@@ -1,5 +1,6 @@
 """Pydantic AI's parts as Anthropic content blocks, with nothing that a JSON round trip or a new run would change."""
 
+import base64
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -62,9 +63,55 @@ def folded(part: P, blocks: list[Json]) -> P:
             return part  # the provider takes back only what it wrote
         case _:
             inner = first.get("source", first).get("content", blocks)
-            items = [block.get("text", item) for item, block in zip(_items(part), inner, strict=True)]
+            if isinstance(inner, str) or len(inner) != len(_items(part)):  # a cleared result
+                items = _contents(inner)
+            else:
+                items = [block.get("text", item) for item, block in zip(_items(part), inner, strict=True)]
             change = {"content": items[0] if len(items) == 1 else items}
     return replace(part, **change)
+
+
+def rebuilt(entry: Json, tools: dict[str, str]) -> ai.ModelMessage:
+    """From the entry alone, which lacks what a provider needs to take back reasoning or its own tools' calls.
+
+    `tools` has the name of each call so far, and gains those of the entry.
+    """
+    content = entry["content"]
+    blocks = [_block(content)] if isinstance(content, str) else content
+    if entry["role"] == "assistant":
+        calls = [ai.ToolCallPart(b["name"], b["input"], b["id"]) for b in blocks if b["type"] == "tool_use"]
+        tools |= {call.tool_call_id: call.tool_name for call in calls}
+        return ai.ModelResponse([*(ai.TextPart(b["text"]) for b in blocks if b["type"] == "text"), *calls])
+    parts: list[ai.ModelRequestPart] = []
+    for block in blocks:
+        if call := block.get("tool_use_id"):
+            result = ai.ToolReturnPart(tools.get(call, ""), _sole(_contents(block["content"])), call)
+            parts.append(replace(result, outcome="failed") if block.get("is_error") else result)
+    if said := _contents([block for block in blocks if "tool_use_id" not in block]):
+        parts.append(ai.UserPromptPart(_sole(said)))
+    return ai.ModelRequest(parts)
+
+
+def _sole(items: list[Any]) -> Any:
+    return items[0] if len(items) == 1 and isinstance(items[0], str) else items
+
+
+def _contents(blocks: str | list[Json]) -> list[Any]:
+    """The inverse of `_block`. An uploaded file is only named, as its provider is not stored."""
+    items: list[Any] = []
+    for block in [_block(blocks)] if isinstance(blocks, str) else blocks:
+        match block.get("source"):
+            case {"type": "content", "content": inner}:
+                items += _contents(inner)
+            case {"type": "base64", "media_type": kind, "data": data}:
+                items.append(ai.BinaryContent(base64.b64decode(data), media_type=kind))
+            case {"type": "url", "url": url} if block["type"] == "image":
+                items.append(ai.ImageUrl(url))
+            case {"url": name} | {"file_id": name}:
+                items.append(f"[file: {name}]")
+            case _:
+                items.append(block["text"])
+    return items
 
 
 def _items(part: Part) -> list[object]:

@@ -8,6 +8,7 @@ from pydantic_ai.models import Model, infer_model
 from pydantic_ai.settings import ThinkingEffort
 
 import backscroll
+from backscroll.integrations.summariser import known_window, reply_to
 
 
 class PydanticAISummariser:
@@ -16,9 +17,7 @@ class PydanticAISummariser:
     def __init__(self, model: Model | str, window: int | None) -> None:
         self._model = infer_model(model)
         self.name = self._model.model_name
-        if (window := window or self._model.context_window) is None:
-            raise backscroll.InvalidInput(f"the context window of {self.name!r} is unknown; set summary_window")
-        self.context_window = window
+        self.context_window = known_window(self.name, window or self._model.context_window)
 
     async def complete(self, request: backscroll.ModelRequest) -> backscroll.ModelReply:
         settings = ModelSettings(max_tokens=request.max_tokens)
@@ -26,13 +25,5 @@ class PydanticAISummariser:
             settings["thinking"] = False if effort in ("none", "off") else cast(ThinkingEffort, effort)
         message = ModelRequest([SystemPromptPart(request.system), UserPromptPart(request.prompt)])
         response = await model_request(self._model, [message], model_settings=settings)
-        if response.finish_reason in ("content_filter", "error"):
-            reason = f"The summary was stopped early ({response.finish_reason})"
-            raise backscroll.ModelError(backscroll.Failure.REJECTED, reason)
-        return backscroll.ModelReply(
-            text=response.text or "",
-            truncated=response.finish_reason == "length",
-            # Pydantic AI gives 0 for what the provider did not report.
-            input_tokens=response.usage.input_tokens or None,
-            output_tokens=response.usage.output_tokens or None,
-        )
+        stop = response.finish_reason or (response.provider_details or {}).get("finish_reason")
+        return reply_to(request, response.text or "", stop, response.usage.input_tokens, response.usage.output_tokens)

@@ -2,93 +2,115 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import groupby
+from typing import Any
 
 from pydantic_ai import messages as ai
 
-from backscroll.integrations.pydantic_ai.parts import Json, blocks_of, folded, is_spoken, system_text
+from backscroll.integrations.pydantic_ai.parts import Json, blocks_of, folded, is_spoken, rebuilt, system_text
+from backscroll.integrations.views import kept_blocks, sources
+
+# A response, or one part of a request; and the request that it came from, if any.
+_Piece = tuple[ai.ModelResponse | ai.ModelRequestPart, ai.ModelRequest | None]
 
 
 class MessageHistory:
     """One entry for each response, and for each spoken part of a request, since requests get merged between runs.
 
-    System prompts and the framework's own records are not entries: they may be rewritten on any run, which
-    would retract all that follows. They are counted beside the view, and always sent.
+    System prompts and the framework's own records are not entries: they may be rewritten on any run.
+    They are counted beside the view, and always sent.
     """
 
     def __init__(self, messages: Sequence[ai.ModelMessage], *, sending: bool) -> None:
         # The next run will repair its history in this way. Calls left open by a run may yet be answered.
         asking = sending and isinstance(messages[-1], ai.ModelRequest)
-        self._messages = ai.repair_messages(messages, repair_last_response=asking)
-        self._places: list[tuple[int, int]] = []  # each entry's message, and its part within a request
+        messages = ai.repair_messages(messages, repair_last_response=asking)
+        self._newest = messages[-1] if messages else None
+        self._pieces = [piece for message in messages for piece in _pieces_of(message)]
+        self._places: list[int] = []  # each entry's piece
         self.entries: list[Json] = []
         self.system: list[str] = []
-        for at, message in enumerate(self._messages):
-            if isinstance(message, ai.ModelResponse):
-                self._add("assistant", [block for part in message.parts for block in blocks_of(part)], at, 0)
-                continue
-            for within, part in enumerate(message.parts):
-                if is_spoken(part):
-                    self._add("user", blocks_of(part), at, within)
-                elif _lasts(part) or message is self._messages[-1]:
-                    self.system.append(system_text(part))
+        for at, (piece, request) in enumerate(self._pieces):
+            if isinstance(piece, ai.ModelResponse):
+                self._add("assistant", [block for part in piece.parts for block in blocks_of(part)], at)
+            elif is_spoken(piece):
+                self._add("user", blocks_of(piece), at)
+            elif self._is_sent(piece, request):
+                self.system.append(system_text(piece))
 
     def messages_of(self, view: Sequence[Json]) -> list[ai.ModelMessage]:
-        """The original objects, but for what the view has compacted or folded."""
-        messages = list(self._messages)
-        kept = [entry for entry in view if "index" in entry]
-        for entry in kept:
-            if entry != self.entries[entry["index"]]:
-                at, within = self._places[entry["index"]]
-                messages[at] = _with_folds(messages[at], within, entry["content"])
-        if not view or "index" in view[0]:
-            return messages
-        earlier, live = _split(messages, *self._places[kept[0]["index"]]) if kept else (messages, [])
-        ours = takewhile(lambda entry: "index" not in entry, view)  # the pins and the checkpoint
-        return [ai.ModelRequest([*_standing(earlier), *(ai.UserPromptPart(entry["content"]) for entry in ours)]), *live]
-
-    def _add(self, role: str, blocks: list[Json], at: int, within: int) -> None:
-        self.entries.append({"role": role, "content": blocks, "index": len(self.entries)})
-        self._places.append((at, within))
-
-
-def _lasts(part: ai.ModelRequestPart) -> bool:
-    return getattr(part, "scope", None) != "request"
-
-
-def _standing(compacted: list[ai.ModelMessage]) -> Iterator[ai.ModelRequestPart]:
-    """What outlives its turn. Pydantic AI offers a deferred tool only if the request shows that it was loaded."""
-    loads: dict[str, str] = {}
-    for message in compacted:
-        if isinstance(message, ai.ModelResponse):
-            calls = [part for part in message.parts if isinstance(part, ai.LoadCapabilityCallPart)]
-            loads = {call.tool_call_id: call.capability_id for call in calls if call.capability_id}
-            continue
-        for part in message.parts:
-            if isinstance(part, ai.ToolReturnPart) and part.outcome != "success":
+        """The original parts, but for what the view has compacted, shortened or added."""
+        found = sources(view, self.entries)
+        first = next((self._places[at] for at in found if at is not None), len(self._pieces))
+        done = 0 if found[:1] == [0] else first
+        sent: list[_Piece] = [(part, None) for part in self._standing(self._pieces[:done])]
+        tools: dict[str, str] = {}
+        for shown, at in zip(view, found, strict=True):
+            if at is None:
+                sent += _pieces_of(rebuilt(shown, tools), is_own=False)
                 continue
-            if isinstance(part, ai.ToolSearchReturnPart):
-                yield ai.ToolAvailabilityDeltaPart(tools_added=[tool["name"] for tool in part.discovered_tools])
-            elif isinstance(part, ai.LoadCapabilityReturnPart) and part.tool_call_id in loads:
-                yield ai.CapabilityLoadDeltaPart(loaded=[loads[part.tool_call_id]])
-            elif not is_spoken(part) and _lasts(part):
-                yield part
+            place = self._places[at]
+            piece, request = self._pieces[place]
+            if isinstance(piece, ai.ModelResponse):
+                tools |= {call.tool_call_id: call.tool_name for call in piece.tool_calls}
+            sent += _unspoken(self._pieces[done:place])
+            sent.append((piece if shown == self.entries[at] else _as_shown(piece, shown["content"]), request))
+            done = place + 1
+        return list(_messages([*sent, *_unspoken(self._pieces[done:])]))
+
+    def _add(self, role: str, blocks: list[Json], at: int) -> None:
+        self.entries.append({"role": role, "content": blocks})
+        self._places.append(at)
+
+    def _is_sent(self, part: ai.ModelRequestPart, request: ai.ModelRequest | None) -> bool:
+        return getattr(part, "scope", None) != "request" or request is self._newest
+
+    def _standing(self, compacted: list[_Piece]) -> Iterator[ai.ModelRequestPart]:
+        """What outlives its turn. Pydantic AI offers a deferred tool only if the request shows that it was loaded."""
+        loads: dict[str, str] = {}
+        for piece, request in compacted:
+            if isinstance(piece, ai.ModelResponse):
+                calls = [part for part in piece.parts if isinstance(part, ai.LoadCapabilityCallPart)]
+                loads = {call.tool_call_id: call.capability_id for call in calls if call.capability_id}
+            elif isinstance(piece, ai.ToolReturnPart) and piece.outcome != "success":
+                continue
+            elif isinstance(piece, ai.ToolSearchReturnPart):
+                yield ai.ToolAvailabilityDeltaPart(tools_added=[tool["name"] for tool in piece.discovered_tools])
+            elif isinstance(piece, ai.LoadCapabilityReturnPart) and piece.tool_call_id in loads:
+                yield ai.CapabilityLoadDeltaPart(loaded=[loads[piece.tool_call_id]])
+            elif not is_spoken(piece) and self._is_sent(piece, request):
+                yield piece
 
 
-def _split(
-    messages: list[ai.ModelMessage], at: int, within: int
-) -> tuple[list[ai.ModelMessage], list[ai.ModelMessage]]:
-    message = messages[at]
-    # The first request is always split, so that its system prompt stays ahead of any pins.
-    if isinstance(message, ai.ModelResponse) or (at and not any(map(is_spoken, message.parts[:within]))):
-        return messages[:at], messages[at:]
-    before, after = replace(message, parts=message.parts[:within]), replace(message, parts=message.parts[within:])
-    return [*messages[:at], before], [after, *messages[at + 1 :]]
-
-
-def _with_folds(message: ai.ModelMessage, within: int, blocks: list[Json]) -> ai.ModelMessage:
+def _pieces_of(message: ai.ModelMessage, *, is_own: bool = True) -> list[_Piece]:
     if isinstance(message, ai.ModelResponse):
-        return replace(message, parts=[folded(p, [block]) for p, block in zip(message.parts, blocks, strict=True)])
-    parts = list(message.parts)
-    parts[within] = folded(parts[within], blocks)
-    return replace(message, parts=parts)
+        return [(message, None)]
+    return [(part, message if is_own else None) for part in message.parts]
+
+
+def _unspoken(pieces: list[_Piece]) -> list[_Piece]:
+    return [(part, of) for part, of in pieces if not (isinstance(part, ai.ModelResponse) or is_spoken(part))]
+
+
+def _messages(pieces: list[_Piece]) -> Iterator[ai.ModelMessage]:
+    for (is_response, _), run in groupby(pieces, lambda piece: (isinstance(piece[0], ai.ModelResponse), id(piece[1]))):
+        parts: Any
+        parts, (request, *_) = zip(*run, strict=True)
+        yield from parts if is_response else [replace(request or ai.ModelRequest([]), parts=list(parts))]
+
+
+def _as_shown(piece: Any, blocks: list[Json]) -> Any:
+    if not isinstance(piece, ai.ModelResponse):
+        return folded(piece, blocks)
+    kept = kept_blocks(blocks, [block for part in piece.parts for block in blocks_of(part)])
+    parts = [
+        folded(part, [block]) if block else part
+        for part, block in zip(piece.parts, kept, strict=True)
+        if block or _is_openai_reasoning(part)
+    ]
+    return replace(piece, parts=parts)
+
+
+def _is_openai_reasoning(part: ai.ModelResponsePart) -> bool:
+    """It is stored like Claude's thinking, but never goes stale, and the call after it is refused without it."""
+    return isinstance(part, ai.ThinkingPart) and (part.id or "").startswith("rs_")
