@@ -26,6 +26,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import MessagesState, StateGraph
 
 import backscroll
+from backscroll import Failure
 from backscroll.integrations.langchain import BackscrollMiddleware
 from tests.support.server import Reply, count_tokens
 from tests.support.shared import TRANSCRIPTS, needs_data
@@ -77,7 +78,7 @@ def build(server, tmp_path, sent):
         server.windows["agent"] = window
         summaries = {"summary_model": chat(server, "summariser"), "summary_window": 16_000}
         made.append(BackscrollMiddleware(tmp_path / "test.db", **{"context_window": window, **summaries, **settings}))
-        model = chat(server, max_tokens=500, **options or {})
+        model = chat(server, **{"max_tokens": 500, **(options or {})})
         middleware = [made[-1], spy] if spied else [made[-1]]
         return create_agent(model, tools, system_prompt="Be brief.", middleware=middleware, checkpointer=saver)
 
@@ -344,3 +345,42 @@ def test_the_example_runs(server, tmp_path):
     env = os.environ | {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "none", "OPENAI_MODEL": "agent"}
     done = subprocess.run([sys.executable, example], cwd=tmp_path, env=env, capture_output=True, text=True, check=True)
     assert "build 1294" in done.stdout and server.summaries
+
+
+def test_the_app_can_pin_and_compact_through_the_middleware(build, server, invoke):
+    agent = build(16_000, saver=InMemorySaver())
+    invoke(agent, [*turns(20), user("Go on.")])
+    session = build.made[0].session("t")
+    session.pin(text="Use tabs.")
+    session.compact()
+    invoke(agent, ["And now?"])
+    assert "Use tabs." in server.requests[-1].text and CHECKPOINT in server.requests[-1].text
+
+
+@pytest.mark.parametrize(("setting", "is_compacted"), [(None, True), (500, False)])
+def test_the_models_cap_is_the_reserve_unless_the_setting_is_given(build, server, setting, is_compacted):
+    agent = build(64_000, context_window=16_000, max_output_tokens=setting, options={"max_tokens": 10_000})
+    agent.invoke({"messages": [*turns(24), user("Go on.")]}, THREAD)
+    assert (CHECKPOINT in server.requests[-1].text) == is_compacted
+
+
+def test_a_session_whose_messages_were_stored_with_their_positions_carries_on(build, server, db, model, tmp_path):
+    history, old = turns(30), db.session("t", context_window=8000, summary_model=model)
+    old.extend(message | {"position": at} for at, message in enumerate(history))
+    old.compact()
+    summaries = len(server.summaries)
+    messages = build().invoke({"messages": [*history, user("Go on.")]}, THREAD)["messages"]
+    assert len(server.summaries) == summaries and CHECKPOINT in server.requests[-1].text
+    assert old.messages()[:60] == history
+    assert_recorded_once(db, messages)
+    assert_covered(tmp_path / "test.db", "t")
+
+
+def test_a_summarys_stop_reason_means_what_it_does_to_our_own_clients(build, server):
+    server.on_summary = lambda request: Reply("Goal: half a summ", stop="model_context_window_exceeded")
+    build()
+    session = build.made[0].session("t")
+    session.extend(turns(12))
+    with pytest.raises(backscroll.BackscrollError) as failure:
+        session.compact()
+    assert failure.value.code is Failure.OVERFLOW

@@ -327,3 +327,31 @@ def test_example_runs(server, tmp_path):
     done = subprocess.run([sys.executable, example], cwd=tmp_path, env=os.environ | variables, capture_output=True)
     assert (done.stdout.split(), done.stderr) == ([b"ok"] * 11, b"")
     assert server.summaries and not server.refused
+
+
+async def test_the_app_can_pin_and_compact_through_the_session(app):
+    session = app.session()
+    await session.add_items(turns(20))
+    await (await session.session()).pin(text="Use tabs.")
+    await (await session.session()).compact()
+    await app.run(session, "go")
+    assert "Use tabs." in app.sent[-1].text and CHECKPOINT in app.sent[-1].text
+
+
+@pytest.mark.parametrize(("setting", "is_compacted"), [(None, True), (500, False)])
+async def test_the_models_cap_is_the_reserve_unless_the_setting_is_given(app, server, setting, is_compacted):
+    server.windows["agent"] = 64_000
+    session = app.session(max_output_tokens=setting)
+    await session.add_items(turns(24))
+    await app.run(session, "go", app.agent.clone(model_settings=ModelSettings(max_tokens=10_000)))
+    assert (CHECKPOINT in app.sent[-1].text) == is_compacted
+
+
+@both_apis
+async def test_filtered_summary_is_refused(app, server):
+    server.on_summary = lambda request: Reply("Goal: half a summ", stop="content_filter")
+    session = app.session()
+    await session.add_items(turns(20))
+    with pytest.raises(backscroll.BackscrollError) as failure:
+        await (await session.session()).compact()
+    assert failure.value.code is backscroll.Failure.REJECTED

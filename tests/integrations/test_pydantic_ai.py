@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, ModelHTTPError, ModelRetry, Tool, UsageLimits
 from pydantic_ai import messages as ai
 from pydantic_ai.capabilities import Capability
+from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
@@ -321,3 +322,49 @@ async def test_pins_are_sent_after_the_system_prompt_and_before_any_checkpoint(m
     system, pins, then, *_ = (message["content"] for message in asked(server)[-1].body["messages"])
     assert (system, "Use tabs." in pins) == ("Be exact.", True)
     assert then.startswith(CHECKPOINT if count else "Hello.")
+
+
+async def test_the_app_can_pin_and_compact_through_the_capability(make, memories, server):
+    agent = make(session_id=None)
+    result = await agent.run("Go on.", message_history=talk(10))
+    session = await memories[0].session(result.conversation_id)
+    await session.pin(text="Use tabs.")
+    await session.compact()
+    await agent.run("And now?", message_history=result.all_messages())
+    assert "Use tabs." in asked(server)[-1].text and CHECKPOINT in asked(server)[-1].text
+
+
+@pytest.mark.parametrize(("setting", "is_compacted"), [(None, True), (500, False)])
+async def test_the_models_cap_is_the_reserve_unless_the_setting_is_given(make, server, setting, is_compacted):
+    server.windows["agent"] = 64_000
+    agent = make(max_output_tokens=setting, agent={"model_settings": {"max_tokens": 10_000}})
+    await agent.run("Go on.", message_history=talk(24))
+    assert (CHECKPOINT in asked(server)[-1].text) == is_compacted
+
+
+async def test_session_whose_messages_were_stored_with_their_positions_carries_on(make, db):
+    history, old = talk(5), db.session("s", format="anthropic")
+    for at, message in enumerate(history):
+        content = [{"type": "text", "text": message.parts[0].content}]
+        old.append({"role": ("user", "assistant")[at % 2], "content": content, "index": at})
+    await make().run("Go on.", message_history=history)
+    assert not any("index" in message for message in old.messages())
+    assert_recorded_once(db, 12)
+
+
+@pytest.mark.parametrize("spare", [Reply(status=500), None], ids=["spare is down", "both overflow"])
+async def test_overflow_inside_a_fallback_models_group_is_recovered(make, server, db, spare):
+    server.windows |= {"agent": 8000, "spare": 64_000 if spare else 8000}
+    server.on_turn = lambda request: spare if request.model == "spare" else Reply("ok")
+    agent = make(FallbackModel(chat(server), chat(server, "spare")), context_window=64_000)
+    assert (await agent.run("Go on.", message_history=talk(24))).output == "ok"
+    assert [request.model for request in asked(server)] == ["agent", "spare", "agent"]
+    assert CHECKPOINT in asked(server)[-1].text
+    assert_recorded_once(db, 50)
+
+
+async def test_overflow_of_a_fallback_summary_model_splits_its_input(make, server):
+    server.windows |= {"first": 8000, "second": 8000}
+    summariser = FallbackModel(chat(server, "first"), chat(server, "second"))
+    await make(summary_model=summariser, summary_window=32_000).run("Go on.", message_history=talk(60))
+    assert server.refused and "Goal: finish change" in asked(server)[-1].text

@@ -93,7 +93,7 @@ def _rebuilt(shown: Json) -> AnyMessage:
     if isinstance(content, list):
         content = [_standard(block) for block in content if not _is_reasoning(block)]
     calls = [call if isinstance(call["args"], dict) else call | {"args": {}} for call in shown.get("tool_calls", ())]
-    fields = {key: shown[key] for key in ("role", "tool_call_id", "status") if key in shown}
+    fields: Json = {key: shown[key] for key in ("role", "tool_call_id", "status") if key in shown}
     fields |= {"content": content} | ({"tool_calls": calls} if calls else {})
     return cast(AnyMessage, convert_to_messages([fields])[0])
 

@@ -88,10 +88,8 @@ class Backscroll(AbstractCapability[Any]):
     async def on_model_request_error(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
     ) -> ModelResponse:
-        if (
-            await (await self.session(ctx.conversation_id)).report_overflow(error)
-            and self._retried_step != ctx.run_step
-        ):
+        session = await self.session(ctx.conversation_id)
+        if await session.report_overflow(error) and self._retried_step != ctx.run_step:
             self._retried_step = ctx.run_step
             raise RetryModelRequest from error
         raise error
