@@ -63,3 +63,40 @@ def test_second_forget_finishes_an_interrupted_one(door, interruption, tmp_path,
         assert run("doctor").code == 0
         with pytest.raises(backscroll.NotFound):
             db.forget("xqname")
+
+
+def test_children_go_with_their_parent(db, tmp_path):
+    for name, parent in [("grandchild", "child"), ("child", "xqname"), ("xqname", None)]:
+        db.session(name, parent=parent).append(user("vvkeventword"))
+    db.session("other", parent="another").append(user("kept"))
+    db.forget("xqname")
+    assert not is_in_the_files(tmp_path)
+    assert db.session("other").messages() == [user("kept")]
+    db.forget("another")  # which never had a session of its own
+    assert db.session("other").messages() == []
+
+
+def test_session_has_one_parent(db):
+    db.session("child")
+    db.session("child", parent="a")
+    db.session("child")
+    with pytest.raises(backscroll.InvalidInput, match="'a'"):
+        db.session("child", parent="b")
+    with pytest.raises(backscroll.InvalidInput, match="own parent"):
+        db.session("a", parent="a")
+
+
+@pytest.mark.parametrize("first", ["context", "messages", "compact", "pins"])
+def test_forgotten_session_that_is_held_starts_empty_on_the_same_terms(db, tmp_path, first):
+    secret = "ghp_" + "aB3dE5fG7h" * 3 + "J9kL1m"
+    session = db.session("child", parent="thread", context_window=4000, redact=True)
+    session.append(user("vvkeventword"))
+    session.context()
+    with backscroll.connect(tmp_path / "test.db") as other:
+        other.forget("child")
+        getattr(session, first)()
+        assert session.context() == []
+        assert session.sync([user(f"The token is {secret}")]) == [0]
+        assert secret not in session.search("token")[0].snippet
+        other.forget("thread")
+    assert session.messages() == []

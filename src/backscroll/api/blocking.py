@@ -113,11 +113,21 @@ class Database:
         context_window: int | None = None,
         summary_model: Model | None = None,
         model: str | None = None,
+        parent: str | None = None,
         **settings: Any,
     ) -> Session:
-        """Open a session, creating it if need be. `model` picks from `model_policies`, as "provider/model"."""
+        """Open a session, creating it if need be. `model` picks from `model_policies`, as "provider/model".
+
+        A session is forgotten along with its `parent`, which is another's id.
+        """
         opening = self._async.session(
-            id, format=format, context_window=context_window, summary_model=summary_model, model=model, **settings
+            id,
+            format=format,
+            context_window=context_window,
+            summary_model=summary_model,
+            model=model,
+            parent=parent,
+            **settings,
         )
         return Session(wait_for(opening))
 

@@ -7,15 +7,14 @@ from pathlib import Path
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
+from backscroll.api.open_session import OpenSession
 from backscroll.api.session import AsyncSession
-from backscroll.api.stored_door import OpenSession
 from backscroll.compaction.model_calls import check_summary_room
 from backscroll.engine.calibration import Terms
 from backscroll.errors import InvalidInput
 from backscroll.models.protocol import Model
 from backscroll.sessions import privacy
 from backscroll.sessions.catalogue import open_session
-from backscroll.sessions.record import Record
 from backscroll.settings import Settings
 from backscroll.store.worker import Worker
 
@@ -35,22 +34,27 @@ class AsyncDatabase:
         context_window: int | None = None,
         summary_model: Model | None = None,
         model: str | None = None,
+        parent: str | None = None,
         **settings: Any,
     ) -> AsyncSession:
-        """Open a session, creating it if need be. `model` picks from `model_policies`, as "provider/model"."""
+        """Open a session, creating it if need be. `model` picks from `model_policies`, as "provider/model".
+
+        A session is forgotten along with its `parent`, which is another's id.
+        """
         if summary_model is not None and not hasattr(summary_model, "complete"):
             raise InvalidInput("summary_model must be a Model, such as OpenAIChatModel(name, context_window=...)")
         chosen = Settings.of({**settings, "context_window": context_window}).for_model(model)
         if summary_model is not None:
             check_summary_room(summary_model, chosen)
-        store = await self._worker.run(lambda: open_session(self._worker.db, id, format))
+        store = await self._worker.run(lambda: open_session(self._worker.db, id, format, parent))
         if chosen.redact:
             await self._worker.run(lambda: privacy.start_redacting(store))
-        shared = self._open.setdefault(store.id, OpenSession(self._worker, Record(store)))
+        shared = self._open.setdefault(store.id, OpenSession(self._worker, store))
+        await self._worker.read(shared.note_terms)
         return AsyncSession(shared, Terms(chosen, model or ""), summary_model)
 
     async def forget(self, id: str) -> None:
-        """Remove a session from the file's bytes, for good. This rewrites the whole file."""
+        """Remove a session and its descendants from the file's bytes, for good. This rewrites the whole file."""
         await self._worker.run(lambda: privacy.forget_named(self._worker.db, id))
 
     async def close(self) -> None:

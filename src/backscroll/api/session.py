@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from backscroll.api.stored_door import OpenSession, StoredDoor
+from backscroll.api.open_session import OpenSession
+from backscroll.api.stored_door import StoredDoor
 from backscroll.compaction.draft import Report
 from backscroll.compaction.summary_calls import Progress
 from backscroll.engine.backoff import Backoff
@@ -35,7 +36,7 @@ class AsyncSession:
     """Made by `AsyncDatabase.session`."""
 
     def __init__(self, session: OpenSession, terms: Terms, model: Model | None) -> None:
-        self._session, self._worker, self._record = session, session.worker, session.record
+        self._session, self._record = session, session.record
         self._store, self._model = session.record.store, model
         self._calibration = Calibration(self._store)
         self._settings = terms.settings
@@ -59,12 +60,12 @@ class AsyncSession:
     async def extend(self, messages: Iterable[Message]) -> list[int]:
         """Add all of the messages, or on an error none."""
         entries = _entries(messages)
-        return await self._worker.run(lambda: self._record.add(entries))
+        return await self._session.write(lambda: self._record.add(entries))
 
     async def sync(self, messages: Iterable[Message]) -> list[int]:
-        """Take the whole conversation: add what is new, and retract what is no longer in it."""
+        """Take the conversation: add what is new, and retract from any edit. Dropping its oldest messages is none."""
         entries = _entries(messages)
-        return (await self._worker.run(lambda: sync(self._record, entries))).added
+        return await self._session.write(lambda: sync(self._record, entries))
 
     async def retract(self, seq: int) -> None:
         """Take this event and all later ones out of the conversation. `expand` still returns them."""
@@ -72,7 +73,7 @@ class AsyncSession:
         def retract() -> None:
             self._record.retract(self._store.event_row(seq).seq)
 
-        await self._worker.write(retract)
+        await self._session.write(retract)
 
     async def pop(self) -> Message | None:
         """Retract the newest message, and return it."""
@@ -83,16 +84,15 @@ class AsyncSession:
                 return self._store.message(row)
             return None
 
-        return await self._worker.write(pop)
+        return await self._session.write(pop)
 
     async def clear(self) -> None:
         """Retract every message."""
-        await self._worker.write(lambda: self._record.retract(0))
+        await self._session.write(lambda: self._record.retract(0))
 
     async def messages(self, *, limit: int | None = None) -> list[Message]:
         """The original messages, compacted or not, less those retracted: all, or the newest `limit`."""
-        store = self._store
-        return await self._worker.read(lambda: [store.message(row) for row in store.events.unretracted(limit)])
+        return await self._session.read(lambda: self._store.messages(limit))
 
     async def pin(self, *, seq: int | None = None, text: str | None = None) -> int:
         """Keep an event or a note in every view from now on, word for word. Returns the id that `unpin` takes.
@@ -104,14 +104,14 @@ class AsyncSession:
             budget = self._calibration.budget(self._door().terms, self._record.view())
             return pins.pin(self._store, budget, seq=seq, text=text)
 
-        return await self._worker.write(pin)
+        return await self._session.write(pin)
 
     async def unpin(self, id: int) -> None:
-        await self._worker.write(lambda: pins.unpin(self._store, id))
+        await self._session.write(lambda: pins.unpin(self._store, id))
 
     async def pins(self) -> list[Pin]:
         """Oldest first, less those whose event is retracted."""
-        return await self._worker.read(lambda: pins.listed(self._store))
+        return await self._session.read(lambda: pins.listed(self._store))
 
     async def context(
         self, *, tools: Any = None, system: Any = None, max_output_tokens: int | None = None, background: bool = False
@@ -131,7 +131,7 @@ class AsyncSession:
     async def report_usage(self, input_tokens: int) -> None:
         """Calibrate the estimate on what the model counted, cached tokens included, for the last `context`."""
         if sent := self._sent:
-            await self._worker.write(lambda: self._calibration.note_usage(self._terms, sent, input_tokens))
+            await self._session.write(lambda: self._calibration.note_usage(self._terms, sent, input_tokens))
 
     async def report_overflow(self, error: BaseException | None = None) -> bool:
         """Say that the last `context` was refused. True if it was for its size: the next one is then smaller."""
@@ -142,7 +142,7 @@ class AsyncSession:
         self._calibration.note_named_window(self._terms.model, f"{error} {refusal}", above=reserve)
         if sent := self._sent:
             terms = self._door().terms
-            await self._worker.write(lambda: self._calibration.note_refusal(terms, sent))
+            await self._session.write(lambda: self._calibration.note_refusal(terms, sent))
         return True
 
     async def compact(
@@ -158,7 +158,7 @@ class AsyncSession:
 
     async def backoff(self) -> Backoff | None:
         """The summary model's last failure, until it next succeeds."""
-        return await self._worker.read(self._session.compactor.backoff)
+        return await self._session.read(lambda: self._session.compactor.backoff())
 
     async def search(
         self,
@@ -173,23 +173,23 @@ class AsyncSession:
     ) -> Hits:
         filters = {"origin": origin, "tool": tool, "first_seq": first_seq, "last_seq": last_seq}
         scope = Arguments.of({**filters, "limit": limit}).scope
-        return await self._worker.read(lambda: search(self._store, query, scope, limit, newest=newest))
+        return await self._session.read(lambda: search(self._store, query, scope, limit, newest=newest))
 
     async def expand(
         self, *, seq: int | None = None, node: str | None = None, query: str | None = None, offset: int | None = None
     ) -> Page:
         """A page of exact text. With a query and no offset, it opens at the best match."""
-        return await self._worker.read(lambda: expand(self._store, seq=seq, node=node, query=query, offset=offset))
+        return await self._session.read(lambda: expand(self._store, seq=seq, node=node, query=query, offset=offset))
 
     async def describe(self, node: str | None = None) -> str:
-        text = await self._worker.read(lambda: describe(self._store, node))
+        text = await self._session.read(lambda: describe(self._store, node))
         backoff = await self.backoff() if node is None else None
         return f"{text}\n{backoff}" if backoff else text
 
     async def recall(self, arguments: Mapping[str, Any] | str) -> str:
         """Answer a call of `lcm_recall`. Its arguments may be a mapping or their JSON."""
         tokens = reply_tokens(self._terms.settings.context_window)
-        return await self._worker.read(lambda: recall(self._store, arguments, tokens))
+        return await self._session.read(lambda: recall(self._store, arguments, tokens))
 
     async def _drop_positions(self, field: str) -> None:
         await self._worker.run(lambda: self._record.drop_positions(field))
@@ -216,14 +216,14 @@ class AsyncSession:
             is_due = not now.fits or decide(now, Trigger.IDLE if background else Trigger.TURN) is not NOTHING
             return None if is_due else self._send(door)
 
-        return await self._worker.read(read)
+        return await self._session.read(read)
 
     async def _compact_for_context(self, door: StoredDoor, background: bool) -> list[Message]:
         if background and (await door.read()).fits:
             self._session.slot.run_behind(lambda: carry_out(replace(door), Trigger.IDLE))
         else:
             await self._session.slot.run(lambda: carry_out(door, Trigger.TURN))
-        return await self._worker.read(lambda: self._send(door))
+        return await self._session.read(lambda: self._send(door))
 
     def _send(self, door: StoredDoor) -> list[Message]:
         assert door.sendable

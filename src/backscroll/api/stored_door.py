@@ -4,30 +4,19 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from backscroll.api.open_session import OpenSession
 from backscroll.compaction.draft import Report
 from backscroll.compaction.summary_calls import Progress
 from backscroll.engine.calibration import Calibration, Terms
-from backscroll.engine.compactor import Compactor, Job
-from backscroll.engine.job_slot import JobSlot
+from backscroll.engine.compactor import Job
 from backscroll.engine.policy import Action, Decision, Reading
 from backscroll.engine.runner import Write
 from backscroll.history.view import View
 from backscroll.models.protocol import Model
 from backscroll.sessions import pins
-from backscroll.sessions.record import Record
 from backscroll.sessions.rendering import fit, with_pins
-from backscroll.store.worker import Worker
 
 log = logging.getLogger("backscroll")
-
-
-class OpenSession:
-    """What all the handles of one session share."""
-
-    def __init__(self, worker: Worker, record: Record) -> None:
-        self.worker, self.record = worker, record
-        self.compactor = Compactor(worker, record.store)
-        self.slot = JobSlot(record.store.name)
 
 
 @dataclass
@@ -48,6 +37,7 @@ class StoredDoor:
 
     def read_now(self) -> Reading:
         """Needs a transaction."""
+        self.compactor = self.session.compactor
         view, store = self.session.record.view(), self.session.record.store
         budget, whole = self.calibration.budget(self.terms, view), []
         if store.pins.all():
@@ -69,7 +59,7 @@ class StoredDoor:
         )
 
     async def read(self) -> Reading:
-        return await self.session.worker.read(self.read_now)
+        return await self.session.read(self.read_now)
 
     async def job(self) -> Job:
         assert self.model
@@ -81,7 +71,7 @@ class StoredDoor:
         if decision.action is Action.DIGEST and self.model:
             log.warning("a digest stands in for a summary in %r: %s", record.store.name, decision.cause)
         draft = await write(decision.plan)
-        await self.session.worker.write(lambda: record.commit(draft))
+        await self.session.commit(draft, self.compactor)
         return draft.report
 
     async def ask_host(self) -> bool:

@@ -13,7 +13,7 @@ from backscroll.cli.options import Home
 from backscroll.cli.output import complain, counted, show
 from backscroll.errors import InvalidInput, NotFound, StoreError
 from backscroll.sessions import health, privacy
-from backscroll.sessions.catalogue import every_session
+from backscroll.sessions.catalogue import every_session, with_descendants
 from backscroll.store.connection import Connection
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "": 86_400}
@@ -57,6 +57,8 @@ def forget(
         chosen = {
             db: [one for one in every_session(db) if one.name == session or one.row().updated < before] for db in dbs
         }
+        named = [] if session is None else [session]
+        chosen = {db: with_descendants(db, stores, *named) for db, stores in chosen.items()}
         names = [store.name for stores in chosen.values() for store in stores]
         if names and not yes:
             _confirm(names)

@@ -66,4 +66,4 @@ def export(context: typer.Context, session: SessionId, output: Output = None) ->
     home = Home.of(context)
     check_output(output, home.db)
     with home.reading(session) as store:
-        show_json([store.message(row) for row in store.events.unretracted()], output)
+        show_json(store.messages(), output)

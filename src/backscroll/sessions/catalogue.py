@@ -1,6 +1,6 @@
 """Finding, creating and listing sessions."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,8 +31,10 @@ def find_session(db: Connection, name: str) -> SessionStore:
     return SessionStore(db, row)
 
 
-def open_session(db: Connection, name: str, format: str | None) -> SessionStore:
-    """Find or create it. A format that is named must be the one stored."""
+def open_session(db: Connection, name: str, format: str | None, parent: str | None = None) -> SessionStore:
+    """Find or create it. A format or a parent that is named must be the one stored."""
+    if parent is not None and _checked(parent) == name:
+        raise InvalidInput(f"session {name!r} cannot be its own parent")
     wanted = format_named(format or "openai-chat").name
     try:
         store = find_session(db, name)
@@ -44,7 +46,17 @@ def open_session(db: Connection, name: str, format: str | None) -> SessionStore:
             store = find_session(db, name)
     if format and store.format.name != format:
         raise InvalidInput(f"session {name!r} holds {store.format.name} messages, not {format}; choose another id")
+    if parent is not None:
+        _give_parent(store, parent)
     return store
+
+
+def with_descendants(db: Connection, stores: Sequence[SessionStore], *names: str) -> list[SessionStore]:
+    """These sessions, and all that descend from them or from the names."""
+    with db.reading():
+        rows = sessions.descendants(db, [*names, *(store.name for store in stores)])
+    ids = {store.id for store in stores}
+    return [*stores, *(SessionStore(db, row) for row in rows if row.id not in ids)]
 
 
 def every_session(db: Connection) -> list[SessionStore]:
@@ -71,6 +83,16 @@ def info(store: SessionStore) -> SessionInfo:
     return SessionInfo(
         id=row.name, format=row.format, events=events, tokens=tokens, bytes=size, log=row.log, updated=row.updated
     )
+
+
+def _give_parent(store: SessionStore, parent: str) -> None:
+    with store.db.reading():
+        known = store.row().parent
+    if known not in (None, parent):
+        raise InvalidInput(f"session {store.name!r} is a child of {known!r}, not of {parent!r}; choose another id")
+    if known is None and not store.db.is_read_only:
+        with store.db.writing():
+            sessions.set_parent(store.db, store.id, parent)
 
 
 def _checked(name: str) -> str:

@@ -11,6 +11,7 @@ from backscroll.compaction.masking import masked_events, masked_marks, masked_no
 from backscroll.history.events import Entry, Event
 from backscroll.history.nodes import Node, NodeKind, Source
 from backscroll.history.quoting import well_formed
+from backscroll.history.tokens import MESSAGE_TOKENS, estimate
 from backscroll.history.view import Checkpoint
 from backscroll.recall.masks import Mask
 from backscroll.sessions.indexing import Indexer
@@ -61,11 +62,11 @@ def notes_of(store: SessionStore, checkpoint: Checkpoint | None) -> Notes:
     if store.is_redacted:
         notes = masked_notes(notes, Mask(store).text)
     for id, rows in store.events.covered_by(later).items():
-        notes = _notes_after(store, notes, rows, store.graph.made_by(id))
+        notes = notes_after(store, notes, rows, store.graph.made_by(id))
     return notes
 
 
-def _notes_after(store: SessionStore, notes: Notes, span: Sequence[EventRow], made: Iterable[Node]) -> Notes:
+def notes_after(store: SessionStore, notes: Notes, span: Sequence[EventRow], made: Iterable[Node]) -> Notes:
     return notes.after(_StoredSpan(store, span)).with_marks(map(masked_marks, made) if store.is_redacted else made)
 
 
@@ -109,12 +110,24 @@ def adopt(store: SessionStore, entry: Entry, event: Event) -> bool:
     if span is None or not (span or (old and old.roots)):
         return False
     text = well_formed(entry.summary or "")
-    adopted = _offered(store, span, text) or _external(rows, old, span, text, event)
+    adopted = _offered(store, span, text) or _external(rows, old, span, text, event.tokens)
     checkpoint = Checkpoint(event.content.text, event.tokens, adopted.roots, adopted.summary, seq=event.seq)
     # An imported log is seldom compacted again, so its notes are left for `notes_of` to work out.
-    notes = None if entry.frame is None else _notes_after(store, notes_of(store, old), span, adopted.nodes)
+    notes = None if entry.frame is None else notes_after(store, notes_of(store, old), span, adopted.nodes)
     _save(store, checkpoint, [row.seq for row in span], adopted.nodes, notes, adopted.report)
     return True
+
+
+def adopt_summary(store: SessionStore, summary: str, last_seq: int) -> None:
+    """Follow an app that has put a summary in the place of the events up to a seq. It is a node, and no event."""
+    rows, old = store.events.in_view(), store.graph.current()
+    if span := [row for row in rows if row.state == State.LIVE and row.seq <= last_seq]:
+        text = well_formed(summary)
+        tokens = MESSAGE_TOKENS + estimate(text)
+        adopted = _external(rows, old, span, text, tokens)
+        notes = notes_after(store, notes_of(store, old), span, adopted.nodes)
+        checkpoint = Checkpoint(text, tokens, adopted.roots, text)
+        _save(store, checkpoint, [row.seq for row in span], adopted.nodes, notes, adopted.report)
 
 
 def _offered(store: SessionStore, span: Sequence[EventRow], text: str) -> _Adopted | None:
@@ -131,12 +144,12 @@ def _offered(store: SessionStore, span: Sequence[EventRow], text: str) -> _Adopt
 
 
 def _external(
-    in_view: Sequence[EventRow], old: Checkpoint | None, span: Sequence[EventRow], summary: str, event: Event
+    in_view: Sequence[EventRow], old: Checkpoint | None, span: Sequence[EventRow], summary: str, size: int
 ) -> _Adopted:
     sources = [Source(row.seq) for row in span]
     node = Node.of(NodeKind.EXTERNAL, summary, children=old.roots if old else (), sources=sources)
     tokens = sum(row.tokens for row in in_view)
-    before, after = tokens + (old.tokens if old else 0), tokens - sum(row.tokens for row in span) + event.tokens
+    before, after = tokens + (old.tokens if old else 0), tokens - sum(row.tokens for row in span) + size
     report = Report(tokens_before=before, tokens_after=after, events=len(span), external=True)
     return _Adopted(summary, (node,), (node,), report)
 

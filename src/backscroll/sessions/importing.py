@@ -10,7 +10,7 @@ from backscroll.formats.files import open_transcript
 from backscroll.sessions.catalogue import find_session, open_session
 from backscroll.sessions.privacy import start_redacting
 from backscroll.sessions.record import Record
-from backscroll.sessions.sync import sync
+from backscroll.sessions.sync import sync_file
 from backscroll.store import sessions
 from backscroll.store.connection import Connection
 
@@ -43,7 +43,7 @@ def import_file(
             store = open_session(db, name, _format_to_hold(db, name, transcript.format.name))
             if redact:
                 start_redacting(store)
-            change = sync(Record(store), transcript.entries(), keep_longer=True, may_retract=may_retract)
+            change = sync_file(Record(store), transcript.entries(), may_retract=may_retract)
             sessions.note_import(db, key, store.id, f"{stamp} {store.row().next_seq}")
         retracted = f"{path} differs from session {name!r}: {change.retracted} events were retracted, not removed"
         return Imported(name, len(change.added), transcript.warnings + [retracted] * bool(change.retracted))

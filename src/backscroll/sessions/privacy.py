@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from backscroll import redaction
 from backscroll.errors import NotFound
 from backscroll.recall.masks import note_secret_places
-from backscroll.sessions.catalogue import find_session
+from backscroll.sessions.catalogue import find_session, with_descendants
 from backscroll.sessions.indexing import index_session
 from backscroll.store import erasing, sessions
 from backscroll.store.connection import Connection
@@ -17,12 +17,13 @@ _UNSCRUBBED = "unscrubbed"  # a fact: the erased sessions whose bytes may remain
 
 
 def forget(db: Connection, stores: Sequence[SessionStore]) -> None:
-    """Remove them from the file's bytes, and finish any `forget` that was interrupted.
+    """Remove them and their descendants from the file's bytes, and finish any `forget` that was interrupted.
 
     Only a hash stays, so that their logs are not taken in again.
     """
     facts = sessions.Facts(db)
     with db.writing():
+        stores = with_descendants(db, stores)
         erased = _unscrubbed(db) | {str(store.id): _hash(store.name) for store in stores}
         facts.set(_UNSCRUBBED, erased or None)
         for store in stores:
@@ -39,9 +40,9 @@ def forget_named(db: Connection, name: str) -> None:
     try:
         stores = [find_session(db, name)]
     except NotFound:
-        if not is_unfinished(db, name):
+        stores = with_descendants(db, [], name)
+        if not stores and not is_unfinished(db, name):
             raise
-        stores = []
     forget(db, stores)
 
 

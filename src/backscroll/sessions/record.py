@@ -11,7 +11,7 @@ from backscroll.compaction.draft import Draft
 from backscroll.errors import CompactionError, Failure, InvalidInput
 from backscroll.formats.encoding import encode_message
 from backscroll.formats.spill import unspilled
-from backscroll.history.events import Entry, Event, Origin
+from backscroll.history.events import Entry, Event, Message, Origin
 from backscroll.history.tokens import estimate_content
 from backscroll.history.view import View
 from backscroll.recall.masks import Mask
@@ -20,7 +20,7 @@ from backscroll.sessions import checkpoints
 from backscroll.sessions.indexing import Indexer, index_again, is_indexed
 from backscroll.store import sessions
 from backscroll.store.events import EventRow, State
-from backscroll.store.session import SessionStore
+from backscroll.store.session import LATER_PROMPT, SessionStore
 
 _canonical = json.JSONEncoder(sort_keys=True, check_circular=False, separators=(",", ":")).encode
 _KEPT_IN_MEMORY = 2000  # a longer batch is an import, whose view may never be asked for
@@ -67,8 +67,36 @@ class Record:
 
     def retract(self, from_seq: int) -> None:
         with self._changing():
+            later, pinned = self.store.later_prompt(), self.store.events.pinned()
             self.store.events.retract(from_seq, self.store.graph.drop_from(from_seq))
             self._view = self._indexer = None
+        if later is not None and not self.store.events.has_history():  # the prompt can be events again
+            self.set_later_prompt(None)
+            self.retract(0)
+            if from_seq > (pinned[-1].seq if pinned else 0):
+                self.add(Entry(event.message) for event in later)
+
+    def set_later_prompt(self, messages: Sequence[Message] | None) -> None:
+        """Show these in place of the pinned events; or with None, those again. Only the latest are kept."""
+        stored = None
+        for at, message in enumerate(messages or ()):
+            try:
+                encode_message(message)
+                self.store.format.read(message)
+            except InvalidInput as error:
+                raise InvalidInput(f"message {at}: {error}") from None
+        if messages is not None:
+            stored = [[m, estimate_content(self.store.format.read(m)), message_hash(m).hex()] for m in messages]
+        if stored != self.store.facts.get(LATER_PROMPT):
+            with self._changing():
+                self.store.facts.set(LATER_PROMPT, stored)
+                self._view = self._view and replace(self._view, pinned=tuple(self.store.system_prompt()))
+
+    def adopt(self, summary: str, last_seq: int) -> None:
+        """Make another compactor's summary the checkpoint, unless the present one reaches as far."""
+        with self._changing():
+            checkpoints.adopt_summary(self.store, summary, last_seq)
+            self._view = None
 
     def reinstate(self, pinned: Sequence[int], live: Sequence[int]) -> None:
         """Return retracted events to the view. They must all be newer than the events that stand."""
@@ -97,6 +125,11 @@ class Record:
             if not draft.applies_to(view):
                 raise CompactionError(Failure.STALE, "the session changed while it was being summarised")
             self._view = View.of(view.pinned, checkpoints.save(self.store, draft), view.live[len(draft.span) :])
+
+    def reopen(self, row: sessions.SessionRow) -> None:
+        """Go on with the session that has the name of this one, which was forgotten."""
+        self.store.point_at(row)
+        self._invalidate_view()
 
     def _masked(self, view: View) -> View:
         """The checkpoint may be older than the session's redaction."""

@@ -7,6 +7,7 @@ from backscroll.errors import InvalidInput
 from backscroll.formats.base import WireFormat
 from backscroll.formats.own_text import bare_checkpoint, is_pins, stray_heading
 from backscroll.history.events import RECALL_TOOL, Content, Kind, Message, Origin
+from backscroll.history.nodes import NodeKind
 from backscroll.history.quoting import well_formed
 from backscroll.history.view import Checkpoint
 from backscroll.recall.masks import checkpoint_shown_as
@@ -19,21 +20,22 @@ _EVENT_TAG = re.compile(r"</?event(?: [^<>]*)?>")
 
 
 def checkpoint_in(store: SessionStore, message: Message) -> Checkpoint | None:
-    """The session's own checkpoint, standing or dropped, if the message is that and holds no one else's text."""
-    content = _read(store, message)
+    """The session's checkpoint, ours or adopted, standing or dropped, if the message is that and nothing else."""
+    content = content_of(store, message)
     parts = [part for part in content.parts if not part.text.isspace()]
     if [part.kind for part in parts] != [Kind.CHECKPOINT]:
-        return None
+        found = checkpoint_shown_as(store, content.text) if parts and content.origin is not Origin.TOOL else None
+        return found if found and found.seq is None and found.roots[-1].kind is NodeKind.EXTERNAL else None
     return checkpoint_shown_as(store, bare_checkpoint(parts[0].text)) or checkpoint_shown_as(store, content.text)
 
 
 def shows_pins(store: SessionStore, message: Message) -> bool:
-    content = _read(store, message)
+    content = content_of(store, message)
     return content.origin is Origin.HOST and is_pins(content.text)
 
 
 def is_placeholder(store: SessionStore, message: Message) -> bool:
-    content = _read(store, message)
+    content = content_of(store, message)
     parts = content.parts
     return is_filler(content) or (bool(parts) and all(p.kind is Kind.RESULT and p.text == NO_RESULT for p in parts))
 
@@ -45,15 +47,15 @@ def original_of(store: SessionStore, message: Message) -> Message:
     for seq in dict.fromkeys(map(int, _POINTER.findall(json.dumps(message)))):
         if row := store.events.get(seq):
             event = store.event(row)
-            if is_rendering_of(message, event.message) or _is_quote_of(_read(store, message), event.content, seq):
+            if is_rendering_of(message, event.message) or _is_quote_of(content_of(store, message), event.content, seq):
                 return event.message
     return message
 
 
-def _read(store: SessionStore, message: Message) -> Content:
+def content_of(store: SessionStore, message: Message) -> Content:
     try:
-        return store.format.read(message)
-    except InvalidInput:  # adding it will say which message is wrong
+        return store.format.read(message) if isinstance(message, dict) else Content(Origin.HOST, ())
+    except (InvalidInput, TypeError, ValueError, RecursionError):  # adding it will say which message is wrong
         return Content(Origin.HOST, ())
 
 

@@ -1,21 +1,22 @@
 """Bringing a session in line with a whole list of messages."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, takewhile
 from typing import NamedTuple
 
 from backscroll.errors import InvalidInput
+from backscroll.formats.base import WireFormat
 from backscroll.history.events import Entry, Message
-from backscroll.history.view import Checkpoint
+from backscroll.sessions.alignment import Start
 from backscroll.sessions.recognition import is_rendering_of
 from backscroll.sessions.record import Record, message_hash
-from backscroll.sessions.restoring import restore
+from backscroll.sessions.restoring import restore, reuse
 from backscroll.sessions.saved_views import checkpoint_in, is_placeholder, original_of, shows_pins
+from backscroll.sessions.trimming import adopt_lead, find_start
+from backscroll.store.events import Standing
 from backscroll.store.session import SessionStore
-
-_Standing = list[tuple[int, bytes]]  # the seq and hash of each event that is not retracted
 
 
 class Change(NamedTuple):
@@ -23,115 +24,185 @@ class Change(NamedTuple):
     retracted: int
 
 
-def sync(record: Record, entries: Iterable[Entry], *, keep_longer: bool = False, may_retract: bool = True) -> Change:
-    """Keep the common start, retract from where the two differ, and add the rest.
+class _Opened(NamedTuple):
+    """A list whose system prompt is set apart, and the session's history with which to compare the rest."""
+
+    system: list[Entry]
+    rest: Iterator[Entry]
+    skipped: int  # how many entries came before the rest
+    history: Standing
+
+
+def sync(record: Record, entries: Iterable[Entry]) -> list[int]:
+    """Keep what the list and the session share, retract from where they differ, and add the rest.
 
     The list may be a view of ours with more after it, even one whose history has since been retracted.
-    With `keep_longer`, a list that is only the start of the session changes nothing.
+    It may leave out the oldest messages, or have a summary in their place; they stay in the session.
+    Retracted events that it holds again return, with their summaries. Returns the seqs that are new.
     """
     store = record.store
     with store.db.writing():
-        before = store.events.standing()
-        rest, skipped = _without_pins(store, before, iter(entries))
-        rest, is_restored = _with_checkpoint_restored(record, before, rest)
-        standing = store.events.standing() if is_restored else before
-        kept, taken, new = _common_start(store, standing, rest)
-        retracted = len(set(before) - set(standing)) if is_restored else 0
-        if kept < len(standing) and (new or not keep_longer):
-            retracted += len(standing) - kept
-            record.retract(standing[kept][0])
-        if retracted and not may_retract:
+        system, rest, skipped, history = _open(record, entries)
+        given, start = list(rest), None
+        kept, taken, _ = _common_start(store, history, 0, given)
+        if given and kept < len(history) and (start := _later_start(store, history, given)):
+            kept, taken, _ = _common_start(store, history, start.at, given[start.lead :])
+            taken += start.lead
+        is_from_the_start = not kept or (not start and _begins(history, given[0]))
+        _retract_from(record, history, kept)
+        if taken < len(given) and reuse(record, history[:kept], _hashes(store, given[taken:]), _prompt(system)):
+            history = _history(store)
+            kept, reused, _ = _common_start(store, history, kept, given[taken:])
+            taken += reused
+        if start and start.is_summary:
+            adopt_lead(record, [entry.message for entry in given[: start.lead]], history[start.at - 1][0])
+        # A list that lacks the oldest messages may have lost the system prompt with them.
+        added = _set_system_prompt(record, system, has_history=kept > 0) if system or is_from_the_start else []
+        if taken < len(given):
+            added += record.add(_unfolded(store, given[taken:]), first_index=skipped + taken)
+        return added
+
+
+def sync_file(record: Record, entries: Iterable[Entry], *, may_retract: bool) -> Change:
+    """Like `sync`, but for a transcript, which is read once and never held in memory.
+
+    A file is a conversation from its start. One that is only the start of the session changes nothing.
+    """
+    store = record.store
+    with store.db.writing():
+        before, prompt = store.events.standing(), [event.hash for event in store.system_prompt()]
+        system, rest, skipped, history = _open(record, entries)
+        kept, taken, new = _common_start(store, history, 0, rest)
+        if not new and kept < len(history):
+            return Change([], 0)
+        _retract_from(record, history, kept)
+        added = _set_system_prompt(record, system, has_history=kept > 0)
+        retracted = len(set(before) - set(store.events.standing()))
+        if not may_retract and (retracted or (kept and _has_system_prompt(store) and prompt != _prompt(system))):
             raise InvalidInput(f"session {store.name!r} holds another conversation")
-        added = record.add(_unfolded(store, chain([new], rest)), first_index=skipped + taken) if new else []
+        if new:
+            added += record.add(_unfolded(store, chain([new], rest)), first_index=skipped + taken)
         return Change(added, retracted)
 
 
-def _without_pins(store: SessionStore, standing: _Standing, entries: Iterator[Entry]) -> tuple[Iterator[Entry], int]:
-    """The entries, less the message in which a view showed its pins, even old ones; and how many that took out."""
-    if not store.pins.last_id():
-        return entries, 0
-    opening = _opening(entries)
-    hash = _hash(opening[-1].message) if opening else None
-    is_stored = any(hash == stored for _, stored in standing[: len(opening)])  # it came with another session's view
-    if hash and not is_stored and shows_pins(store, opening[-1].message):
-        after = list(islice(entries, 1))
-        kept = [entry for entry in after if not is_placeholder(store, entry.message)]
-        return chain(opening[:-1], kept, entries), 1 + len(after) - len(kept)
-    return chain(opening, entries), 0
+def _open(record: Record, entries: Iterable[Entry]) -> _Opened:
+    """Take off the system prompt and the message of pins, and restore a dropped checkpoint that follows them."""
+    store, rest, system = record.store, iter(entries), []
+    history, first = _history(store), next(rest, None)
+    while first and _has_system_prompt(store) and _is_system_prompt(store, history, first.message):
+        system.append(first)
+        first = next(rest, None)
+    skipped = len(system)
+    if first and store.pins.last_id() and not _begins(history, first) and shows_pins(store, first.message):
+        first, skipped = next(rest, None), skipped + 1  # unless it is stored, having come with another session's view
+        if first and is_placeholder(store, first.message):
+            first, skipped = next(rest, None), skipped + 1
+    if first is None:
+        return _Opened(system, rest, skipped, history)
+    checkpoint = None if _begins(history, first) else checkpoint_in(store, first.message)
+    if checkpoint and checkpoint.seq is None and not store.graph.stands(checkpoint.id):
+        tail = list(rest)
+        restore(record, checkpoint, _prompt(system), list(_hashes(store, tail)))
+        rest, history = iter(tail), _history(store)
+    return _Opened(system, chain([first], rest), skipped, history)
 
 
-def _opening(entries: Iterator[Entry]) -> list[Entry]:
-    """Take the system prompt, and the entry after it."""
-    opening = []
+def _common_start(
+    store: SessionStore, history: Standing, at: int, entries: Iterable[Entry]
+) -> tuple[int, int, Entry | None]:
+    """How far from `at` the history agrees with the entries, how many of them that took, and the first to differ."""
+    taken = 0
     for entry in entries:
-        opening.append(entry)
-        if not _is_system(entry.message):
-            break
-    return opening
-
-
-def _common_start(store: SessionStore, standing: _Standing, entries: Iterator[Entry]) -> tuple[int, int, Entry | None]:
-    """How many standing events and how many entries tell the same history, and the first entry that does not."""
-    at = taken = 0
-    for entry in entries:
-        if (after := _step(store, standing, at, entry.message)) is None:
+        if (after := _step(store, history, at, entry.message)) is None:
             return at, taken, entry
         at, taken = after, taken + 1
     return at, taken, None
 
 
-def _step(store: SessionStore, standing: _Standing, at: int, message: Message) -> int | None:
+def _step(store: SessionStore, history: Standing, at: int, message: Message) -> int | None:
     """The position after the events from `at` that the message stands for; None if it is something else."""
     if (hash := _hash(message)) is None:
         return None
-    expected = standing[at][1] if at < len(standing) else None
+    expected = history[at][1] if at < len(history) else None
     if hash == expected:
         return at + 1
-    if (checkpoint := checkpoint_in(store, message)) and _stands(store, checkpoint):
+    if (checkpoint := checkpoint_in(store, message)) and store.graph.stands(checkpoint.id):
         last = max(checkpoint.seq or 0, *(root.last_seq for root in checkpoint.roots))
-        end = bisect_right(standing, last, key=lambda event: event[0])
+        end = bisect_right(history, last, key=lambda event: event[0])
         return end if at <= end else None  # pasted later in the conversation, it is a message like any other
     if expected and _hash(original_of(store, message)) == expected:
         return at + 1
-    if expected and is_rendering_of(message, store.message(store.event_row(standing[at][0]))):
+    if expected and is_rendering_of(message, store.message(store.event_row(history[at][0]))):
         return at + 1
     return at if is_placeholder(store, message) else None
 
 
-def _with_checkpoint_restored(
-    record: Record, standing: _Standing, entries: Iterator[Entry]
-) -> tuple[Iterator[Entry], bool]:
-    """The same entries; and whether they are a view whose checkpoint had been dropped, and now stands again."""
-    store, opening = record.store, _opening(entries)
-    entries = chain(opening, entries)
-    if not opening or _hash(opening[-1].message) is None or not _common_start(store, standing, iter(opening))[2]:
-        return entries, False
-    checkpoint = checkpoint_in(store, opening[-1].message)
-    if checkpoint is None or checkpoint.seq is not None or _stands(store, checkpoint):
-        return entries, False
-    view = list(entries)
-    before, after = _hashes(store, opening[:-1]), _hashes(store, view[len(opening) :])
-    return iter(view), restore(record, checkpoint, list(before), after)
+def _later_start(store: SessionStore, history: Standing, given: Sequence[Entry]) -> Start | None:
+    hashes = list(_hashes(store, given, known={hash for _, hash in history}))
+    after_first = _step(store, history, 0, given[0].message) or None
+    return find_start(store, history, [entry.message for entry in given], hashes, after_first) if hashes else None
 
 
-def _is_system(message: Message) -> bool:
-    return isinstance(message, dict) and message.get("role") in ("system", "developer")
+def _retract_from(record: Record, history: Standing, at: int) -> None:
+    if at < len(history):
+        if not at:
+            record.set_later_prompt(None)
+        record.retract(history[at][0])
 
 
-def _stands(store: SessionStore, checkpoint: Checkpoint) -> bool:
-    return any(row.id == checkpoint.id for row in store.graph.history())
+def _set_system_prompt(record: Record, system: Sequence[Entry], *, has_history: bool) -> list[int]:
+    """A conversation's first prompt is stored as events. Later ones replace each other, and the history stands."""
+    store = record.store
+    if not _has_system_prompt(store):
+        return []
+    pinned, hashes = store.events.pinned(), _prompt(system)
+    if has_history:
+        is_first = hashes == [row.hash for row in pinned]
+        record.set_later_prompt(None if is_first else [entry.message for entry in system])
+        return []
+    same = sum(1 for _ in takewhile(lambda pair: pair[0].hash == pair[1], zip(pinned, hashes, strict=False)))
+    if same < len(pinned):
+        record.retract(pinned[same].seq)
+    return record.add(system[same:], first_index=same) if same < len(system) else []
 
 
-def _hashes(store: SessionStore, entries: Iterable[Entry]) -> Iterator[bytes]:
-    """Of the events that the entries stand for."""
-    for entry in _unfolded(store, entries):
-        if (hash := _hash(entry.message)) is None or not is_placeholder(store, entry.message):
+def _has_system_prompt(store: SessionStore) -> bool:
+    """In an agent's log, it is a row like any other."""
+    return isinstance(store.format, WireFormat)
+
+
+def _is_system_prompt(store: SessionStore, history: Standing, message: Message) -> bool:
+    """A trim can bring a system message from the middle of the conversation to its start."""
+    if not (isinstance(message, dict) and message.get("role") in ("system", "developer")):
+        return False
+    hash = _hash(message)
+    return any(row.hash == hash for row in store.events.pinned()) or all(hash != stored for _, stored in history)
+
+
+def _history(store: SessionStore) -> Standing:
+    return store.events.standing()[len(store.events.pinned()) if _has_system_prompt(store) else 0 :]
+
+
+def _begins(history: Standing, entry: Entry) -> bool:
+    return bool(history) and _hash(entry.message) == history[0][1]
+
+
+def _prompt(system: Iterable[Entry]) -> list[bytes]:
+    return [_hash(entry.message) or b"" for entry in system]
+
+
+def _hashes(store: SessionStore, entries: Iterable[Entry], known: Container[bytes] = ()) -> Iterator[bytes]:
+    """Of the events that the entries stand for. A hash that is `known` is an event's own."""
+    for entry in entries:
+        if (hash := _hash(entry.message)) is None or hash in known:
             yield hash or b""
+        elif not is_placeholder(store, entry.message):
+            yield _hash(original_of(store, entry.message)) or b""
 
 
 def _unfolded(store: SessionStore, entries: Iterable[Entry]) -> Iterator[Entry]:
     """With each message that a view folded or quoted put back as it was given."""
-    is_new = not store.row().next_seq  # no view of this session exists yet
+    is_new = store.row().next_seq <= len(store.events.pinned())  # no view of this session exists yet
     for entry in entries:
         try:
             message = entry.message if is_new else original_of(store, entry.message)

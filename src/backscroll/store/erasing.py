@@ -25,6 +25,11 @@ def erase_from(db: Connection, session: int, seq: int) -> None:
     db.execute("DELETE FROM checkpoints WHERE session = ? AND NOT standing", (session,))
 
 
+def erase_dropped_checkpoint(db: Connection, checkpoint: int) -> None:
+    """For one that has been committed again, with its nodes."""
+    db.execute("DELETE FROM checkpoints WHERE id = ? AND NOT standing", (checkpoint,))
+
+
 def _erase_entries(db: Connection, key: str, values: Sequence[int]) -> None:
     """A contentless index deletes an entry only if given its terms, so they are read back out of the index.
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
+from itertools import takewhile
 from typing import NamedTuple
 
 from backscroll.store import blobs
@@ -33,6 +34,8 @@ class EventRow(NamedTuple):
     checkpoint: int | None = None
     origins: str = ""  # of its passages, between spaces; every origin, if its text could not be read
 
+
+Standing = list[tuple[int, bytes]]  # the seq and hash of each event that is not retracted
 
 _SELECT = f"SELECT id & {NODE_BIT - 1}, {', '.join(EventRow._fields[1:])} FROM events"
 
@@ -77,6 +80,25 @@ class Events:
                     WHERE state IN ('pinned', 'live') AND id BETWEEN ? AND ? ORDER BY position"""
         return [EventRow(*row) for row in self._db.execute(query, self._ids)]
 
+    def pinned(self) -> list[EventRow]:
+        query = f"""{_SELECT} INDEXED BY events_in_view
+                    WHERE state IN ('pinned', 'live') AND id BETWEEN ? AND ? ORDER BY id"""
+        rows = map(EventRow._make, self._db.execute(query, self._ids))
+        return list(takewhile(lambda row: row.state == State.PINNED, rows))
+
+    def is_retracted(self, hash: bytes) -> bool:
+        """Whether some retracted event has this hash."""
+        if not Facts(self._db, self._base >> 32).get(HAS_RETRACTIONS):
+            return False
+        query = "SELECT 1 FROM events WHERE id BETWEEN ? AND ? AND state = 'retracted' AND hash = ? LIMIT 1"
+        return bool(self._db.execute(query, (*self._ids, hash)).fetchone())
+
+    def hashes(self) -> dict[int, bytes]:
+        """By seq, in order, retracted or not."""
+        return dict(
+            self._db.execute("SELECT id - ?1, hash FROM events WHERE id BETWEEN ?1 AND ?2 ORDER BY id", self._ids)
+        )
+
     def covered_by(self, checkpoints: Sequence[int]) -> dict[int, list[EventRow]]:
         """What left the view with each checkpoint, in view order."""
         query = f"""{_SELECT} WHERE id BETWEEN ? AND ? AND checkpoint IN (SELECT value FROM json_each(?))
@@ -93,8 +115,7 @@ class Events:
                    ORDER BY id DESC LIMIT 1"""
         return bool(self._db.execute(query, self._ids).fetchone())
 
-    def standing(self) -> list[tuple[int, bytes]]:
-        """The seq and hash of all that is not retracted."""
+    def standing(self) -> Standing:
         query = """SELECT id - ?1, hash FROM events
                    WHERE id BETWEEN ?1 AND ?2 AND state != 'retracted' ORDER BY id"""
         return self._db.execute(query, self._ids).fetchall()

@@ -129,6 +129,14 @@ class Graph:
         rows = self._db.execute(query, (self._session,))
         return [CheckpointRow(id, created, json.loads(report)) for id, created, report in rows]
 
+    def stands(self, checkpoint: int) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM checkpoints WHERE id = ? AND standing", (checkpoint,)).fetchone())
+
+    def dropped(self) -> list[tuple[int, int]]:
+        """The id and last seq of each dropped checkpoint, newest first."""
+        query = "SELECT id, last_seq FROM checkpoints WHERE session = ? AND standing = 0 ORDER BY id DESC"
+        return self._db.execute(query, (self._session,)).fetchall()
+
     def checkpoint_ids(self) -> list[int]:
         """Newest first, with the dropped ones."""
         query = "SELECT id FROM checkpoints WHERE session = ? ORDER BY id DESC"

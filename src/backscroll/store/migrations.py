@@ -128,6 +128,7 @@ def _format_1(db: "Connection") -> None:
 
 
 def _format_2(db: "Connection") -> None:
+    db.execute("ALTER TABLE sessions ADD COLUMN parent TEXT")  # a name, which may have no session yet
     # Until its text is read again, an event may hold any origin's.
     db.execute("ALTER TABLE events ADD COLUMN origins TEXT NOT NULL DEFAULT 'user assistant tool system host'")
     # Notes can be worked out from the events, so most checkpoints have empty ones, and offers have none.

@@ -18,10 +18,16 @@ from backscroll.store.graph import Graph
 from backscroll.store.index import Index
 from backscroll.store.pins import Pins
 
+LATER_PROMPT = "later prompt"  # a fact
+
 
 class SessionStore:
     def __init__(self, db: Connection, row: sessions.SessionRow) -> None:
-        self.db, self.id, self.name = db, row.id, row.name
+        self.db = db
+        self.point_at(row)
+
+    def point_at(self, row: sessions.SessionRow) -> None:
+        db, self.id, self.name = self.db, row.id, row.name
         self.format = format_named(row.format)
         self.events = Events(db, row.id)
         self.graph = Graph(db, row.id)
@@ -36,6 +42,9 @@ class SessionStore:
         if row is None or row.id != self.id:
             raise NotFound(f"session {self.name!r} has been forgotten")
         return row
+
+    def exists(self) -> bool:
+        return sessions.exists(self.db, self.id)
 
     def event_row(self, seq: int) -> EventRow:
         row = self.events.get(seq)
@@ -69,9 +78,30 @@ class SessionStore:
         return node
 
     def view(self) -> View:
-        rows = self.events.in_view()
-        pinned = [self.event(row) for row in rows if row.state == State.PINNED]
+        rows, later = self.events.in_view(), self.later_prompt()
+        pinned = [self.event(row) for row in rows if row.state == State.PINNED] if later is None else later
         return View.of(pinned, self.graph.current(), [self.event(row) for row in rows if row.state == State.LIVE])
+
+    def system_prompt(self) -> list[Event]:
+        later = self.later_prompt()
+        return [self.event(row) for row in self.events.pinned()] if later is None else later
+
+    def later_prompt(self) -> list[Event] | None:
+        """The system prompt that has taken the place of the pinned events, if one has. It has no seqs."""
+        if (stored := self.facts.get(LATER_PROMPT)) is None:
+            return None
+        return [
+            Event(-1, message, self.format.read(message), tokens, bytes.fromhex(hash))
+            for message, tokens, hash in stored
+        ]
+
+    def messages(self, limit: int | None = None) -> list[Message]:
+        """The conversation as it stands, under its latest system prompt: all, or the newest `limit`."""
+        rows, later = self.events.unretracted(limit), self.later_prompt()
+        if later is None:
+            return [self.message(row) for row in rows]
+        messages = [event.message for event in later] + [self.message(row) for row in rows if row.state != State.PINNED]
+        return messages if limit is None else messages[max(len(messages) - limit, 0) :]
 
     @property
     def is_redacted(self) -> bool:

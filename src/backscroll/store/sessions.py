@@ -2,11 +2,12 @@
 
 import json
 import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from backscroll.store.connection import Connection
 
-_COLUMNS = "id, name, format, log, next_seq, revision, created, updated"
+_COLUMNS = "id, name, format, log, next_seq, revision, created, updated, parent"
 NODE_BIT = 1 << 31
 HAS_RETRACTIONS = "has retractions"  # a fact
 # For a write by a job that may outlive its session, whose id is the first parameter.
@@ -22,6 +23,7 @@ class SessionRow(NamedTuple):
     revision: int
     created: float
     updated: float
+    parent: str | None
 
 
 def id_range(session: int) -> tuple[int, int]:
@@ -32,6 +34,10 @@ def id_range(session: int) -> tuple[int, int]:
 def find(db: Connection, name: str) -> SessionRow | None:
     row = db.execute(f"SELECT {_COLUMNS} FROM sessions WHERE name = ?", (name,)).fetchone()
     return SessionRow(*row) if row else None
+
+
+def exists(db: Connection, session: int) -> bool:
+    return bool(db.execute(f"SELECT {STILL_THERE}", (session,)).fetchone()[0])
 
 
 def every(db: Connection) -> list[SessionRow]:
@@ -47,6 +53,19 @@ def create(db: Connection, name: str, format: str, log: str | None = None) -> No
 
 def link(db: Connection, session: int, log: str) -> None:
     db.execute("UPDATE sessions SET log = ? WHERE id = ?", (log, session))
+
+
+def set_parent(db: Connection, session: int, parent: str) -> None:
+    """Unless it has one."""
+    db.execute("UPDATE sessions SET parent = ?1 WHERE id = ?2 AND parent IS NULL AND name != ?1", (parent, session))
+
+
+def descendants(db: Connection, names: Sequence[str]) -> list[SessionRow]:
+    query = f"""
+        WITH RECURSIVE family (member) AS (
+            SELECT value FROM json_each(?) UNION SELECT name FROM sessions JOIN family ON parent = member)
+        SELECT {_COLUMNS} FROM sessions WHERE parent IN family"""
+    return [SessionRow(*row) for row in db.execute(query, (json.dumps(names),))]
 
 
 def advance(db: Connection, session: int, next_seq: int) -> None:

@@ -1,0 +1,103 @@
+"""Where a list of messages takes up a session's history, when the app has dropped the oldest ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+_LONGEST_SUMMARY = 2  # messages: some apps keep the request for it too
+# A match that is shorter than both may be chance, as "ok" is.
+_TELLING_MESSAGES, _TELLING_CHARS = 3, 50
+
+
+class Start(NamedTuple):
+    """After its first `lead` messages, the list goes on from position `at` of the history."""
+
+    at: int
+    lead: int = 0
+    is_summary: bool = False  # the lead is new, and stands for all before `at`
+
+
+class _Match(NamedTuple):
+    at: int
+    length: int
+
+
+@dataclass(frozen=True)
+class Alignment:
+    history: Sequence[bytes]  # hashes
+    given: Sequence[bytes]  # likewise
+    chars: Sequence[int]  # of the first few that are given
+    after_first: int | None  # the position after the opening events for which the first message stands, if it does
+    shown_from: int  # where the app's last list took up the history
+    last_lead: Sequence[bytes]  # what that list had before it
+    marked: Sequence[bool]  # whether each of the first few says that it is a summary
+
+    def start(self) -> Start | None:
+        """None if the list drops nothing: it is the history from its start, edited or not, or another one."""
+        lead = len(self.last_lead)
+        if lead > (self.after_first is not None) and self.given[:lead] == self.last_lead:
+            match = self._match(lead, 0)
+            return Start(match.at if match else self.shown_from, lead)
+        return self._trimmed() or self._summarised()
+
+    def _trimmed(self) -> Start | None:
+        """The newest messages, alone or after the very first. One message that is missing there is an edit."""
+        alone = self._match(0, 0)
+        if (floor := self.after_first) is not None and (rest := self._match(1, floor)):
+            is_trim = rest.at > floor + 1 and (self.shown_from or self._is_telling(rest, 1))
+            if is_trim and not (alone and alone.length > rest.length):
+                return Start(rest.at, 1)
+        return Start(alone.at) if alone and alone.at else None
+
+    def _summarised(self) -> Start | None:
+        """New messages in the place of old ones. They are a summary if they are fewer, and otherwise an edit."""
+        first, floor = (0, 0) if self.after_first is None else (1, self.after_first)
+        if first == len(self.given) or self.given[first] in self.history:
+            return None
+        usual, is_marked = max(floor, self.shown_from), self.marked[first]
+        for size in range(1, 2 if is_marked else _LONGEST_SUMMARY + 1):
+            lead = first + size
+            match = self._match(lead, floor, usual + size)
+            if is_marked and (at := match.at if match else len(self.history)) > usual:
+                return Start(at, lead, is_summary=True)
+            if match and match.at - usual <= size:
+                return Start(usual, first) if usual > floor else None
+            if match and self._is_telling(match, lead):
+                return Start(match.at, lead, is_summary=True)
+        return None
+
+    def _match(self, lead: int, floor: int, expected: int | None = None) -> _Match | None:
+        """The likeliest place, from `floor` on, of the messages after the lead."""
+        lengths = match_lengths(self.given[lead:], self.history[floor:])
+        matches = [_Match(at, length) for at, length in enumerate(lengths, floor) if length]
+        if not matches:
+            return None
+        expected = max(floor, self.shown_from) if expected is None else expected
+        longest = max(matches, key=lambda match: (match.length, match.at == expected, match.at))
+        to_the_end = next((match for match in matches if match.at + match.length == len(self.history)), None)
+        # Where messages repeat, an app that is known to trim has more likely slid on than gone back.
+        if to_the_end and (to_the_end == longest or (self.shown_from and 2 * to_the_end.length >= longest.length)):
+            return to_the_end
+        is_likely = longest.at in (floor, expected) or (longest.length > 1 and self._is_telling(longest, lead))
+        return longest if is_likely else to_the_end
+
+    def _is_telling(self, match: _Match, lead: int) -> bool:
+        return match.length >= _TELLING_MESSAGES or sum(self.chars[lead : lead + match.length]) >= _TELLING_CHARS
+
+
+OPENING = 1 + _LONGEST_SUMMARY + _TELLING_MESSAGES  # "the first few"
+
+
+def match_lengths(start: Sequence[bytes], history: Sequence[bytes]) -> list[int]:
+    """For each position of the history, how much of `start` is found there. The Z algorithm, which is linear."""
+    items = [*start, None, *history]
+    lengths = [0] * len(items)
+    left = right = 0
+    for at in range(1, len(items)):
+        length = min(right - at, lengths[at - left]) if at < right else 0
+        while at + length < len(items) and items[length] == items[at + length]:
+            length += 1
+        lengths[at] = length
+        if at + length > right:
+            left, right = at, at + length
+    return lengths[len(start) + 1 :]
