@@ -11,6 +11,7 @@ import pytest
 
 from backscroll.dsh.settings import PluginSettings
 from backscroll.settings import Settings
+from tests.support.script import Reply
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -28,6 +29,9 @@ def shell(tmp_path, server):
         "HOME": str(tmp_path),
         "OPENAI_BASE_URL": server.url,
         "OPENAI_API_KEY": "test-key",
+        "ANTHROPIC_BASE_URL": server.url,
+        "ANTHROPIC_API_KEY": "test-key",
+        "PYTHONPATH": str(ROOT / "src"),
         "OPENAI_AGENTS_DISABLE_TRACING": "1",
     }
 
@@ -49,6 +53,32 @@ def test_python_examples_run(shell, page):
     assert blocks(page, "python")
     for code in blocks(page, "python"):
         assert shell("python -", code)
+
+
+def sdk_loops():
+    loops = [code for code in blocks("docs/library.md", "python") if "client = " in code]
+    assert len(loops) == 3
+    return loops
+
+
+@pytest.mark.parametrize("code", sdk_loops(), ids=["chat", "anthropic", "responses"])
+def test_sdk_loop_thinks_calls_recall_and_answers(shell, server, code):
+    call = Reply(reasoning="I should look it up.", calls=[("lcm_recall", {"action": "search", "query": "port"})])
+    server.on_turn = lambda request: Reply("It was 8443.") if request.tool_results else call
+    assert "It was 8443." in shell("python -", code)
+    first, second = server.requests
+    assert not first.refused and not second.refused
+    assert "I should look it up." in str(second.body)
+    assert "settle" in second.tool_results[0]
+
+
+def test_sdk_loops_pass_mypy(tmp_path):
+    for index, code in enumerate(sdk_loops()):
+        (tmp_path / f"loop{index}.py").write_text(code)
+    command = [sys.executable, "-m", "mypy", "--strict", *tmp_path.glob("*.py")]
+    env = os.environ | {"MYPYPATH": str(ROOT / "src")}
+    done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
 
 
 @pytest.mark.parametrize("page", ["docs/cli.md", "docs/dsh.md"])

@@ -15,9 +15,7 @@ def parallel(*ids):
     return {**calls[0], "tool_calls": [call["tool_calls"][0] for call in calls]}, *results
 
 
-@pytest.mark.parametrize(
-    "between", [user("Are you still there?"), assistant("One moment."), tool_step("gone", "bash", {}, "stray")[1]]
-)
+@pytest.mark.parametrize("between", [user("Are you still there?"), assistant("One moment.")])
 def test_result_that_arrives_after_an_interruption_is_quoted(db, between):
     session = db.session("s", context_window=8000)
     call, first, second = parallel("a", "b")

@@ -128,7 +128,7 @@ def test_server_side_calls_wait_for_no_result():
         RESPONSES.read({"type": "mcp_call", "id": "s", "name": "f", "arguments": "{}", "output": "Herons"}),
     ):
         assert content.parts[0].kind is Kind.CALL
-        assert not any(part.call_id for part in content.parts)
+        assert not any(part.must_pair for part in content.parts)
         assert "Herons" in content.text
         assert "QUJD" not in content.text
 

@@ -83,6 +83,9 @@ def assert_shows(view, conversation, format):
     assert not parted & called, "the checkpoint parts a call from its result"
     shown = [sent for sent in tail if not is_filler(sent, format)]
     assert len(shown) == len(live), f"the tail has {len(shown)} messages, and {len(live)} follow the checkpoint"
+    for at, (seq, _) in enumerate(live):  # the quote of a stray result waits for the valid results around it
+        if late := [i for i in range(at + 1, len(shown)) if f"no call; lcm_recall expand seq={seq}]" in str(shown[i])]:
+            shown.insert(at, shown.pop(late[0]))
     for sent, (seq, message) in zip(shown, live, strict=True):
         assert stands_for(sent, seq, message), f"the tail does not show #{seq} as it was given"
 

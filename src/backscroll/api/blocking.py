@@ -12,7 +12,6 @@ from backscroll.api.database import AsyncDatabase
 from backscroll.api.session import AsyncSession
 from backscroll.errors import InvalidInput
 from backscroll.forks import ForkSafeLock
-from backscroll.history.events import Message
 from backscroll.models.protocol import Model
 from backscroll.store.worker import Worker, run_here
 
@@ -66,13 +65,13 @@ class Session:
         return self._async.id
 
     @property
-    def tool(self) -> dict[str, Any]:
-        """The definition of `lcm_recall`, in the session's format."""
+    def tool(self) -> Any:
+        """See `AsyncSession.tool`."""
         return self._async.tool
 
     def context(
         self, *, tools: Any = None, system: Any = None, max_output_tokens: int | None = None, background: bool = False
-    ) -> list[Message]:
+    ) -> list[Any]:
         """See `AsyncSession.context`."""
         door = self._async._door_for(tools, system, max_output_tokens)
         ready = run_here(self._async._context_if_nothing_is_due(door, background))

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from pydantic import BaseModel
+
 from backscroll.api.open_session import OpenSession
 from backscroll.api.stored_door import StoredDoor
 from backscroll.compaction.draft import Report
@@ -14,8 +16,10 @@ from backscroll.engine.calibration import Calibration, Terms
 from backscroll.engine.policy import NOTHING, Trigger, decide
 from backscroll.engine.runner import carry_out
 from backscroll.errors import Failure, InvalidInput
-from backscroll.formats.base import WireFormat
+from backscroll.formats.base import Format, WireFormat
 from backscroll.formats.openai_chat import OpenAIChat
+from backscroll.formats.sdk_objects import messages_in
+from backscroll.formats.usage import request_tokens
 from backscroll.history.events import RECALL_TOOL, Entry, Message
 from backscroll.history.tokens import estimate_json
 from backscroll.history.view import View
@@ -30,6 +34,8 @@ from backscroll.sessions.pins import Pin
 from backscroll.sessions.rendering import messages_of
 from backscroll.sessions.sync import sync
 from backscroll.settings import Settings
+
+Given = Mapping[str, Any] | BaseModel  # JSON, or an object of the OpenAI or Anthropic SDK
 
 
 class AsyncSession:
@@ -48,23 +54,24 @@ class AsyncSession:
         return self._store.name
 
     @property
-    def tool(self) -> dict[str, Any]:
-        """The definition of `lcm_recall`, in the session's format."""
+    def tool(self) -> Any:
+        """The definition of `lcm_recall`: a dict in the session's format, typed so that any SDK takes it."""
         format = self._store.format if isinstance(self._store.format, WireFormat) else OpenAIChat()
         return format.tool_definition(RECALL_TOOL, DESCRIPTION, copy.deepcopy(SCHEMA))
 
-    async def append(self, message: Message) -> int:
-        """Add one message, and return its seq."""
-        return (await self.extend([message]))[0]
+    async def append(self, message: Given) -> int:
+        """Add one message, or all that a response holds, and return the newest seq."""
+        seqs = await self.extend([message])
+        return seqs[-1] if seqs else await self._session.read(lambda: self._store.row().next_seq - 1)
 
-    async def extend(self, messages: Iterable[Message]) -> list[int]:
+    async def extend(self, messages: Iterable[Given]) -> list[int]:
         """Add all of the messages, or on an error none."""
-        entries = _entries(messages)
+        entries = _entries(messages, self._store.format)
         return await self._session.write(lambda: self._record.add(entries))
 
-    async def sync(self, messages: Iterable[Message]) -> list[int]:
+    async def sync(self, messages: Iterable[Given]) -> list[int]:
         """Take the conversation: add what is new, and retract from any edit. Dropping its oldest messages is none."""
-        entries = _entries(messages)
+        entries = _entries(messages, self._store.format)
         return await self._session.write(lambda: sync(self._record, entries))
 
     async def retract(self, seq: int) -> None:
@@ -115,7 +122,7 @@ class AsyncSession:
 
     async def context(
         self, *, tools: Any = None, system: Any = None, max_output_tokens: int | None = None, background: bool = False
-    ) -> list[Message]:
+    ) -> list[Any]:
         """The messages to send, compacted if they must be. `tools` and `system` are counted, not included.
 
         With `background`, summaries are written behind the conversation, and it waits only for a view that cannot fit.
@@ -128,10 +135,11 @@ class AsyncSession:
         """Past `prepare_ratio`, write the full leaves now, so that the next compaction is short. Commits nothing."""
         await self._session.slot.run(lambda: carry_out(self._door(), Trigger.PREPARE))
 
-    async def report_usage(self, input_tokens: int) -> None:
-        """Calibrate the estimate on what the model counted, cached tokens included, for the last `context`."""
-        if sent := self._sent:
-            await self._session.write(lambda: self._calibration.note_usage(self._terms, sent, input_tokens))
+    async def report_usage(self, input_tokens: int | Given | None) -> None:
+        """Calibrate the estimate on the last `context`. Give the response's `usage`, or a count with cached tokens."""
+        tokens = request_tokens(input_tokens)
+        if tokens is not None and (sent := self._sent):
+            await self._session.write(lambda: self._calibration.note_usage(self._terms, sent, tokens))
 
     async def report_overflow(self, error: BaseException | None = None) -> bool:
         """Say that the last `context` was refused. True if it was for its size: the next one is then smaller."""
@@ -192,7 +200,7 @@ class AsyncSession:
         return await self._session.read(lambda: recall(self._store, arguments, tokens))
 
     async def _drop_positions(self, field: str) -> None:
-        await self._worker.run(lambda: self._record.drop_positions(field))
+        await self._session.write(lambda: self._record.drop_positions(field))
 
     def _door_for(self, tools: Any, system: Any, max_output_tokens: int | None) -> StoredDoor:
         """Take the terms of the next request, which later calls go by too."""
@@ -231,7 +239,13 @@ class AsyncSession:
         return messages_of(door.sendable, self._store.format)
 
 
-def _entries(messages: Iterable[Message]) -> list[Entry]:
-    if isinstance(messages, str | Mapping):
-        raise InvalidInput("expected a list of messages; `append` takes a single one")
-    return [Entry(message) for message in messages]
+def _entries(messages: Iterable[Given], format: Format) -> list[Entry]:
+    if isinstance(messages, str | Mapping | BaseModel):
+        raise InvalidInput("expected a list of messages; `append` takes a single one, or a response")
+    entries: list[Entry] = []
+    for index, given in enumerate(messages):
+        try:
+            entries += map(Entry, messages_in(given, format))
+        except InvalidInput as error:
+            raise InvalidInput(f"message {index}: {error}") from None
+    return entries

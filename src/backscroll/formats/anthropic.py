@@ -8,6 +8,7 @@ from backscroll.formats.blocks import read_blocks
 from backscroll.formats.fields import objects, require_content, require_role, string
 from backscroll.formats.openai_chat import refuse_chat_calls
 from backscroll.formats.origins import attribute
+from backscroll.formats.unread import with_unread
 from backscroll.history.events import Content, Message
 
 # The API takes the system prompt beside the messages, but saved lists often begin with it.
@@ -27,7 +28,7 @@ class Anthropic(WireFormat):
     def read(self, message: Message) -> Content:
         role = require_role(message, _ROLES)
         refuse_chat_calls(message)
-        return attribute(role, read_blocks(require_content(message)))
+        return with_unread(attribute(role, read_blocks(require_content(message))), message)
 
     def user_message(self, text: str) -> Message:
         return {"role": "user", "content": text}

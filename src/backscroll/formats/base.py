@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar
 
-from backscroll.history.events import Content, Entry, Message
+from backscroll.history.events import Content, Entry, Kind, Message
 
 
 class Format(ABC):
@@ -48,6 +48,14 @@ class WireFormat(Format):
     @abstractmethod
     def tool_results(self, calls: Sequence[str], text: str) -> list[Message]:
         """The messages that answer these call ids, each with `text`."""
+
+    def placeholders(self, calls: Sequence[tuple[str, Message]], text: str) -> list[Message]:
+        """Stand-ins for missing results. Each call is given as its id and the message that made it."""
+        return self.tool_results([call_id for call_id, _ in calls], text)
+
+    def is_placeholder(self, message: Message, text: str) -> bool:
+        parts = self.read(message).parts
+        return bool(parts) and all(part.kind is Kind.RESULT and part.text == text for part in parts)
 
     @abstractmethod
     def tool_definition(self, name: str, description: str, schema: dict[str, Any]) -> dict[str, Any]: ...

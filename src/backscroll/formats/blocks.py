@@ -1,6 +1,6 @@
 """Content blocks as parts. The formats' block types do not clash, so one reader serves them all."""
 
-from backscroll.formats.fields import mapping, string, to_json
+from backscroll.formats.fields import mapping, objects, string, to_json
 from backscroll.formats.media import MEDIA_BLOCKS, lift_data_urls, read_media, readable_json
 from backscroll.history.events import Kind, Message, Part
 
@@ -43,6 +43,24 @@ def result(content: object, call_id: str = "", *, tool: str = "", failed: bool =
     return [Part(Kind.RESULT, "\n".join(texts), tool, call_id, failed), *sized]
 
 
+def linked(parts: list[Part], *, deferred: bool = False, needs: str = "") -> list[Part]:
+    """The parts of a call or a result, with what ties it to other messages."""
+    return [parts[0]._replace(deferred=deferred, needs=needs), *parts[1:]] if deferred or needs else parts
+
+
+def caller_of(call: Message) -> str:
+    """The id of the provider's own call that made this one, as when the model's code calls a tool."""
+    return string(mapping(call, "caller"), "tool_id", "caller_id")
+
+
+def result_blocks(message: Message) -> list[Message]:
+    return [
+        block
+        for block in objects(message, "content")
+        if block.get("type") == "tool_result" and string(block, "tool_use_id")
+    ]
+
+
 def tool_message(message: Message) -> list[Part]:
     """A result that is a message of its own, as pi and DSH write it."""
     return result(
@@ -71,16 +89,18 @@ def _read_block(block: Message) -> list[Part]:
             return reasoning(text, string(block, "encrypted_content") or signature)
         case "tool_use" | "toolCall" | "tool-call":
             arguments = block.get("input", block.get("arguments"))
-            return call(string(block, "name"), arguments, string(block, "id"))
+            return linked(call(string(block, "name"), arguments, string(block, "id")), needs=caller_of(block))
         case "tool_result":
             failed = bool(block.get("is_error"))
             return result(block.get("content"), string(block, "tool_use_id"), failed=failed)
-        # The provider runs these itself, so no later message has to answer them.
+        # The provider runs these itself, and may give the result in a later message, after calls of the client's.
         case _ if kind.endswith("_tool_use"):
-            return call(string(block, "name"), block.get("input"))
+            parts = call(string(block, "name"), block.get("input"), string(block, "id"))
+            return linked(parts, deferred=True, needs=caller_of(block))
         case _ if kind.endswith("_tool_result"):
             failed = bool(block.get("is_error")) or "error_code" in mapping(block, "content")
-            return result(block.get("content"), tool=kind.removesuffix("_tool_result"), failed=failed)
+            tool, call_id = kind.removesuffix("_tool_result"), string(block, "tool_use_id")
+            return linked(result(block.get("content"), call_id, tool=tool, failed=failed), deferred=True)
         case "document" if string(source := mapping(block, "source"), "type") in ("text", "content"):
             return _attached(read_blocks(source.get("data", source.get("content"))))
         case "search_result":

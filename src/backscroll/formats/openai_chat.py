@@ -9,6 +9,7 @@ from backscroll.formats.base import WireFormat
 from backscroll.formats.fields import mapping, objects, require_content, require_role, string
 from backscroll.formats.media import read_media
 from backscroll.formats.origins import attribute
+from backscroll.formats.unread import with_unread
 from backscroll.history.events import Content, Kind, Message, Part
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
@@ -24,13 +25,13 @@ class OpenAIChat(WireFormat):
         role = require_role(message, _ROLES)
         content = require_content(message)
         if role in ("tool", "function"):
-            return attribute(role, _results(message))
+            return with_unread(attribute(role, _results(message)), message)
         parts = blocks.read_blocks(content)
         if role == "assistant":
             parts = _reasoning(message) + parts + blocks.read_blocks(message.get("refusal")) + _calls(message)
             if audio := mapping(message, "audio"):
                 parts += [read_media(audio | {"type": "audio"}), *blocks.read_blocks(audio.get("transcript"))]
-        return attribute(role, parts)._replace(starts_reply=role == "assistant")
+        return with_unread(attribute(role, parts)._replace(starts_reply=role == "assistant"), message)
 
     def user_message(self, text: str) -> Message:
         return {"role": "user", "content": text}

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from backscroll.formats import blocks
+from backscroll.formats import responses_items as items
 from backscroll.formats.base import WireFormat
 from backscroll.formats.fields import objects, require_content, require_role, string
 from backscroll.formats.media import readable_json
 from backscroll.formats.openai_chat import refuse_chat_calls
 from backscroll.formats.origins import attribute
+from backscroll.formats.unread import with_unread
 from backscroll.history.events import Content, Kind, Message, Origin, Part
 
 _ROLES = ("system", "developer", "user", "assistant")
@@ -23,25 +25,36 @@ class OpenAIResponses(WireFormat):
         return _is_own(row)
 
     def read(self, message: Message) -> Content:
-        kind = string(message, "type") or "message"
+        kind = items.kind_of(message)
         if kind == "message":
             role = require_role(message, _ROLES)
             refuse_chat_calls(message)
-            return attribute(role, blocks.read_blocks(require_content(message)))
-        if kind == "reasoning":
+            content = attribute(role, blocks.read_blocks(require_content(message)))
+        elif kind == "reasoning":
             text = blocks.plain_text([message.get("summary"), message.get("content")])
-            return attribute("assistant", blocks.reasoning(text, string(message, "encrypted_content")))
-        if kind.endswith("_call"):
-            return attribute("assistant", _call(kind, message))
-        if kind.endswith("_output"):
-            return attribute("tool", _result(message))
-        return Content(Origin.HOST, tuple(readable_json(message)))
+            content = attribute("assistant", blocks.reasoning(text, string(message, "encrypted_content")))
+        elif items.is_call(kind):
+            content = attribute("assistant", _call(kind, message))
+        elif items.is_output(kind):
+            content = attribute("tool", _result(kind, message))
+        else:
+            origin = Origin.SYSTEM if kind == "additional_tools" else Origin.HOST
+            content = Content(origin, tuple(readable_json(message)), is_reference=kind == "item_reference")
+        interjects = kind != "message" or content.origin is Origin.ASSISTANT
+        return with_unread(content._replace(interjects=interjects), message)
 
     def user_message(self, text: str) -> Message:
         return {"role": "user", "content": text}
 
     def tool_results(self, calls: Sequence[str], text: str) -> list[Message]:
-        return [{"type": "function_call_output", "call_id": call, "output": text} for call in calls]
+        return [items.placeholder("function_call_output", call, text) for call in calls]
+
+    def placeholders(self, calls: Sequence[tuple[str, Message]], text: str) -> list[Message]:
+        return [items.placeholder(items.output_kind(item["type"]), call_id, text) for call_id, item in calls]
+
+    def is_placeholder(self, message: Message, text: str) -> bool:
+        stand_in = items.placeholder(items.kind_of(message), string(message, "call_id"), text)
+        return message == stand_in or super().is_placeholder(message, text)
 
     def tool_definition(self, name: str, description: str, schema: dict[str, Any]) -> dict[str, Any]:
         # Strict mode would make every optional argument required.
@@ -56,26 +69,25 @@ def _is_own(row: Message) -> bool:
 
 
 def _call(kind: str, item: Message) -> list[Part]:
-    """Only calls that the client must answer have a `call_id`. The others carry their own outcome."""
-    tool, call_id = string(item, "name") or kind.removesuffix("_call"), string(item, "call_id")
-    if arguments := string(item, "arguments", "input"):
+    """A call with no id, such as a web search, carries its own outcome."""
+    tool, call_id = string(item, "name") or kind.removesuffix("_call"), items.call_id(item)
+    if arguments := string(item, "code") if kind == "program" else string(item, "arguments", "input"):
         parts = blocks.call(tool, arguments, call_id)
         if outcome := item.get("error") or item.get("output"):
             parts += blocks.result(outcome, tool=tool, failed=bool(item.get("error")))
-        return parts
-    if kind in ("function_call", "custom_tool_call"):
-        return blocks.call(tool, item.get("arguments"), call_id)
-    text, *encoded = readable_json(_body(item))
-    return [Part(Kind.CALL, text.text, tool, call_id), *encoded]
+    elif kind in ("function_call", "custom_tool_call"):
+        parts = blocks.call(tool, item.get("arguments"), call_id)
+    else:
+        text, *encoded = readable_json(_body(item))
+        parts = [Part(Kind.CALL, text.text, tool, call_id), *encoded]
+    needs = blocks.caller_of(item) or string(item, "approval_request_id")
+    return blocks.linked(parts, deferred=items.is_deferred(item), needs=needs)
 
 
-def _result(item: Message) -> list[Part]:
-    return blocks.result(
-        item["output"] if "output" in item else _body(item) or None,
-        string(item, "call_id", "id"),  # a local shell's output has its call's id under "id"
-        tool=string(item, "name"),
-        failed=item.get("status") == "failed",
-    )
+def _result(kind: str, item: Message) -> list[Part]:
+    output = item.get("result" if kind == "program_output" else "output", _body(item) or None)
+    parts = blocks.result(output, items.call_id(item), tool=string(item, "name"), failed=item.get("status") == "failed")
+    return blocks.linked(parts, deferred=items.is_hosted_search(item))
 
 
 def _body(item: Message) -> Message:

@@ -37,7 +37,7 @@ class _Writer:
 
     def add_assistant(self, parts: list[Part]) -> None:
         for part in parts:
-            if part.kind is Kind.CALL and part.call_id:
+            if part.kind is Kind.CALL and part.must_pair:
                 self._add_call(part)
             elif (text := part.labelled()).strip():
                 turn = self._open_turn()

@@ -1,52 +1,117 @@
 """Where a view may be cut without making it an invalid request."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
-from backscroll.history.events import Event, Kind, Origin
+from backscroll.history.events import Event, Kind, Origin, Part
 
 
-class Pairing(NamedTuple):
+@dataclass
+class Pairing:
     """How calls and results match up, by position in a list of events."""
 
-    answered_at: dict[int, int]  # a calling event -> its last result
-    unanswered: dict[int, list[str]]
-    orphans: set[int]  # events with a result that answers no call
+    answered_at: dict[int, int] = field(default_factory=dict)  # a calling event -> its last result
+    needed_until: dict[int, int] = field(default_factory=dict)  # a deferred call or a reference -> its last dependant
+    unanswered: dict[int, list[str]] = field(default_factory=dict)
+    strays: dict[int, list[int]] = field(default_factory=dict)  # an event -> which of its results answer no call
+    closed_at: int = 0  # no call before this position can still be answered
+    is_open: bool = False  # a later result may belong to a deferred call, or to a reference
 
     @property
     def is_whole(self) -> bool:
-        return not self.orphans and not self.unanswered
+        return not self.strays and not self.unanswered
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether later events can be paired without looking back at these."""
+        return self.is_whole and not self.is_open
 
 
 def pair(events: Sequence[Event], *, strict: bool = False, start: int = 0) -> Pairing:
     """With `strict`, as a provider sees it: once anyone else has spoken, a call can no longer be answered."""
-    pairing = Pairing({}, {}, set())
-    waiting: dict[str, list[int]] = {}  # a list, because some hosts use one id many times
+    walk = _Walk(events, strict)
+    for at in range(start, len(events)):
+        walk.step(at)
+    return walk.finish()
 
-    def abandon() -> None:
-        for call, callers in waiting.items():
+
+class _Walk:
+    def __init__(self, events: Sequence[Event], strict: bool) -> None:
+        self._events, self._strict, self._pairing = events, strict, Pairing()
+        self._waiting: dict[str, list[int]] = {}  # a list, because some hosts use one id many times
+        self._deferred: dict[str, list[int]] = {}
+        self._called_at: dict[str, int] = {}  # deferred calls, answered or not
+        self._references: list[int] = []  # those of the newest reply that has any, until the user speaks
+        self._user_at = self._result_at = -1
+
+    def step(self, at: int) -> None:
+        event = self._events[at]
+        if event.content.is_reference:
+            self._note_reference(at)
+        results = [part for part in event.linked_parts if part.kind is Kind.RESULT and part.must_pair]
+        if strays := [index for index, part in enumerate(results) if not self._answer(part, at)]:
+            self._pairing.strays[at] = strays
+        # A message of strays alone can be shown later. One that also holds a valid result cannot.
+        if self._strict and self._waiting and (0 < len(strays) < len(results) if results else self._ends_wait(at)):
+            self._abandon()
+            self._pairing.closed_at = at
+        if results:
+            self._result_at = at
+        if event.origin is Origin.USER:
+            self._user_at, self._references = at, []
+        for part in event.linked_parts:
+            self._note(part, at)
+
+    def finish(self) -> Pairing:
+        self._abandon()
+        running = [at for callers in self._deferred.values() for at in callers]
+        # The result may be in the next reply. A call from before the user last spoke would hold the view for ever.
+        self._pairing.needed_until.update((at, len(self._events) - 1) for at in running if at > self._user_at)
+        self._pairing.is_open = bool(running or self._references)
+        return self._pairing
+
+    def _note(self, part: Part, at: int) -> None:
+        if part.needs in self._called_at:
+            self._pairing.needed_until[self._called_at[part.needs]] = at
+        if part.kind is Kind.CALL and part.call_id:
+            (self._deferred if part.deferred else self._waiting).setdefault(part.call_id, []).append(at)
+            if part.deferred:
+                self._called_at[part.call_id] = at
+        elif part.deferred and self._deferred.get(part.call_id):
+            self._answer(part, at)
+
+    def _note_reference(self, at: int) -> None:
+        for callers in self._waiting.values():
+            self._pairing.needed_until.update(dict.fromkeys(callers, at))  # it may be their result
+        if self._references and self._references[-1] < self._result_at:
+            self._references = []
+        self._references.append(at)
+
+    def _answer(self, result: Part, at: int) -> bool:
+        if callers := self._waiting.get(result.call_id):
+            self._pairing.answered_at[callers.pop()] = at
+            if not callers:
+                del self._waiting[result.call_id]
+        elif callers := self._deferred.get(result.call_id):
+            self._pairing.needed_until[callers.pop()] = at
+        elif self._references:
+            self._pairing.needed_until[self._references[0]] = at
+        else:
+            return False
+        return True
+
+    def _ends_wait(self, at: int) -> bool:
+        content = self._events[at].content
+        goes_on = content.origin is self._events[at - 1].origin is Origin.ASSISTANT and not content.starts_reply
+        return not (goes_on or content.interjects)
+
+    def _abandon(self) -> None:
+        last_reference = self._references[-1] if self._references else -1
+        for call, callers in self._waiting.items():
             for at in callers:
-                pairing.unanswered.setdefault(at, []).append(call)
-        waiting.clear()
-
-    for at, event in enumerate(events[start:], start):
-        if event.results:
-            if all(waiting.get(call) for call in event.results):
-                for call in event.results:
-                    if waiting[call]:
-                        pairing.answered_at[waiting[call].pop()] = at
-            else:
-                pairing.orphans.add(at)
-        if strict and waiting and (at in pairing.orphans or not (event.results or _may_continue_reply(event))):
-            abandon()
-        for call in event.calls:
-            waiting.setdefault(call, []).append(at)
-    abandon()
-    return pairing
-
-
-def _may_continue_reply(event: Event) -> bool:
-    return event.origin is Origin.ASSISTANT and not event.content.starts_reply
+                if at > last_reference:
+                    self._pairing.unanswered.setdefault(at, []).append(call)
+        self._waiting.clear()
 
 
 def same_reply(before: Event, after: Event) -> bool:
@@ -54,21 +119,28 @@ def same_reply(before: Event, after: Event) -> bool:
 
     The Responses API refuses a reasoning item without the item that followed it, and the reverse.
     """
-    if before.origin is not Origin.ASSISTANT or after.origin is not Origin.ASSISTANT:
+    if not (_may_be_reply(before) and _may_be_reply(after)):
         return False
-    return bool(after.calls) or all(part.kind is Kind.REASONING for part in before.parts)
+    if before.content.is_reference or after.content.is_reference or after.calls:
+        return True
+    is_deferred_item = after.content.interjects and any(part.deferred for part in after.parts)
+    return is_deferred_item or all(part.kind is Kind.REASONING for part in before.parts)
+
+
+def _may_be_reply(event: Event) -> bool:
+    return event.origin is Origin.ASSISTANT or event.content.is_reference
 
 
 def groups(events: Sequence[Event]) -> list[list[Event]]:
-    """The smallest runs of events that keep every call with its results."""
-    answered_at = pair(events).answered_at
+    """The smallest runs of events that keep every call with its results, and with all else that needs it."""
+    pairing = pair(events)
     runs: list[list[Event]] = []
     open_until = -1
     for at, event in enumerate(events):
         if at > open_until and not (at and same_reply(events[at - 1], event)):
             runs.append([])
         runs[-1].append(event)
-        open_until = max(open_until, answered_at.get(at, at))
+        open_until = max(open_until, pairing.answered_at.get(at, at), pairing.needed_until.get(at, at))
     return runs
 
 

@@ -49,11 +49,18 @@ class Part(NamedTuple):
     size: int = 0
     continues: bool = False  # cut from the same text as the part before it, with no newline between
     relays_user: bool = False  # a host's wrapper around a command that the user typed, or an answer that they gave
+    deferred: bool = False  # a call that the next message need not answer, as the provider runs it; or its own result
+    needs: str = ""  # the id of an earlier call that must be sent with it, such as the program that made this one
 
     @property
     def is_recall(self) -> bool:
         # MCP clients put the server's name in front.
         return self.tool.endswith(RECALL_TOOL)
+
+    @property
+    def must_pair(self) -> bool:
+        """Whether it is a call or a result that providers refuse without the other."""
+        return bool(self.call_id) and not self.deferred
 
     def labelled(self) -> str:
         match self.kind:
@@ -80,6 +87,9 @@ class Content(NamedTuple):
     parts: tuple[Part, ...]
     starts_reply: bool = False  # in its format, an assistant's message never continues the one before it
     source: str = ""  # what kind of message a host says that it is
+    interjects: bool = False  # it may stand between a call and its result
+    is_reference: bool = False  # it stands for an item that the provider keeps, which may be a call or a result
+    unread_tokens: int = 0  # sent in fields that no part shows
 
     @property
     def text(self) -> str:
@@ -139,12 +149,16 @@ class Event:
         return self.message.copy
 
     @cached_property
+    def linked_parts(self) -> tuple[Part, ...]:
+        return tuple(part for part in self.parts if part.call_id or part.needs)
+
+    @cached_property
     def calls(self) -> tuple[str, ...]:
-        return tuple(part.call_id for part in self.parts if part.kind is Kind.CALL and part.call_id)
+        return tuple(part.call_id for part in self.parts if part.kind is Kind.CALL and part.must_pair)
 
     @cached_property
     def results(self) -> tuple[str, ...]:
-        return tuple(part.call_id for part in self.parts if part.kind is Kind.RESULT and part.call_id)
+        return tuple(part.call_id for part in self.parts if part.kind is Kind.RESULT and part.must_pair)
 
     @cached_property
     def media_bytes(self) -> int:

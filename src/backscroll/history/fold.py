@@ -12,8 +12,8 @@ _ERROR = re.compile(r"rror|RROR|xception|[Ff]ail|FAIL|[Ff]atal|FATAL|panic|Trace
 _LINE_CHARS = 160
 
 # Providers verify signed reasoning, and media is useless once cut.
-_UNTOUCHABLE_TYPES = ("thinking", "reasoning", "image", "audio", "video", "file")
-_UNTOUCHABLE_KEY = re.compile(r"(?:^|_)(?:encrypted_\w|(?:signatures?|reasoning_details|url|base64|id)$)")
+_UNTOUCHABLE_TYPES = ("thinking", "reasoning", "image", "audio", "video", "file", "compaction")
+_UNTOUCHABLE_KEY = re.compile(r"(?:^|_)(?:encrypted_\w|(?:signatures?|fingerprint|reasoning_details|url|base64|id)$)")
 
 
 def pointer(seq: int) -> str:

@@ -14,8 +14,9 @@ from backscroll.history.events import Content, Kind
 
 MESSAGE_TOKENS = 5  # role and separators
 CALL_TOKENS = 12  # the id and framing of a call or a result
+_SHORT_NAME_CHARS = 16  # so much of a tool's name is within CALL_TOKENS
 MEDIA_TOKENS = 1600  # about the most that providers charge for one image
-_OPAQUE_BYTES_PER_TOKEN = 6  # encrypted reasoning is billed as the text that it hides
+OPAQUE_BYTES_PER_TOKEN = 6  # encrypted reasoning is billed as the text that it hides
 
 
 def _classes(default: bytes, **members: bytes | range) -> bytes:
@@ -89,15 +90,15 @@ def _rare_han(text: str) -> int:
 
 
 def estimate_content(content: Content) -> int:
-    total = MESSAGE_TOKENS
+    total = MESSAGE_TOKENS + content.unread_tokens
     for part in content.parts:
         total += estimate(part.text)
         if part.kind is Kind.MEDIA:
             total += MEDIA_TOKENS
         elif part.kind is Kind.REASONING:
-            total += part.size // _OPAQUE_BYTES_PER_TOKEN
+            total += part.size // OPAQUE_BYTES_PER_TOKEN
         elif part.kind in (Kind.CALL, Kind.RESULT):
-            total += CALL_TOKENS
+            total += CALL_TOKENS + max(0, len(part.tool) - _SHORT_NAME_CHARS) // 3
     return total
 
 

@@ -39,7 +39,7 @@ class View:
             live=(*self.live, *events),
             live_tokens=self.live_tokens + weigh(events),
             media_bytes=self.media_bytes + sum(event.media_bytes for event in events),
-            paired=len(self.live) if self.pairing.is_whole else self.paired,
+            paired=len(self.live) if self.pairing.is_settled else self.paired,
         )
 
     @cached_property

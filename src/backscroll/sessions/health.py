@@ -9,6 +9,7 @@ from itertools import islice
 
 from backscroll.errors import BackscrollError
 from backscroll.history.nodes import Source
+from backscroll.history.tokens import estimate_content
 from backscroll.recall.expand import sources_under
 from backscroll.recall.masks import note_secret_places
 from backscroll.recall.passages import origins_in, passages_of
@@ -89,12 +90,16 @@ def reread_events(db: Connection) -> None:
     for store in every_session(db):
         if store.is_log_gone:
             continue
-        origins = {}
+        origins, sizes = {}, {}
         for row in store.events.between():
             with suppress(BackscrollError):
                 if row.frame is None or message_hash(store.message(row)) == row.hash:  # a host's log can change
-                    origins[row.seq] = origins_in(passages_of(store, row))
+                    passages = passages_of(store, row)
+                    origins[row.seq] = origins_in(passages)
+                    chars = sum(len(passage.text) for passage in passages)
+                    sizes[row.seq] = estimate_content(store.event(row).content), chars
         store.events.set_origins(origins)
+        store.events.set_sizes(sizes)
         if store.is_redacted:
             with suppress(BackscrollError):
                 note_secret_places(store)

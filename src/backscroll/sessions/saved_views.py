@@ -2,20 +2,25 @@
 
 import json
 import re
+from collections.abc import Iterable
 
 from backscroll.errors import InvalidInput
 from backscroll.formats.base import WireFormat
+from backscroll.formats.blocks import result_blocks
 from backscroll.formats.own_text import bare_checkpoint, is_pins, stray_heading
-from backscroll.history.events import RECALL_TOOL, Content, Kind, Message, Origin
+from backscroll.history.events import RECALL_TOOL, Content, Entry, Event, Kind, Message, Origin
 from backscroll.history.nodes import NodeKind
 from backscroll.history.quoting import well_formed
 from backscroll.history.view import Checkpoint
 from backscroll.recall.masks import checkpoint_shown_as
 from backscroll.sessions.recognition import FOLD_MARK, is_filler, is_rendering_of
-from backscroll.sessions.repairs import NO_RESULT
+from backscroll.sessions.repairs import NO_RESULT, with_strays_quoted
+from backscroll.store.events import State
 from backscroll.store.session import SessionStore
 
 _POINTER = re.compile(rf"{RECALL_TOOL} expand seq=(\d{{1,10}})\]")
+_HEADING_CHARS = 100
+_MOST_PARALLEL_RESULTS = 128
 _EVENT_TAG = re.compile(r"</?event(?: [^<>]*)?>")
 
 
@@ -36,8 +41,9 @@ def shows_pins(store: SessionStore, message: Message) -> bool:
 
 def is_placeholder(store: SessionStore, message: Message) -> bool:
     content = content_of(store, message)
-    parts = content.parts
-    return is_filler(content) or (bool(parts) and all(p.kind is Kind.RESULT and p.text == NO_RESULT for p in parts))
+    if not content.parts or not isinstance(store.format, WireFormat):
+        return False
+    return is_filler(content) or store.format.is_placeholder(message, NO_RESULT)
 
 
 def original_of(store: SessionStore, message: Message) -> Message:
@@ -49,7 +55,32 @@ def original_of(store: SessionStore, message: Message) -> Message:
             event = store.event(row)
             if is_rendering_of(message, event.message) or _is_quote_of(content_of(store, message), event.content, seq):
                 return event.message
+            if _quotes_strays_of(message, event):
+                return event.message
     return message
+
+
+def in_recorded_order(store: SessionStore, entries: Iterable[Entry]) -> list[Entry]:
+    """With each quoted stray result back in its place: a view shows it after the valid results around it."""
+    ordered: list[Entry] = []
+    for entry in entries:
+        place = len(ordered)
+        if before := _message_before_quote(store, entry.message):
+            nearby = range(place, 0, -1)[:_MOST_PARALLEL_RESULTS]
+            place = next((at for at in nearby if original_of(store, ordered[at - 1].message) == before), place)
+        ordered.insert(place, entry)
+    return ordered
+
+
+def _message_before_quote(store: SessionStore, message: Message) -> Message | None:
+    text = message.get("content") if isinstance(message, dict) else None
+    if not isinstance(text, str) or not (pointer := _POINTER.search(text, 0, _HEADING_CHARS)):
+        return None
+    if not text.startswith(stray_heading(seq := int(pointer[1]))):
+        return None
+    rows = store.events.between(last=seq, newest_first=True)
+    is_retracted = (stray := next(rows, None)) is not None and stray.state == State.RETRACTED
+    return next((store.message(row) for row in rows if is_retracted or row.state != State.RETRACTED), None)
 
 
 def content_of(store: SessionStore, message: Message) -> Content:
@@ -57,6 +88,17 @@ def content_of(store: SessionStore, message: Message) -> Content:
         return store.format.read(message) if isinstance(message, dict) else Content(Origin.HOST, ())
     except (InvalidInput, TypeError, ValueError, RecursionError):  # adding it will say which message is wrong
         return Content(Origin.HOST, ())
+
+
+def _quotes_strays_of(message: Message, event: Event) -> bool:
+    """Whether it is the event with some of its results kept, and the others quoted."""
+    kept, strays = result_blocks(message), []
+    for index, block in enumerate(result_blocks(event.message)):
+        if kept and is_rendering_of(kept[0], block):
+            del kept[0]
+        else:
+            strays.append(index)
+    return bool(strays) and is_rendering_of(message, with_strays_quoted(event, strays))
 
 
 def _is_quote_of(quote: Content, whole: Content, seq: int) -> bool:

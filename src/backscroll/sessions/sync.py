@@ -13,7 +13,7 @@ from backscroll.sessions.alignment import Start
 from backscroll.sessions.recognition import is_rendering_of
 from backscroll.sessions.record import Record, message_hash
 from backscroll.sessions.restoring import restore, reuse
-from backscroll.sessions.saved_views import checkpoint_in, is_placeholder, original_of, shows_pins
+from backscroll.sessions.saved_views import checkpoint_in, in_recorded_order, is_placeholder, original_of, shows_pins
 from backscroll.sessions.trimming import adopt_lead, find_start
 from backscroll.store.events import Standing
 from backscroll.store.session import SessionStore
@@ -42,7 +42,7 @@ def sync(record: Record, entries: Iterable[Entry]) -> list[int]:
     """
     store = record.store
     with store.db.writing():
-        system, rest, skipped, history = _open(record, entries)
+        system, rest, skipped, history = _open(record, in_recorded_order(store, entries))
         given, start = list(rest), None
         kept, taken, _ = _common_start(store, history, 0, given)
         if given and kept < len(history) and (start := _later_start(store, history, given)):

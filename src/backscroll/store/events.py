@@ -143,6 +143,11 @@ class Events:
         query = "UPDATE events SET origins = ? WHERE id = ?"
         self._db.executemany(query, ((names, self._base + seq) for seq, names in origins.items()))
 
+    def set_sizes(self, sizes: Mapping[int, tuple[int, int]]) -> None:
+        """The tokens and characters of each seq."""
+        query = "UPDATE events SET tokens = ?, chars = ? WHERE id = ?"
+        self._db.executemany(query, ((*size, self._base + seq) for seq, size in sizes.items()))
+
     def leave_view(self, seqs: Sequence[int], state: State, checkpoint: int | None = None) -> None:
         query = "UPDATE events SET state = ?, checkpoint = ? WHERE id = ?"
         self._db.executemany(query, ((state.value, checkpoint, self._base + seq) for seq in seqs))

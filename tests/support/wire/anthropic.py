@@ -25,7 +25,10 @@ class AnthropicMessages(Wire):
             blocks = content if isinstance(content, list) else []
             calls = [(b["id"], to_json(b["input"])) for b in blocks if b["type"] == "tool_use"]
             results = [(b["tool_use_id"], text_of(b.get("content"))) for b in blocks if b["type"] == "tool_result"]
-            yield Message(message["role"], text_of(content), calls, results)
+            offers = [b["id"] for b in blocks if b["type"].endswith("_tool_use") and "id" in b]
+            needs = [b["tool_use_id"] for b in blocks if b["type"].endswith("_tool_result")]
+            needs += [b["caller"]["tool_id"] for b in blocks if "tool_id" in (b.get("caller") or {})]
+            yield Message(message["role"], text_of(content), calls, results, offers=offers, needs=needs)
 
     def response(self, model, reply, usage):
         content = []

@@ -18,6 +18,11 @@ class Message:
     text: str = ""
     calls: list[tuple[str, str]] = field(default_factory=list)  # (call id, arguments)
     results: list[tuple[str, str]] = field(default_factory=list)  # (call id, text)
+    kind: str = ""  # where each kind of call has its own kind of result: that of the result
+    offers: list[str] = field(default_factory=list)  # calls that the client need not answer at once
+    needs: list[str] = field(default_factory=list)  # those of them that this message is refused without
+    interjects: bool = False  # it may stand between a call and its result
+    is_reference: bool = False  # the provider holds it, and it may be any call or result
 
     @property
     def all_text(self) -> str:
@@ -61,18 +66,29 @@ class Wire(ABC):
 
     def unpaired(self, messages: list[Message]) -> str | None:
         """Why the tool calls and results do not pair up, if they do not."""
-        waiting: list[str] = []
-        previous = None
+        waiting: dict[str, list[str]] = {}  # the kinds of result that each id is owed
+        offered: set[str] = set()
+        previous, has_reference = None, False
         for message in messages:
+            offered.update(message.offers)
+            if missing := [call_id for call_id in message.needs if call_id not in offered]:
+                return f"Item was provided without its required item {missing[0]}."
+            if message.is_reference:
+                offered.update(waiting)
+                waiting, has_reference = {}, True
             for call_id, _ in message.results:
-                if call_id not in waiting:
+                if waiting.get(call_id):
+                    if (kind := waiting[call_id].pop()) != message.kind:
+                        return f"Tool call {call_id} must be answered by a {kind}."
+                elif call_id not in offered and not has_reference:
                     return f"Tool result {call_id} answers no open tool call."
-                waiting.remove(call_id)
+            waiting = {call_id: kinds for call_id, kinds in waiting.items() if kinds}
             only_results = message.results and not message.text
             same_turn = self.joins_assistant_messages and previous == message.role == "assistant"
-            if waiting and not (only_results or same_turn):
+            if waiting and not (only_results or same_turn or message.interjects):
                 break
-            waiting += [call_id for call_id, _ in message.calls]
+            for call_id, _ in message.calls:
+                waiting.setdefault(call_id, []).append(message.kind)
             previous = message.role
         return f"Tool calls {', '.join(waiting)} are not followed by their results." if waiting else None
 

@@ -4,6 +4,8 @@ import time
 
 from tests.support.wire.base import Message, Wire, halves, new_id, sse, text_of, to_json
 
+_HOSTED = ("program", "clock_call", "multi_agent_call")
+
 
 class OpenAIResponses(Wire):
     api = "openai-responses"
@@ -14,18 +16,7 @@ class OpenAIResponses(Wire):
         yield Message("system", text_of(body.get("instructions")))
         items = body["input"]
         for item in [{"role": "user", "content": items}] if isinstance(items, str) else items:
-            kind = item.get("type") or "message"
-            if kind == "message":
-                yield Message(item["role"], text_of(item.get("content")))
-            elif "call_id" not in item:
-                yield Message("assistant")
-            elif kind.endswith("_output"):
-                output = item.get("output")
-                text = to_json(output) if isinstance(output, dict) else text_of(output)
-                yield Message("tool", results=[(item["call_id"], text)])
-            else:
-                arguments = item.get("arguments") or item.get("input") or ""
-                yield Message("assistant", calls=[(item["call_id"], arguments)])
+            yield _read(item)
 
     def response(self, model, reply, usage):
         stop = reply.stop or ("max_output_tokens" if reply.truncated else None)
@@ -72,6 +63,30 @@ class OpenAIResponses(Wire):
 
     def error_event(self, error):
         return sse(error["error"] | error | {"type": "error", "sequence_number": 0})
+
+
+def _read(item):
+    kind, call_id = item.get("type") or ("message" if "role" in item else "item_reference"), item.get("call_id")
+    if kind == "message":
+        return Message(item["role"], text_of(item.get("content")), interjects=item["role"] == "assistant")
+    message = Message("assistant", interjects=True, is_reference=kind == "item_reference")
+    message.needs = list(filter(None, [(item.get("caller") or {}).get("caller_id"), item.get("approval_request_id")]))
+    is_output, is_hosted = kind.endswith("_output"), item.get("execution") == "server"
+    if kind == "local_shell_call_output":
+        call_id = call_id or item["id"]
+    if kind == "mcp_approval_request":
+        message.offers = [item["id"]]
+    elif is_hosted or (call_id and (kind.removesuffix("_output") in _HOSTED or item.get("async"))):
+        (message.needs if is_output else message.offers).append(call_id or "a hosted tool search")
+    elif call_id and is_output:
+        output = item.get("output")
+        text = to_json(output) if isinstance(output, dict) else text_of(output)
+        message.role, message.kind, message.results = "tool", kind, [(call_id, text)]
+    elif call_id:
+        arguments = item.get("arguments") or item.get("input") or ""
+        message.kind = "tool_search_output" if kind == "tool_search_call" else f"{kind}_output"
+        message.calls = [(call_id, arguments if isinstance(arguments, str) else to_json(arguments))]
+    return message
 
 
 def _response_events(response):
