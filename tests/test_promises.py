@@ -26,7 +26,7 @@ from tests.support import checker
 from tests.support.faulty_model import FAULTS, GOOD, FaultyModel
 from tests.support.script import count_tokens
 from tests.support.turns import KINDS, Turns
-from tests.support.wire import WIRES
+from tests.support.wire import WIRES, thinking
 
 FORMATS = [wire.api for wire in WIRES]
 SYSTEM = "You are a careful engineer. " * 20
@@ -100,6 +100,29 @@ class Agent(RuleBasedStateMachine):
         for turn in stretch:
             self.extend(self.turns.turn(*turn))
             self.send(background=background)
+
+    @precondition(lambda self: self.format != "openai-responses")
+    @rule(steps=st.integers(1, 4), words=st.sampled_from([30, 300, 3000]))
+    def think_in_a_tool_loop(self, steps, words):
+        self.extend(self.turns.turn("user", 30))
+        for _ in range(steps):
+            view = self.send()
+            self.extend(self.turns.thought(thinking.signature(self.beside, view), words))
+        self.send()
+
+    @rule()
+    def change_the_tools(self):
+        self.beside["tools"] = [self.session.tool, *([] if self.beside["tools"][1:] else [{"name": "run"}])]
+        self.send()
+
+    @rule()
+    def pin_or_unpin(self):
+        if pins := self.session.pins():
+            self.session.unpin(pins[0].id)
+        else:
+            with suppress(backscroll.InvalidInput):  # a reported refusal can leave no room for it
+                self.session.pin(text="Keep the ledger.")
+        self.send()
 
     @rule(stretch=stretches)
     def sync_the_whole_conversation(self, stretch):
@@ -270,6 +293,7 @@ class Agent(RuleBasedStateMachine):
         checker.assert_shows(view, self.conversation, self.format)
         awaited = checker.awaited_calls(view, self.format)
         checker.assert_paired(view + self.turns.results(awaited, str), self.format)
+        checker.assert_accepted({**self.beside, "messages": view}, self.format)
         if not self.is_calibrated:
             assert len(self.request_text(view)) / 4 <= self.usable, "the view is over its budget"
 

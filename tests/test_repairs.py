@@ -24,7 +24,7 @@ def test_result_that_arrives_after_an_interruption_is_quoted(db, between):
     session.append(second)
     view = session.context()
     assert_paired(view, "openai-chat")
-    assert view[:-1] == before
+    assert view[: len(before)] == before
     assert "output of b" in view[-1]["content"]
     assert session.sync(view) == []
 
@@ -79,16 +79,20 @@ def test_folding_spares_a_screenshot(db):
     assert session.context()[2] == seen
 
 
-def test_signed_thinking_is_kept_whole_and_never_reaches_the_summariser(db, model, server):
+def test_signed_thinking_is_never_folded_and_never_reaches_the_summariser(db, model, server):
     def reply(id):
-        thinking = {"type": "thinking", "thinking": prose(id, 300), "signature": SIGNATURE}
+        thinking = {"type": "thinking", "thinking": prose(id, 300), "signature": SIGNATURE + id}
         return assistant([thinking, {"type": "tool_use", "id": id, "name": "run", "input": {}}, thinking])
 
     session = db.session("s", format="anthropic", context_window=4000, summary_model=model)
     session.append(user("Go."))
     for id, words in [*((f"t{n}", 50) for n in range(8)), ("last", 9000)]:
         session.extend([reply(id), user([{"type": "tool_result", "tool_use_id": id, "content": prose(0, words)}])])
-        assert session.context()[-2] == reply(id)
+        view = session.context()
+        assert all(
+            block in reply(id)["content"] for block in [m for m in view if m["role"] == "assistant"][-1]["content"]
+        )
+    assert session.messages()[-2] == reply("last")
     assert server.summaries
     assert not any(SIGNATURE[:40] in request.text for request in server.summaries)
 

@@ -5,6 +5,7 @@ import time
 import pytest
 
 import backscroll
+from tests.support.checker import split
 from tests.support.server import Reply, plausible_summary
 from tests.support.talk import assert_covered, assistant, checkpoint_of, prose, tokens_of, tool_step, turns, user
 
@@ -123,7 +124,7 @@ def test_many_screenshots_compact_by_their_bytes(db, model, server):
     session = db.session("s", context_window=200_000, summary_model=model, max_media_bytes=100_000)
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "QUJD" * 5000}}
     session.extend(user([{"type": "text", "text": f"Screen {n}"}, image]) for n in range(10))
-    assert len(session.context()) == 2
+    assert split(session.context(), "openai-chat")[2] == session.messages(limit=1)
     assert "QUJD" not in server.summaries[0].text
 
 

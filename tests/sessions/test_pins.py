@@ -50,7 +50,7 @@ def test_covered_event_returns_with_its_origin_and_no_model_call(db, model, serv
     id = session.pin(seq=3)
     view = session.context()
     assert f'<pinned seq="3" origin="tool">{OUTPUT}</pinned>' in view[1]["content"]
-    assert ([view[0], *view[2:]], len(server.requests)) == (before, calls)
+    assert ([view[0], *view[3:]], len(server.requests)) == (before, calls)
     assert session.pins() == [backscroll.Pin(id=id, seq=3, origin="tool", text=OUTPUT)]
 
 

@@ -20,7 +20,7 @@ class Request:
     max_tokens: int | None
     input_tokens: int
     is_summary: bool
-    refused: str | None = None  # "overflow" or "pairing"; such a request never reaches a script
+    refused: str | None = None  # "overflow", "pairing" or "invalid"; such a request never reaches a script
     disconnected: bool = False  # the client left before its reply was sent
 
 

@@ -6,8 +6,9 @@
         assert not server.refused
 
 It speaks OpenAI chat completions, OpenAI Responses and Anthropic Messages under any path prefix,
-streaming or not. Like a provider, it refuses a request that overflows the model's window or parts a
-tool call from its result. Scripts run on the request's own thread, and what they raise fails the test.
+streaming or not. Like a provider, it refuses a request that overflows the model's window, parts a
+tool call from its result, or breaks a rule in its wire's `invalid`: stale thinking, roles that do not
+alternate, a lone surrogate. Scripts run on the request's own thread, and what they raise fails the test.
 """
 
 import json
@@ -110,6 +111,9 @@ class ScriptedServer:
         if reason := wire.unpaired(messages):
             request.refused = "pairing"
             return Reply(status=400, error=reason)
+        if reason := wire.invalid(request.body):
+            request.refused = "invalid"
+            return Reply(status=400, error=reason)
         window, cap = self.windows.get(request.model, self.window), request.max_tokens or 0
         if request.input_tokens + cap > window:
             request.refused = "overflow"
@@ -149,7 +153,7 @@ class ScriptedServer:
             cached=reply.cached_tokens,
             output=self.count(reply.reasoning + reply.text + "".join(map(to_json, reply.calls))),
         )
-        response = wire.response(request.model, reply, usage)
+        response = wire.signed(wire.response(request.model, reply, usage), request.body)
         if not streaming:
             return content_type, json.dumps(error or response)
         events = list(wire.events(response, request.body))

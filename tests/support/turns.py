@@ -22,6 +22,13 @@ class Turns:
             return self.results([self._id()], lambda: self._text(words))
         return [{"user": user, "assistant": assistant}[kind](self._text(words))]
 
+    def thought(self, signature, words):
+        """A call that opens with thinking of this signature, and its result."""
+        id, block = self._id(), {"type": "thinking", "thinking": "hm", "signature": signature}
+        [call] = self._calls([id], {})
+        call |= {"content": [block, *call["content"][1:]]} if call["content"] else {"thinking_blocks": [block]}
+        return [call, *self.results([id], lambda: self._text(words))]
+
     def plain(self, words):
         """A question and its answer, in English."""
         return [say(prose(self._id(), words)) for say in (user, assistant)]
@@ -42,7 +49,7 @@ class Turns:
         if self._format == "openai-responses":
             reasoning = {"type": "reasoning", "id": f"rs_{ids[0]}", "summary": [], "encrypted_content": "e30"}
             return [reasoning, *({"type": "function_call", "call_id": id, **function} for id in ids)]
-        thinking = {"type": "thinking", "thinking": "hm", "signature": "c2ln"}
+        thinking = {"type": "thinking", "thinking": "hm", "signature": f"sig_{ids[0]}"}
         uses = [{"type": "tool_use", "id": id, "name": "run", "input": arguments} for id in ids]
         return [{"role": "assistant", "content": [thinking, *uses]}]
 

@@ -19,10 +19,11 @@ from backscroll.errors import Failure, InvalidInput
 from backscroll.formats.base import Format, WireFormat
 from backscroll.formats.openai_chat import OpenAIChat
 from backscroll.formats.sdk_objects import messages_in
+from backscroll.formats.signed_thinking import may_bind_thinking
 from backscroll.formats.usage import request_tokens
 from backscroll.history.events import RECALL_TOOL, Entry, Message
 from backscroll.history.tokens import estimate_json
-from backscroll.history.view import View
+from backscroll.history.view import View, weigh
 from backscroll.models.failures import classify_exception
 from backscroll.models.protocol import Model
 from backscroll.recall.describe import describe
@@ -31,8 +32,9 @@ from backscroll.recall.search import Hits, search
 from backscroll.recall.tool import DESCRIPTION, SCHEMA, Arguments, recall, reply_tokens
 from backscroll.sessions import pins
 from backscroll.sessions.pins import Pin
-from backscroll.sessions.rendering import messages_of
+from backscroll.sessions.rendering import written
 from backscroll.sessions.sync import sync
+from backscroll.sessions.thinking import ThinkingFilter, digest
 from backscroll.settings import Settings
 
 Given = Mapping[str, Any] | BaseModel  # JSON, or an object of the OpenAI or Anthropic SDK
@@ -48,6 +50,7 @@ class AsyncSession:
         self._settings = terms.settings
         self._terms = terms  # those of the last `context`
         self._sent: View | None = None
+        self._thinking = ThinkingFilter(self._store)
 
     @property
     def id(self) -> str:
@@ -208,7 +211,7 @@ class AsyncSession:
         if max_output_tokens is not None:
             settings = Settings.of({**dict(settings), "max_output_tokens": max_output_tokens})
         self._terms = Terms(settings, self._terms.model, estimate_json(tools) + estimate_json(system))
-        return self._door()
+        return replace(self._door(), beside=digest([tools or None, system or None]))
 
     def _door(self) -> StoredDoor:
         terms, given = self._terms, self._terms.settings.context_window
@@ -224,19 +227,31 @@ class AsyncSession:
             is_due = not now.fits or decide(now, Trigger.IDLE if background else Trigger.TURN) is not NOTHING
             return None if is_due else self._send(door)
 
-        return await self._session.read(read)
+        messages = await self._session.read(read)
+        await self._save_bindings()
+        return messages
 
     async def _compact_for_context(self, door: StoredDoor, background: bool) -> list[Message]:
         if background and (await door.read()).fits:
             self._session.slot.run_behind(lambda: carry_out(replace(door), Trigger.IDLE))
         else:
             await self._session.slot.run(lambda: carry_out(door, Trigger.TURN))
-        return await self._session.read(lambda: self._send(door))
+        messages = await self._session.read(lambda: self._send(door))
+        await self._save_bindings()
+        return messages
+
+    async def _save_bindings(self) -> None:
+        if self._thinking.has_unsaved:
+            await self._session.write(self._thinking.save)
 
     def _send(self, door: StoredDoor) -> list[Message]:
         assert door.sendable
-        self._sent = door.sendable
-        return messages_of(door.sendable, self._store.format)
+        view, format = door.sendable, self._store.format
+        events = written(view, format)
+        if isinstance(format, WireFormat) and format.carries_signed_thinking and may_bind_thinking(door.terms.model):
+            events = self._thinking.apply(events, door.beside, self._record.next_seq)
+        self._sent = replace(view, live_tokens=view.live_tokens + weigh(events) - view.tokens)
+        return [event.copy_message() for event in events]
 
 
 def _entries(messages: Iterable[Given], format: Format) -> list[Entry]:

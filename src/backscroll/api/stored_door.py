@@ -29,6 +29,7 @@ class StoredDoor:
     model: Model | None
     focus: str = ""
     on_progress: Callable[[Progress], object] | None = None
+    beside: str = ""  # a digest of the request's tools and system prompt
 
     def __post_init__(self) -> None:
         self.compactor = self.session.compactor

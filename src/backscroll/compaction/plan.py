@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from backscroll.history.budget import SMALLEST_CHECKPOINT, Budget
 from backscroll.history.cuts import groups, newest_turn, pair
-from backscroll.history.events import Event
+from backscroll.history.events import Event, Origin
 from backscroll.history.view import View, weigh
 from backscroll.history.working_state import Topic
 
@@ -64,6 +64,8 @@ def choose_span(view: View, budget: Budget, *, can_fold: bool = True) -> Plan | 
         if tokens > budget.tail or media > budget.media_bytes // 4:
             break
         cut -= 1
+    if _is_answered_request(runs[cut:]):
+        cut += 1  # the checkpoint is in the user role, so the assistant should speak next
     span = view.live[: sum(len(run) for run in runs[:cut])]
     return _plan(view, span, budget, budget.checkpoint if is_huge else min(budget.checkpoint, left))
 
@@ -98,6 +100,12 @@ def _plan(view: View, span: tuple[Event, ...], budget: Budget, size: int) -> Pla
     if not span and replaced <= ceiling:
         return None
     return Plan(view, span, size, ceiling, budget.keep_tools) if size >= SMALLEST_CHECKPOINT else None
+
+
+def _is_answered_request(runs: list[list[Event]]) -> bool:
+    """Whether the runs begin with the user's message and a reply, and the user has spoken again since."""
+    origins = [run[0].origin for run in runs]
+    return origins[:2] == [Origin.USER, Origin.ASSISTANT] and Origin.USER in origins[2:]
 
 
 def _media(events: list[Event]) -> int:

@@ -17,6 +17,7 @@ _ROLES = ("user", "assistant", "system")
 
 class Anthropic(WireFormat):
     name = "anthropic"
+    carries_signed_thinking = True
 
     def recognises(self, row: Message) -> bool:
         return "role" in row and any(map(_is_own, objects(row, "content")))

@@ -39,6 +39,8 @@ class Format(ABC):
 class WireFormat(Format):
     """A format in which requests are sent, so that a view can be written in it."""
 
+    carries_signed_thinking: ClassVar[bool] = False  # Claude's, which is tied to all that was sent before it
+
     @abstractmethod
     def user_message(self, text: str) -> Message: ...
 

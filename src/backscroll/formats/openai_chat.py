@@ -17,6 +17,7 @@ _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
 class OpenAIChat(WireFormat):
     name = "openai-chat"
+    carries_signed_thinking = True
 
     def recognises(self, row: Message) -> bool:
         return "role" in row

@@ -9,6 +9,8 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from backscroll.history.quoting import well_formed_json
+
 Message = dict[str, Any]
 
 RECALL_TOOL = "lcm_recall"
@@ -143,10 +145,11 @@ class Event:
 
     @cached_property
     def copy_message(self) -> Callable[[], Message]:
-        """Many times faster than deepcopy, since it runs for every message of every view."""
-        if any(isinstance(value, dict | list) for value in self.message.values()):
-            return partial(marshal.loads, marshal.dumps(self.message))
-        return self.message.copy
+        """For a request, so with no lone surrogate. Many times faster than deepcopy: it runs for every view."""
+        message: Message = well_formed_json(self.message)
+        if any(isinstance(value, dict | list) for value in message.values()):
+            return partial(marshal.loads, marshal.dumps(message))
+        return message.copy
 
     @cached_property
     def linked_parts(self) -> tuple[Part, ...]:

@@ -2,6 +2,7 @@
 
 import html
 import re
+from typing import Any
 
 _OUR_TAGS = re.compile(
     r"<(?=\s*+/?\s*+(?:backscroll-checkpoint|compacted-summary|summary|user-words|said|ledger|names|map"
@@ -14,6 +15,14 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def well_formed(text: str) -> str:
     """Without lone surrogates, which JSON can hold but no provider or index accepts."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def well_formed_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {well_formed_json(key): well_formed_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [well_formed_json(item) for item in value]
+    return well_formed(value) if isinstance(value, str) else value
 
 
 def inert(text: str) -> str:

@@ -1,21 +1,24 @@
 """Writing a view as the messages of a valid request."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
+from backscroll.formats.alternation import unanswered_turns
 from backscroll.formats.base import Format, WireFormat
 from backscroll.formats.openai_chat import OpenAIChat
+from backscroll.formats.own_text import ACKNOWLEDGEMENT, NEW_TURN
 from backscroll.formats.to_chat import as_chat
 from backscroll.history.budget import Budget
 from backscroll.history.cuts import groups, newest_turn
 from backscroll.history.events import Content, Event, Kind, Message, Origin, Part
 from backscroll.history.fold import fold, fold_message
 from backscroll.history.nodes import NodeKind
-from backscroll.history.tokens import estimate_content
-from backscroll.history.view import View
+from backscroll.history.tokens import MESSAGE_TOKENS, estimate, estimate_content
+from backscroll.history.view import View, weigh
 from backscroll.sessions.repairs import repaired
 
 _SHORTEST_FOLD = 100
+_NEW_TURN_TOKENS = MESSAGE_TOKENS + estimate(NEW_TURN)
 
 
 def with_pins(view: View, text: str, format: Format) -> View:
@@ -32,13 +35,15 @@ def fit(
 ) -> View | None:
     """The view within its budget, with its newest turn folded if that is huge; or None.
 
-    It is weighed as `messages_of` will write it, and the view returned has that weight.
+    It is weighed as it will be written, and the view returned has that weight.
     Only with `squeeze` is the turn folded to less than a third of the room: compacting is better.
     The seqs in `whole` are never folded.
     """
     if view.media_bytes > budget.media_bytes:
         return None
     view, room = _weighed(view, format), budget.room
+    if view.live and view.live[-1].results:
+        room -= _NEW_TURN_TOKENS  # which may have to follow them
     if view.history_tokens <= room:
         return view
     runs = groups(view.live)
@@ -59,27 +64,55 @@ def fit(
     return None
 
 
-def messages_of(view: View, format: Format) -> list[Message]:
-    """The caller's own copies. An agent's log comes out as OpenAI chat messages."""
+def written(view: View, format: Format) -> list[Event]:
+    """The view's request, an event for each message. An agent's log comes out as OpenAI chat messages."""
     if not isinstance(format, WireFormat):
-        return as_chat([*(event.content for event in view.pinned), *_history(view)])
-    messages = [event.copy_message() for event in view.pinned]
-    if view.checkpoint:
-        messages.append(format.user_message(view.checkpoint.text))
-    return messages + [item.copy_message() if isinstance(item, Event) else item for item in repaired(view, format)]
+        return _log_as_chat([*(event.content for event in view.pinned), *_history(view)])
+    live = [item if isinstance(item, Event) else own_event(item, format) for item in repaired(view, format)]
+    return _alternating(_opening(view, format) + live, format)
+
+
+def own_event(message: Message, format: WireFormat, seq: int = -1) -> Event:
+    """A message that is not in the record as it stands here. It has no hash."""
+    content = format.read(message)
+    return Event(seq, message, content, estimate_content(content), b"")
+
+
+def is_original(event: Event) -> bool:
+    return bool(event.hash)
+
+
+def _opening(view: View, format: WireFormat) -> list[Event]:
+    if not (checkpoint := view.checkpoint):
+        return list(view.pinned)
+    content = Content(Origin.HOST, (Part(Kind.CHECKPOINT, checkpoint.text),))
+    return [*view.pinned, Event(-1, format.user_message(checkpoint.text), content, checkpoint.tokens, b"")]
+
+
+def _alternating(events: list[Event], format: WireFormat) -> list[Event]:
+    """With an acknowledgement wherever a message of ours gives the user two turns in a row."""
+    ours = [at for at, event in enumerate(events) if event.seq < 0]
+    messages = (event.message for event in events[: ours[-1] + 2]) if ours else ()
+    events = list(events)
+    for at in reversed(list(unanswered_turns(messages))):
+        if events[at].seq < 0 or (events[at - 1].seq < 0 and not events[at - 1].results):
+            events.insert(at, own_event(format.assistant_message(ACKNOWLEDGEMENT), format))
+    return events
+
+
+def _log_as_chat(contents: Iterable[Content]) -> list[Event]:
+    chat = OpenAIChat()
+    return _alternating([own_event(message, chat) for message in as_chat(contents)], chat)
 
 
 def _weighed(view: View, format: Format) -> View:
-    """The view, counting what writing it adds: quotes, escapes, placeholders and labels."""
-    if not isinstance(format, WireFormat):
-        chat = OpenAIChat()
-        tokens = sum(estimate_content(chat.read(message)) for message in as_chat(_history(view)))
-        return replace(view, live_tokens=tokens - view.checkpoint_tokens)
-    if view.pairing.is_whole:
-        return view
-    items = repaired(view, format)
-    tokens = sum(item.tokens if isinstance(item, Event) else estimate_content(format.read(item)) for item in items)
-    return replace(view, live_tokens=tokens)
+    """The view, counting what writing it adds: quotes, escapes, placeholders, acknowledgements and labels."""
+    if isinstance(format, WireFormat) and view.pairing.is_whole:
+        opening = _opening(view, format) + list(view.live[:1])  # nothing is added after the first live event
+        added = weigh(_alternating(opening, format)) - weigh(opening)
+    else:
+        added = weigh(written(view, format)) - view.tokens
+    return replace(view, live_tokens=view.live_tokens + added) if added else view
 
 
 def _history(view: View) -> Iterator[Content]:
@@ -92,8 +125,7 @@ def _history(view: View) -> Iterator[Content]:
 def _folded(event: Event, chars: int, format: Format) -> Event:
     if isinstance(format, WireFormat):
         message = fold_message(event.message, event.seq, chars)
-        event = replace(event, message=message, content=format.read(message))
-    else:
-        parts = tuple(part._replace(text=fold(part.text, event.seq, chars)) for part in event.parts)
-        event = replace(event, content=event.content._replace(parts=parts))
+        return event if message == event.message else own_event(message, format, event.seq)
+    parts = tuple(part._replace(text=fold(part.text, event.seq, chars)) for part in event.parts)
+    event = replace(event, content=event.content._replace(parts=parts))
     return replace(event, tokens=estimate_content(event.content))

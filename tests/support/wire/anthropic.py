@@ -1,5 +1,6 @@
 """Anthropic Messages, which DeepSeek Harness also speaks."""
 
+from tests.support.wire import thinking
 from tests.support.wire.base import Message, Wire, halves, new_id, sse, text_of, to_json
 
 _ERROR_TYPES = {
@@ -29,6 +30,16 @@ class AnthropicMessages(Wire):
             needs = [b["tool_use_id"] for b in blocks if b["type"].endswith("_tool_result")]
             needs += [b["caller"]["tool_id"] for b in blocks if "tool_id" in (b.get("caller") or {})]
             yield Message(message["role"], text_of(content), calls, results, offers=offers, needs=needs)
+
+    def invalid(self, body):
+        if any(not message["content"] for message in body["messages"][:-1]):
+            return "All messages must have non-empty content except for the optional final assistant message."
+        return super().invalid(body) or thinking.fault(body)
+
+    def signed(self, response, body):
+        for block in thinking.blocks_of(response):
+            block["signature"] = thinking.signature(body, body["messages"])
+        return response
 
     def response(self, model, reply, usage):
         content = []

@@ -1,6 +1,7 @@
 """What the three APIs have in common."""
 
 import json
+import re
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ from typing import Any
 from tests.support.script import Reply
 
 Json = dict[str, Any]
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass
@@ -56,6 +59,14 @@ class Wire(ABC):
 
     @abstractmethod
     def overflow(self, input_tokens: int, cap: int, window: int) -> Json: ...
+
+    def invalid(self, body: Json) -> str | None:
+        """Why the provider refuses the request, for a reason other than its size or its pairing."""
+        return "The request is not valid JSON: it holds a lone surrogate." if _SURROGATE.search(to_json(body)) else None
+
+    def signed(self, response: Json, body: Json) -> Json:
+        """The response, with its thinking tied to the request."""
+        return response
 
     def error(self, status: int, message: str) -> Json:
         kind = "invalid_request_error" if 400 <= status < 500 else "server_error"

@@ -1,8 +1,12 @@
-"""OpenAI chat completions, with reasoning in DeepSeek's `reasoning_content`."""
+"""OpenAI chat completions, with reasoning in DeepSeek's `reasoning_content`, and Claude's in `thinking_blocks`."""
 
 import time
+from itertools import pairwise
 
+from tests.support.wire import thinking
 from tests.support.wire.base import Message, Wire, halves, new_id, sse, text_of, to_json
+
+_ALTERNATING = ("mistral", "gemma", "command")
 
 
 class OpenAIChat(Wire):
@@ -19,6 +23,28 @@ class OpenAIChat(Wire):
             else:
                 calls = [(call["id"], _arguments(call)) for call in message.get("tool_calls") or ()]
                 yield Message(message["role"], text, calls)
+
+    def invalid(self, body):
+        """Some models need turns to alternate. For the rest, only a view's own messages are held to that."""
+        messages = list(self.messages(body))
+        if any(family in body.get("model", "") for family in _ALTERNATING):
+            turns = [m.role for m in messages if m.role in ("user", "assistant") and not m.calls]
+            is_broken = any(before == role for before, role in pairwise(["assistant", *turns]))
+        else:
+            is_broken = any(
+                before.role == after.role == "user" and before.text.startswith("<backscroll-")
+                for before, after in pairwise(messages)
+            )
+        if is_broken:
+            return "Conversation roles must alternate user/assistant/user/assistant/..."
+        return super().invalid(body) or thinking.fault(body)
+
+    def signed(self, response, body):
+        message = response["choices"][0]["message"]
+        if "claude" in body["model"] and (text := message.get("reasoning_content")):
+            signature = thinking.signature(body, body["messages"])
+            message["thinking_blocks"] = [{"type": "thinking", "thinking": text, "signature": signature}]
+        return response
 
     def response(self, model, reply, usage):
         message = {"role": "assistant", "content": reply.text or (None if reply.calls else "")}
