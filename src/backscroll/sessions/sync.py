@@ -92,7 +92,11 @@ def _open(record: Record, entries: Iterable[Entry]) -> _Opened:
     while first and _has_system_prompt(store) and _is_system_prompt(store, history, first.message):
         system.append(first)
         first = next(rest, None)
-    skipped = len(system)
+    skipped, prompt = len(system), store.system_prompt() if system else []
+    if len(system) == len(prompt) and all(
+        is_rendering_of(entry.message, event.message) for entry, event in zip(system, prompt, strict=True)
+    ):
+        system = [replace(entry, message=event.message) for entry, event in zip(system, prompt, strict=True)]
     if first and store.pins.last_id() and not _begins(history, first) and shows_pins(store, first.message):
         first, skipped = next(rest, None), skipped + 1  # unless it is stored, having come with another session's view
         if first and is_placeholder(store, first.message):
