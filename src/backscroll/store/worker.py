@@ -19,6 +19,7 @@ _caller = threading.local()
 
 def run_here(work: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine that awaits nothing but a Worker, on this thread: for a caller that may block."""
+    could_block = getattr(_caller, "may_block", False)  # a generator given to `extend` may call the session itself
     _caller.may_block = True
     try:
         work.send(None)
@@ -26,7 +27,7 @@ def run_here(work: Coroutine[Any, Any, T]) -> T:
         result: T = finished.value
         return result
     finally:
-        _caller.may_block = False
+        _caller.may_block = could_block
     raise AssertionError("it awaited something other than the store")
 
 
