@@ -11,12 +11,13 @@ from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import wrap_model_call
+from langchain.agents.middleware import SummarizationMiddleware, before_model, wrap_model_call
 from langchain_core.callbacks import UsageMetadataCallbackHandler
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import (
     AIMessage,
     HumanMessage,
+    RemoveMessage,
     ToolMessage,
     convert_to_messages,
     convert_to_openai_messages,
@@ -74,12 +75,12 @@ def build(server, tmp_path, sent):
         sent.append(request.messages)
         return handler(request)
 
-    def build(window=8000, *, saver=None, tools=(read,), spied=False, options=None, **settings):
+    def build(window=8000, *, saver=None, tools=(read,), spied=False, before=(), options=None, **settings):
         server.windows["agent"] = window
         summaries = {"summary_model": chat(server, "summariser"), "summary_window": 16_000}
         made.append(BackscrollMiddleware(tmp_path / "test.db", **{"context_window": window, **summaries, **settings}))
         model = chat(server, **{"max_tokens": 500, **(options or {})})
-        middleware = [made[-1], spy] if spied else [made[-1]]
+        middleware = [*before, made[-1], *([spy] if spied else [])]
         return create_agent(model, tools, system_prompt="Be brief.", middleware=middleware, checkpointer=saver)
 
     build.made = made
@@ -384,3 +385,88 @@ def test_a_summarys_stop_reason_means_what_it_does_to_our_own_clients(build, ser
     with pytest.raises(backscroll.BackscrollError) as failure:
         session.compact()
     assert failure.value.code is Failure.OVERFLOW
+
+
+def stored(db, session="t"):
+    """How many events the session has ever stored."""
+    return db.session(session).append(user("Counted."))
+
+
+def test_messages_that_the_app_removes_stay_searchable_and_are_stored_once(build, server, db, invoke):
+    @before_model
+    def trim(state, runtime):
+        return {"messages": [RemoveMessage(message.id) for message in state["messages"][:-7]]}
+
+    def work(request):
+        return Reply("ok") if request.tool_results else Reply(calls=[("read", {"page": len(server.requests)})])
+
+    server.on_turn, agent = work, build(saver=InMemorySaver(), before=[trim])
+    for turn in range(20):
+        invoke(agent, [f"Step {turn}: {prose(turn, 200)}" if turn else FACT])
+    server.on_turn = recall_when_asked
+    messages = invoke(agent, ["What was it?"])
+    assert len(messages) == 8 and "zebra-7741" in messages[-1].text
+    assert CHECKPOINT in server.requests[-1].text and not server.refused
+    assert stored(db) == 21 * 4
+
+
+def test_a_system_message_that_holds_the_time_leaves_the_history_alone(build, server, db):
+    agent, history = build(), turns(30)
+    for minute in range(5):
+        clock = {"role": "system", "content": f"It is 10:0{minute}."}
+        history = agent.invoke({"messages": [clock, *history, user("Go on.")]}, THREAD)["messages"][1:]
+        assert server.requests[-1].system == f"Be brief.\n{clock['content']}"
+    assert len({request.text for request in server.summaries}) == len(server.summaries) > 0
+    assert stored(db) == 1 + len(history)
+
+
+def test_switching_between_branches_reuses_their_events_and_summaries(build, server, db):
+    agent = build(saver=InMemorySaver())
+    agent.invoke({"messages": ["Hello."]}, THREAD)
+    tips = [agent.get_state(THREAD).config] * 2
+
+    def go_on(branch, messages):
+        agent.invoke({"messages": messages}, tips[branch])
+        tips[branch] = agent.get_state(THREAD).config
+        return server.requests[-1].text
+
+    for branch in range(2):
+        go_on(branch, [*turns(30, start=100 * branch), user(f"This is branch {branch}.")])
+    summaries = len(server.summaries)
+    for branch in (0, 1, 0, 1):
+        sent = go_on(branch, ["Go on."])
+        assert CHECKPOINT in sent and f"branch {branch}." in sent and f"branch {1 - branch}." not in sent
+    assert len(server.summaries) == summaries
+    assert stored(db) == 2 + 2 * 62 + 4 * 2
+
+
+def test_langchains_own_summariser_hides_nothing_from_recall(build, server, db):
+    server.on_turn = lambda request: Reply(f"Noted, {len(server.requests)}.")
+    theirs = SummarizationMiddleware(chat(server, "theirs"), trigger=("messages", 10), keep=("messages", 4))
+    agent = build(saver=InMemorySaver(), before=[theirs])
+    for turn in range(14):
+        agent.invoke({"messages": [f"Step {turn}: {prose(turn, 30)}" if turn else FACT]}, THREAD)
+    assert sum(request.model == "theirs" for request in server.requests) > 1
+    assert db.session("t").search("zebra-7741")[0].seq == 0
+    assert stored(db) == 28
+
+
+@pytest.mark.parametrize("by", ["middleware", "another connection"])
+def test_a_thread_that_is_forgotten_while_it_is_held_starts_empty(build, db, invoke, by):
+    saver = InMemorySaver()
+    agent = build(saver=saver)
+    invoke(agent, [FACT])
+    (build.made[0] if by == "middleware" else db).forget("t")
+    saver.delete_thread("t")
+    assert_recorded_once(db, invoke(agent, ["Hello."]))
+    assert not db.session("t").search("zebra-7741")
+
+
+async def test_forgetting_a_thread_erases_an_agent_that_was_a_node_of_it(build):
+    graph = StateGraph(MessagesState).add_node("helper", build()).set_entry_point("helper").compile()
+    memory = build.made[0]
+    await memory.asession("t/helper")
+    await graph.ainvoke({"messages": [FACT]}, THREAD)
+    await memory.aforget("t")
+    assert not await (await memory.asession("t/helper")).messages()
+    await memory.aclose()

@@ -355,3 +355,16 @@ async def test_filtered_summary_is_refused(app, server):
     with pytest.raises(backscroll.BackscrollError) as failure:
         await (await session.session()).compact()
     assert failure.value.code is backscroll.Failure.REJECTED
+
+
+async def test_forgotten_conversation_takes_its_agents_sessions_with_it_and_starts_empty(app):
+    agent = app.agent.clone(tools=[app.agent.clone(name="B").as_tool("ask", "Ask the helper.")])
+    session = app.session()
+    app.script(Reply(calls=[("ask", {"input": "The vault code is zebra-7741."})]))
+    await app.run(session, "go", agent)
+    app.assert_stored_once(1, "s/B")
+    await session.forget()
+    await app.run(session, "afresh", agent)
+    assert app.sent[-1].text == "afresh"
+    app.assert_stored_once(2)
+    app.assert_stored_once(0, "s/B")

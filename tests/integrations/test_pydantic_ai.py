@@ -12,7 +12,7 @@ from openai import AsyncOpenAI
 from pydantic import BaseModel, Field
 from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, ModelHTTPError, ModelRetry, Tool, UsageLimits
 from pydantic_ai import messages as ai
-from pydantic_ai.capabilities import Capability
+from pydantic_ai.capabilities import Capability, ProcessHistory
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.openai import OpenAIChatModel
@@ -368,3 +368,24 @@ async def test_overflow_of_a_fallback_summary_model_splits_its_input(make, serve
     summariser = FallbackModel(chat(server, "first"), chat(server, "second"))
     await make(summary_model=summariser, summary_window=32_000).run("Go on.", message_history=talk(60))
     assert server.refused and "Goal: finish change" in asked(server)[-1].text
+
+
+async def test_messages_that_process_history_trims_stay_searchable_and_are_stored_once(make, server, db):
+    agent, history, trim = make(context_window=8000), [], ProcessHistory(lambda messages: messages[-5:])
+    for turn in range(20):
+        server.on_turn = calling(("read", {"page": turn}))
+        prompt = f"Step {turn}: {prose(turn, 200)}" if turn else "The locker code is zebra-4417."
+        history = through_json(await agent.run(prompt, message_history=history, capabilities=[trim]))
+    server.on_turn = calling(("lcm_recall", {"query": "locker code"}))
+    result = await agent.run("What was it?", message_history=history, capabilities=[trim])
+    assert len(result.all_messages()) <= 6 and "zebra-4417" in asked(server)[-1].tool_results[0]
+    assert CHECKPOINT in asked(server)[-1].text and not server.refused
+    assert_recorded_once(db, 21 * 4)
+
+
+async def test_conversation_that_is_forgotten_while_it_is_held_starts_empty(make, memories, db):
+    agent = make()
+    await agent.run("The locker code is zebra-4417.")
+    await memories[0].forget()
+    await agent.run("Hello.")
+    assert_recorded_once(db, 2)

@@ -66,7 +66,7 @@ TOOLS = {
     "request_user_input": Carrier(Topic.QUESTION),
     # pi
     "read": Carrier(Topic.SKILL, if_call=r'"path": ?"[^"]{1,300}SKILL\.md"', name=_SKILL_FILE),
-    # deepagents
+    # deepagents, and LangChain for the to-do list
     "write_todos": Carrier(Topic.TODOS, Kind.CALL),
     "read_file": Carrier(Topic.SKILL, if_call=r'SKILL\.md"', name=_SKILL_FILE),
     "task": Carrier(Topic.REPORT),
@@ -94,7 +94,7 @@ OPENINGS = {
     r"# AGENTS\.md instructions(?: for ([^\n]{1,300}))?|<user_instructions>": Topic.INSTRUCTIONS,
     r"<skill>\n<name>([^<]{1,80})": Topic.SKILL,
     r"<subagent_notification>": Topic.REPORT,
-    # pi
+    # pi and deepagents
     r'<skill name="([^"]{1,80})': Topic.SKILL,
 }
 _OPENINGS = [(re.compile(r"\s{0,9}(?:" + opening + ")"), topic) for opening, topic in OPENINGS.items()]

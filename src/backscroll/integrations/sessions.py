@@ -36,15 +36,17 @@ class Sessions:
         self._where, self._position_field, self._options = where, position_field, options
         self._lock = ForkSafeLock()
         self._db: backscroll.AsyncDatabase | None = None
-        self._open: OrderedDict[str, backscroll.AsyncSession] = OrderedDict()
+        self._open: OrderedDict[str, tuple[backscroll.AsyncSession, str | None]] = OrderedDict()  # with its parent
 
-    async def get(self, id: str) -> backscroll.AsyncSession:
-        if (session := self._open.get(id)) is None:
-            session = await (await self._database()).session(id, **self._options)
+    async def get(self, id: str, parent: str | None = None) -> backscroll.AsyncSession:
+        """A session with a `parent` is forgotten along with it."""
+        session, known = self._open.get(id, (None, None))
+        if session is None or parent not in (None, known):
+            session, known = await (await self._database()).session(id, parent=parent, **self._options), parent
             if self._position_field:
                 await session._drop_positions(self._position_field)
         with self._lock:
-            session = self._open.setdefault(id, session)
+            self._open[id] = session, known
             self._open.move_to_end(id)
             if len(self._open) > _OPEN_SESSIONS:
                 self._open.popitem(last=False)

@@ -14,7 +14,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from backscroll import AsyncSession, Model, Session
 from backscroll.api.blocking import wait_for
 from backscroll.integrations.langchain.messages import from_view, to_records
-from backscroll.integrations.langchain.run import Output, session_id
+from backscroll.integrations.langchain.run import Output, as_first_written, session_ids
 from backscroll.integrations.langchain.summariser import LangChainSummariser, output_cap
 from backscroll.integrations.sessions import Sessions, Where, recall_definition
 
@@ -114,7 +114,7 @@ class BackscrollMiddleware(AgentMiddleware[Any, Any, Any]):
 
 
 def _opening(sessions: Sessions, thread_id: object = None) -> Coroutine[Any, Any, AsyncSession]:
-    return sessions.get(session_id() if thread_id is None else str(thread_id))
+    return sessions.get(*session_ids()) if thread_id is None else sessions.get(str(thread_id))
 
 
 class _Call:
@@ -122,7 +122,7 @@ class _Call:
 
     def __init__(self, sessions: Sessions, session: AsyncSession, request: Request) -> None:
         self._sessions, self.session, self._request = sessions, session, request
-        self._records = to_records(request.messages)
+        self._records = to_records(as_first_written(request.messages, request.state))
         self._tools = [tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in request.tools]
 
     async def begin(self) -> Request:

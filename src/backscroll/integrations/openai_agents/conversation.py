@@ -26,7 +26,8 @@ class Conversation:
 
     async def record(self, agent: Agent[Any] | None = None) -> backscroll.AsyncSession:
         """The conversation's session; or for an agent, the one whose event numbers it has seen."""
-        return await self._sessions.get(self._shown.get(agent.name, self._id) if agent else self._id)
+        id = self._shown.get(agent.name, self._id) if agent else self._id
+        return await self._sessions.get(id, parent=None if id == self._id else self._id)
 
     async def forget(self) -> None:
         await self._sessions.forget(self._id)
@@ -63,7 +64,7 @@ class Conversation:
         new = beyond(await record.messages(), items)
         if new is None or (new and not is_opening):
             # A handoff filter or an input callback chose these, or the agent is serving as a tool.
-            record = await self._sessions.get(f"{self._id}/{agent.name}")
+            record = await self._sessions.get(f"{self._id}/{agent.name}", parent=self._id)
             await record.sync(items)
         elif new:  # a streamed run saves its input only after the filter
             await record.extend(new)
