@@ -67,14 +67,16 @@ def test_every_original_stays_searchable_and_is_stored_once(build, server, db, p
         return Reply(calls=[("write_file", {"file_path": f"/{page}.txt", "content": prose(page, 400)})])
 
     server.on_turn, agent = work, build(name)
-    for turn in range(36):
-        messages = agent.invoke({"messages": [f"Step {turn}." if turn else FACT]}, THREAD)["messages"]
+    for turn in range(20):
+        messages = agent.invoke({"messages": [f"Step {turn}: {prose(-turn, 600)}" if turn else FACT]}, THREAD)[
+            "messages"
+        ]
     session = db.session("t")
     assert bool(theirs) == (name is None) and not server.refused
     assert session.search("zebra-7741", origin="user")[0].seq == 0
     assert session.messages()[1]["tool_calls"][0]["args"]["content"] == prose(0, 400)
     assert_covered(path, "t")
-    assert session.append(user("Counted.")) == len(messages) == 36 * 4
+    assert session.append(user("Counted.")) == len(messages) == 20 * 4
 
 
 @pytest.mark.parametrize("subagent", ["general-purpose", "clerk"])

@@ -421,20 +421,22 @@ def test_a_system_message_that_holds_the_time_leaves_the_history_alone(build, se
 
 
 def test_switching_between_branches_reuses_their_events_and_summaries(build, server, db):
+    server.on_turn = lambda request: Reply(f"Reply {len(server.requests)}.")
     agent = build(saver=InMemorySaver())
     agent.invoke({"messages": ["Hello."]}, THREAD)
     tips = [agent.get_state(THREAD).config] * 2
 
     def go_on(branch, messages):
-        agent.invoke({"messages": messages}, tips[branch])
+        state = agent.invoke({"messages": messages}, tips[branch])
+        assert [m["content"] for m in db.session("t").messages()] == [m.text for m in state["messages"]]
         tips[branch] = agent.get_state(THREAD).config
         return server.requests[-1].text
 
     for branch in range(2):
         go_on(branch, [*turns(30, start=100 * branch), user(f"This is branch {branch}.")])
     summaries = len(server.summaries)
-    for branch in (0, 1, 0, 1):
-        sent = go_on(branch, ["Go on."])
+    for visit, branch in enumerate((0, 1, 0, 1)):
+        sent = go_on(branch, [f"Visit {visit}."])
         assert CHECKPOINT in sent and f"branch {branch}." in sent and f"branch {1 - branch}." not in sent
     assert len(server.summaries) == summaries
     assert stored(db) == 2 + 2 * 62 + 4 * 2
