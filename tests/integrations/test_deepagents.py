@@ -108,6 +108,7 @@ def test_the_to_do_list_and_skills_outlive_a_compaction(build, server):
     agent = build(middleware=[TodoListMiddleware()], skills=["/skills/"])
     agent.invoke({"messages": ["Get ready."], "files": files, "pinned_skills": ["style"]}, THREAD)
     agent.invoke({"messages": [*turns(50), user("Go on.")]}, THREAD)
-    state = server.requests[-1].text.partition("<working-state>")[2].partition("</working-state>")[0]
+    sent = [request for request in server.requests if not request.is_summary][-1]
+    state = sent.text.partition("<working-state>")[2].partition("</working-state>")[0]
     for kept in ("Rotate the keys", "Drain the canary first.", "Indent with three spaces."):
         assert kept in state

@@ -48,6 +48,10 @@ def chat(server, name="agent", **options):
     return ChatOpenAI(model=name, base_url=server.url, api_key="none", max_retries=0, **options)
 
 
+def asked(server):
+    return [request for request in server.requests if not request.is_summary]
+
+
 def recall_when_asked(request):
     if request.tool_results:
         return Reply(request.tool_results[0])
@@ -156,7 +160,7 @@ def test_an_edited_history_replaces_what_followed_the_edit(build, server, db):
     agent.invoke({"messages": [*turns(2), user(FACT), *turns(30, start=2), user("Go on.")]}, THREAD)
     edited = [*turns(2), user("There is no vault.")]
     agent.invoke({"messages": edited}, THREAD)
-    assert [request for request in server.requests if not request.is_summary][-1].body["messages"][1:] == edited
+    assert asked(server)[-1].body["messages"][1:] == edited
     assert len(db.session("t").messages()) == 6
 
 
@@ -199,7 +203,7 @@ def test_only_a_finished_summary_is_used(build, server, responses, ending):
     agent = build(summary_model=chat(server, "summariser", use_responses_api=responses), summary_tokens=700)
     agent.invoke({"messages": [*turns(30), user("Go on.")]}, THREAD)
     assert server.summaries[0].max_tokens == 700
-    assert ("walked through" in server.requests[-1].text) == (not ending)
+    assert ("walked through" in asked(server)[-1].text) == (not ending)
 
 
 def test_a_summary_model_may_be_a_name_or_one_of_ours(build, server, model, monkeypatch):
@@ -238,7 +242,7 @@ def test_a_huge_newest_call_and_result_are_folded_for_the_model_only(build, serv
     server.on_turn = lambda request: Reply("ok") if request.tool_results else huge
     agent = build(tools=[save], options={"use_responses_api": responses})
     _, call, result, _ = agent.invoke({"messages": ["Save it."]}, THREAD)["messages"]
-    assert not server.refused and "characters folded" in server.requests[-1].tool_results[0]
+    assert not server.refused and "characters folded" in asked(server)[-1].tool_results[0]
     assert (call.tool_calls[0]["args"]["text"], result.text) == (prose(1, 10_000), prose(2, 20_000))
 
 
@@ -264,7 +268,7 @@ def test_calls_and_results_that_lost_their_partners_are_mended(build, server):
     call = AIMessage("", tool_calls=[{"id": "c", "name": "read", "args": {"page": float("nan")}}])
     history = [user("Go."), call, user("Stop."), ToolMessage("stray", tool_call_id="gone"), user("Well?")]
     build().invoke({"messages": history}, THREAD)
-    assert not server.refused and "stray" in server.requests[-1].text
+    assert not server.refused and "stray" in asked(server)[-1].text
 
 
 async def test_summaries_and_the_refused_attempt_stay_out_of_the_stream_and_the_usage(build, server):
@@ -355,14 +359,14 @@ def test_the_app_can_pin_and_compact_through_the_middleware(build, server, invok
     session.pin(text="Use tabs.")
     session.compact()
     invoke(agent, ["And now?"])
-    assert "Use tabs." in server.requests[-1].text and CHECKPOINT in server.requests[-1].text
+    assert "Use tabs." in asked(server)[-1].text and CHECKPOINT in asked(server)[-1].text
 
 
 @pytest.mark.parametrize(("setting", "is_compacted"), [(None, True), (500, False)])
 def test_the_models_cap_is_the_reserve_unless_the_setting_is_given(build, server, setting, is_compacted):
     agent = build(64_000, context_window=16_000, max_output_tokens=setting, options={"max_tokens": 10_000})
     agent.invoke({"messages": [*turns(24), user("Go on.")]}, THREAD)
-    assert (CHECKPOINT in server.requests[-1].text) == is_compacted
+    assert (CHECKPOINT in asked(server)[-1].text) == is_compacted
 
 
 def test_a_session_whose_messages_were_stored_with_their_positions_carries_on(build, server, db, model, tmp_path):
@@ -371,7 +375,7 @@ def test_a_session_whose_messages_were_stored_with_their_positions_carries_on(bu
     old.compact()
     summaries = len(server.summaries)
     messages = build().invoke({"messages": [*history, user("Go on.")]}, THREAD)["messages"]
-    assert len(server.summaries) == summaries and CHECKPOINT in server.requests[-1].text
+    assert len(server.summaries) == summaries and CHECKPOINT in asked(server)[-1].text
     assert old.messages()[:60] == history
     assert_recorded_once(db, messages)
     assert_covered(tmp_path / "test.db", "t")
@@ -406,7 +410,7 @@ def test_messages_that_the_app_removes_stay_searchable_and_are_stored_once(build
     server.on_turn = recall_when_asked
     messages = invoke(agent, ["What was it?"])
     assert len(messages) == 8 and "zebra-7741" in messages[-1].text
-    assert CHECKPOINT in server.requests[-1].text and not server.refused
+    assert CHECKPOINT in asked(server)[-1].text and not server.refused
     assert stored(db) == 21 * 4
 
 
@@ -415,7 +419,7 @@ def test_a_system_message_that_holds_the_time_leaves_the_history_alone(build, se
     for minute in range(5):
         clock = {"role": "system", "content": f"It is 10:0{minute}."}
         history = agent.invoke({"messages": [clock, *history, user("Go on.")]}, THREAD)["messages"][1:]
-        assert server.requests[-1].system == f"Be brief.\n{clock['content']}"
+        assert asked(server)[-1].system == f"Be brief.\n{clock['content']}"
     assert len({request.text for request in server.summaries}) == len(server.summaries) > 0
     assert stored(db) == 1 + len(history)
 
@@ -430,7 +434,7 @@ def test_switching_between_branches_reuses_their_events_and_summaries(build, ser
         state = agent.invoke({"messages": messages}, tips[branch])
         assert [m["content"] for m in db.session("t").messages()] == [m.text for m in state["messages"]]
         tips[branch] = agent.get_state(THREAD).config
-        return server.requests[-1].text
+        return asked(server)[-1].text
 
     for branch in range(2):
         go_on(branch, [*turns(30, start=100 * branch), user(f"This is branch {branch}.")])
