@@ -319,7 +319,7 @@ async def test_pins_are_sent_after_the_system_prompt_and_before_any_checkpoint(m
     db.session("s", format="anthropic", context_window=16_000).pin(text="Use tabs.")
     opening = ai.ModelRequest([ai.SystemPromptPart("Be exact."), ai.UserPromptPart("Hello.")])
     await make().run("Go on.", message_history=[opening, ai.ModelResponse([ai.TextPart("Hi.")]), *talk(count)])
-    system, pins, then, *_ = (message["content"] for message in asked(server)[-1].body["messages"])
+    system, pins, _, then, *_ = (message["content"] for message in asked(server)[-1].body["messages"])
     assert (system, "Use tabs." in pins) == ("Be exact.", True)
     assert then.startswith(CHECKPOINT if count else "Hello.")
 

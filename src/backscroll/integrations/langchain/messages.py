@@ -14,7 +14,9 @@ from langchain_core.messages import (
 )
 from pydantic_core import to_jsonable_python
 
-from backscroll.integrations.views import kept_blocks, sources
+from backscroll.formats.own_text import NEW_TURN
+from backscroll.formats.signed_thinking import may_bind_thinking, signature_of, without_thinking
+from backscroll.integrations.views import sources
 
 Json = dict[str, Any]
 
@@ -29,9 +31,12 @@ def to_records(messages: Sequence[BaseMessage]) -> list[Json]:
 
 def from_view(view: Sequence[Json], messages: Sequence[AnyMessage], records: Sequence[Json]) -> list[AnyMessage]:
     """The original objects, but for what the view has shortened or added."""
+    reply = next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
+    needs_new_turn = reply is None or _may_be_claudes(reply)
     return [
         _rebuilt(shown) if at is None else _as_shown(messages[at], records[at], shown)
         for shown, at in zip(view, sources(view, records), strict=True)
+        if at is not None or needs_new_turn or shown["content"] != NEW_TURN
     ]
 
 
@@ -106,20 +111,30 @@ def _standard(block: Json) -> Json:
 
 
 def _is_reasoning(block: Any) -> bool:
-    return isinstance(block, dict) and block.get("type") in ("reasoning", "thinking", "redacted_thinking")
+    return isinstance(block, dict) and block.get("type") in (
+        "reasoning",
+        "reasoning_content",
+        "thinking",
+        "redacted_thinking",
+    )
+
+
+def _may_be_claudes(reply: BaseMessage) -> bool:
+    """Other models' signed reasoning is stored alike, but never goes stale, and some require it back."""
+    about = reply.response_metadata
+    return may_bind_thinking(about.get("model_name") or about.get("model") or "")
 
 
 def _as_shown(message: AnyMessage, record: Json, shown: Json) -> AnyMessage:
     if shown == record:
         return message
-    whole, content = record["content"], shown["content"]
-    if type(whole) is not type(content):  # a cleared result
-        return message.model_copy(update={"content": content})
-    if isinstance(whole, list) and len(content) < len(whole):
-        kept = [block for block, showing in zip(whole, kept_blocks(content, whole), strict=True) if showing]
-        record = record | {"content": kept}
-        left = [block for block in message.content if not _is_reasoning(block)]
-        message = message.model_copy(update={"content": left if isinstance(message, AIMessage) else content})
+    if isinstance(message, ToolMessage) and type(record["content"]) is not type(shown["content"]):  # cleared
+        return message.model_copy(update={"content": shown["content"]})
+    if signature_of(record) and not signature_of(shown):
+        record = without_thinking(record)
+        if _may_be_claudes(message):
+            rest = [block for block in message.content if not _is_reasoning(block)]
+            message = message.model_copy(update={"content": rest or record["content"] or ""})
     return _folded(message, record, shown)
 
 

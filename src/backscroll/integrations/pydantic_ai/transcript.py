@@ -7,8 +7,10 @@ from typing import Any
 
 from pydantic_ai import messages as ai
 
+from backscroll.formats.own_text import NEW_TURN
+from backscroll.formats.signed_thinking import may_bind_thinking
 from backscroll.integrations.pydantic_ai.parts import Json, blocks_of, folded, is_spoken, rebuilt, system_text
-from backscroll.integrations.views import kept_blocks, sources
+from backscroll.integrations.views import sources
 
 # A response, or one part of a request; and the request that it came from, if any.
 _Piece = tuple[ai.ModelResponse | ai.ModelRequestPart, ai.ModelRequest | None]
@@ -45,14 +47,17 @@ class MessageHistory:
         done = 0 if found[:1] == [0] else first
         sent: list[_Piece] = [(part, None) for part in self._standing(self._pieces[:done])]
         tools: dict[str, str] = {}
+        needs_new_turn = True
         for shown, at in zip(view, found, strict=True):
             if at is None:
-                sent += _pieces_of(rebuilt(shown, tools), is_own=False)
+                if needs_new_turn or shown["content"] != NEW_TURN:
+                    sent += _pieces_of(rebuilt(shown, tools), is_own=False)
                 continue
             place = self._places[at]
             piece, request = self._pieces[place]
             if isinstance(piece, ai.ModelResponse):
                 tools |= {call.tool_call_id: call.tool_name for call in piece.tool_calls}
+                needs_new_turn = _is_claudes(piece)
             sent += _unspoken(self._pieces[done:place])
             sent.append((piece if shown == self.entries[at] else _as_shown(piece, shown["content"]), request))
             done = place + 1
@@ -99,18 +104,23 @@ def _messages(pieces: list[_Piece]) -> Iterator[ai.ModelMessage]:
         yield from parts if is_response else [replace(request or ai.ModelRequest([]), parts=list(parts))]
 
 
-def _as_shown(piece: Any, blocks: list[Json]) -> Any:
+def _as_shown(piece: Any, content: list[Json] | str) -> Any:
+    """A response's `content` may lack its signed thinking, and is a text if there was nothing else."""
+    if isinstance(content, str):
+        return replace(piece, parts=[ai.TextPart(content)]) if _is_claudes(piece) else piece
     if not isinstance(piece, ai.ModelResponse):
-        return folded(piece, blocks)
-    kept = kept_blocks(blocks, [block for part in piece.parts for block in blocks_of(part)])
-    parts = [
-        folded(part, [block]) if block else part
-        for part, block in zip(piece.parts, kept, strict=True)
-        if block or _is_openai_reasoning(part)
-    ]
+        return folded(piece, content)
+    blocks, is_stripped = iter(content), len(content) < len(piece.parts)
+    parts: list[ai.ModelResponsePart] = []
+    for part in piece.parts:
+        if not (is_stripped and isinstance(part, ai.ThinkingPart) and part.signature):
+            parts.append(folded(part, [next(blocks)]))
+        elif not _is_claudes(piece):
+            parts.append(part)
     return replace(piece, parts=parts)
 
 
-def _is_openai_reasoning(part: ai.ModelResponsePart) -> bool:
-    """It is stored like Claude's thinking, but never goes stale, and the call after it is refused without it."""
-    return isinstance(part, ai.ThinkingPart) and (part.id or "").startswith("rs_")
+def _is_claudes(response: ai.ModelResponse) -> bool:
+    """Other models' signed reasoning is stored alike, but never goes stale, and some require it back."""
+    name = response.model_name or ""
+    return may_bind_thinking(name) and ("claude" in name or response.provider_name in ("anthropic", "bedrock"))
