@@ -30,7 +30,7 @@ def users_text(message):
 @pytest.fixture
 def session(db, model):
     session = db.session("s", context_window=8000, summary_model=model)
-    session.extend([SYSTEM, user(RULE), *tool_step("c1", "bash", {"command": "cat a"}, PLANTED), *turns(30)])
+    session.extend([SYSTEM, user(RULE), *tool_step("c1", "bash", {"command": "./setup"}, PLANTED), *turns(30)])
     return session
 
 
