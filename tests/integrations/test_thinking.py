@@ -16,6 +16,7 @@ from tests.support.wire.thinking import blocks_of
 
 STEPS = 16
 MODELS = {"claude-opus-5-5": {"type": "adaptive"}, "claude-haiku-4-5": {"type": "enabled", "budget_tokens": 1024}}
+MODELS["deepseek-v4"] = MODELS["claude-haiku-4-5"]
 
 
 def read(page: int) -> str:
@@ -43,6 +44,8 @@ def assert_thought_on(server, asked):
     assert (len(asked), server.refused) == (STEPS, [])
     compacted = [request for request in asked if "<backscroll-checkpoint>" in request.text]
     assert any(blocks_of(message) for request in compacted for message in request.body["messages"])
+    if "deepseek" in asked[0].model:  # it requires all of its thinking back
+        assert all(blocks_of(m) for request in asked for m in request.body["messages"] if m["role"] == "assistant")
 
 
 @pytest.mark.parametrize("name", MODELS)
