@@ -133,6 +133,35 @@ class Agent(RuleBasedStateMachine):
     def sync_the_view(self, stretch):
         self.sync(self.send(), self.messages_of(stretch))
 
+    @precondition(lambda self: len(self.conversation) > 4)
+    @rule(stretch=stretches, window=st.sampled_from([3, 4, 9]))
+    def slide_a_window(self, stretch, window):
+        for turn in stretch:
+            whole = list(self.conversation.values())
+            system = [message for message in whole if message.get("role") == "system"]
+            self.sync(system + whole[len(system) :][-window:], self.turns.turn(*turn))
+        self.send()
+
+    @precondition(lambda self: len(self.conversation) > 1)
+    @rule()
+    def change_the_system_prompt_and_back(self):
+        whole, covered = list(self.conversation.values()), self.covered()
+        if whole[0].get("role") == "system":
+            changed = [{"role": "system", "content": "It is noon."}, *whole[1:]]
+            self.sync(changed, [])
+            assert self.session.messages() == changed
+            self.sync(whole, [])
+            assert self.covered() == covered, "a new system prompt cost a summary"
+
+    @rule(place=places)
+    def visit_another_branch(self, place):
+        here, covered = dict(self.conversation), self.covered()
+        self.edit_and_send(("rewrite", place))
+        self.sync(list(here.values()), [])
+        self.conversation = here
+        assert self.covered() >= covered, "the branch lost its summaries"
+        self.send()
+
     @rule(edit=edits)
     def edit_and_send(self, edit):
         self.edit(*edit)

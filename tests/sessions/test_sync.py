@@ -270,3 +270,19 @@ def test_branches_that_begin_with_the_same_reply_are_both_reused(session):
         session.extend(branch[1:])
     for branch in branches * 2:
         assert (session.sync(branch), session.messages()) == ([], branch)
+
+
+@pytest.mark.parametrize("comes_back", ["after clear", "trimmed"])
+def test_view_without_its_stale_thinking_still_stands_for_the_originals(db, comes_back):
+    session, whole = db.session("s", format="anthropic", context_window=6000), turns(30)
+    for at, reply in enumerate(whole[1::2]):
+        thinking = {"type": "thinking", "thinking": "Hm.", "signature": f"signed {at}"}
+        reply["content"] = [thinking, {"type": "text", "text": reply["content"]}]
+    whole.append(user("Go on."))
+    session.sync(whole)
+    view = session.context()
+    assert view[-2] != whole[-2]
+    if comes_back == "after clear":
+        session.clear()
+    assert session.sync(view[-3:] if comes_back == "trimmed" else view) == []
+    assert session.messages() == whole

@@ -1,11 +1,16 @@
+import json
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
 import backscroll
+from backscroll.sessions.catalogue import every_session
+from backscroll.sessions.host_log import catch_up, link
+from backscroll.sessions.importing import import_file
 from backscroll.store import opening
+from backscroll.store.connection import Connection
 from tests.support.talk import user
 
 READER = """
@@ -100,3 +105,35 @@ def test_forgotten_session_that_is_held_starts_empty_on_the_same_terms(db, tmp_p
         assert secret not in session.search("token")[0].snippet
         other.forget("thread")
     assert session.messages() == []
+
+
+def claude_log(id, parent):
+    fields = {"sessionId": parent, "isSidechain": True, "agentId": id} if parent else {"sessionId": id}
+    return [{"type": "user", "uuid": id, "message": user("hi")} | fields]
+
+
+def codex_log(id, parent):
+    source = {"subagent": {"thread_spawn": {"parent_thread_id": parent}}} if parent else "cli"
+    header = {"id": id, "source": source, "forked_from_id": "main"}
+    return [{"type": "session_meta", "payload": header}, {"type": "response_item", "payload": user("hi")}]
+
+
+def dsh_log(id, parent):
+    header = {"type": "session", "version": 4, "id": id, "createdAt": 1, "parentSession": "main"}
+    event = {"type": "user/message", "seq": 0, "data": user("hi"), "surfaceOp": "append"}
+    return [header | ({"origin": "subagent"} if parent else {}), event]
+
+
+@pytest.mark.parametrize(
+    ("log", "is_linked"), [(claude_log, False), (codex_log, False), (dsh_log, False), (dsh_log, True)]
+)
+def test_subagents_log_goes_with_its_parent_and_a_forks_does_not(run, tmp_path, log, is_linked):
+    with closing(Connection(tmp_path / "test.db")) as db:
+        for id, parent in [("child", "main"), ("main", None), ("fork", None)]:
+            (path := tmp_path / f"{id}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in log(id, parent)))
+            if is_linked:
+                catch_up(link(db, id, path))
+            else:
+                import_file(db, path)
+        assert run("forget", "--session", "main", "--yes").out == "Forgot 2 sessions.\n"
+        assert [store.name for store in every_session(db)] == ["fork"]

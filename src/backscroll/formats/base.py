@@ -35,6 +35,10 @@ class Format(ABC):
         """The id that the log gives its session."""
         return None
 
+    def parent_id(self, rows: Iterable[Message]) -> str | None:
+        """The session that started this one as a subagent. A fork has none: it outlives its source."""
+        return None
+
 
 class WireFormat(Format):
     """A format in which requests are sent, so that a view can be written in it."""

@@ -41,6 +41,10 @@ class ClaudeCode(Format):
             return f"{session}-{string(first, 'agentId', 'uuid')}"
         return session or None
 
+    def parent_id(self, rows: Iterable[Message]) -> str | None:
+        first = next(_conversation(rows), {})
+        return (string(first, "sessionId") or None) if first.get("isSidechain") else None
+
 
 def _was_seen(row: Message) -> bool:
     return row.get("type") in ("user", "assistant") and not row.get("isApiErrorMessage")

@@ -40,9 +40,16 @@ class Codex(Format):
                 yield Entry(row)
 
     def session_id(self, rows: Iterable[Message]) -> str | None:
-        # A fork's own header comes first, and its parent's after it.
-        header = next((row for row in rows if row.get("type") == "session_meta"), {})
-        return string(mapping(header, "payload"), "id") or None
+        return string(_header(rows), "id") or None
+
+    def parent_id(self, rows: Iterable[Message]) -> str | None:
+        subagent = mapping(mapping(_header(rows), "source"), "subagent")
+        return string(mapping(subagent, "thread_spawn"), "parent_thread_id") or None
+
+
+def _header(rows: Iterable[Message]) -> Message:
+    """A fork's own header comes first, and its parent's after it."""
+    return mapping(next((row for row in rows if row.get("type") == "session_meta"), {}), "payload")
 
 
 def _summary(payload: Message) -> str:

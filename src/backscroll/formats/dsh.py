@@ -55,6 +55,10 @@ class Dsh(Format):
     def session_id(self, rows: Iterable[Message]) -> str | None:
         return string(next(filter(_is_header, rows), {}), "id") or None
 
+    def parent_id(self, rows: Iterable[Message]) -> str | None:
+        header = next(filter(_is_header, rows), {})
+        return (string(header, "parentSession") or None) if header.get("origin") == "subagent" else None
+
 
 def _is_header(row: Message) -> bool:
     return row.get("type") == "session" and "createdAt" in row

@@ -37,7 +37,7 @@ class TranscriptFile:
             )
         self._rows, self.format = rows, format
         self.warnings = [f"{path}: {text}" for text in rows.warnings]
-        self.session_id = format.session_id(rows)
+        self.session_id, self.parent_id = format.session_id(rows), format.parent_id(rows)
 
     def entries(self) -> Iterator[Entry]:
         entry = None

@@ -7,6 +7,7 @@ from typing import NamedTuple
 _LONGEST_SUMMARY = 2  # messages: some apps keep the request for it too
 # A match that is shorter than both may be chance, as "ok" is.
 _TELLING_MESSAGES, _TELLING_CHARS = 3, 50
+OPENING = 1 + _LONGEST_SUMMARY + _TELLING_MESSAGES  # how many of a list's messages have their text read
 
 
 class Start(NamedTuple):
@@ -26,16 +27,17 @@ class _Match(NamedTuple):
 class Alignment:
     history: Sequence[bytes]  # hashes
     given: Sequence[bytes]  # likewise
-    chars: Sequence[int]  # of the first few that are given
+    chars: Sequence[int]  # of each message of the opening
     after_first: int | None  # the position after the opening events for which the first message stands, if it does
     shown_from: int  # where the app's last list took up the history
     last_lead: Sequence[bytes]  # what that list had before it
-    marked: Sequence[bool]  # whether each of the first few says that it is a summary
+    marked: Sequence[bool]  # whether each message of the opening says that it is a summary
 
     def start(self) -> Start | None:
         """None if the list drops nothing: it is the history from its start, edited or not, or another one."""
         lead = len(self.last_lead)
-        if lead > (self.after_first is not None) and self.given[:lead] == self.last_lead:
+        had_summary = lead > (0 if self.after_first is None else 1)
+        if had_summary and self.given[:lead] == self.last_lead:
             match = self._match(lead, 0)
             return Start(match.at if match else self.shown_from, lead)
         return self._trimmed() or self._summarised()
@@ -83,9 +85,6 @@ class Alignment:
 
     def _is_telling(self, match: _Match, lead: int) -> bool:
         return match.length >= _TELLING_MESSAGES or sum(self.chars[lead : lead + match.length]) >= _TELLING_CHARS
-
-
-OPENING = 1 + _LONGEST_SUMMARY + _TELLING_MESSAGES  # "the first few"
 
 
 def match_lengths(start: Sequence[bytes], history: Sequence[bytes]) -> list[int]:

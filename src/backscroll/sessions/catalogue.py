@@ -51,6 +51,12 @@ def open_session(db: Connection, name: str, format: str | None, parent: str | No
     return store
 
 
+def note_parent(store: SessionStore, parent: str | None) -> None:
+    """The parent that its log names, unless it has one. Needs a transaction."""
+    if parent and parent.isprintable():
+        sessions.set_parent(store.db, store.id, parent)
+
+
 def with_descendants(db: Connection, stores: Sequence[SessionStore], *names: str) -> list[SessionStore]:
     """These sessions, and all that descend from them or from the names."""
     with db.reading():

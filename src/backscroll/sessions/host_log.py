@@ -10,7 +10,7 @@ from backscroll.formats.frames import Frame, read_frames
 from backscroll.history.events import Message
 from backscroll.sessions import privacy
 from backscroll.sessions.bookmark import Bookmark
-from backscroll.sessions.catalogue import find_session, open_session, reading_sessions
+from backscroll.sessions.catalogue import find_session, note_parent, open_session, reading_sessions
 from backscroll.sessions.record import Record, message_hash
 from backscroll.sessions.rewinding import rewind
 from backscroll.store import sessions
@@ -55,6 +55,8 @@ def catch_up(record: Record, on_row: Callable[[Message], None] | None = None) ->
     for batch in _batches(read_frames(log, start)):
         with store.db.writing():
             store.forget_frame()
+            if batch[0].offset == 0:
+                note_parent(store, store.format.parent_id(batch[0].rows))
             if unread := [frame for frame in batch if frame.offset >= bookmark.end]:
                 bookmark = bookmark.after(log, unread, _take_in(record, unread, bookmark.next_seq))
                 store.facts.set(_BOOKMARK, bookmark)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from backscroll.errors import InvalidInput
 from backscroll.formats.files import open_transcript
-from backscroll.sessions.catalogue import find_session, open_session
+from backscroll.sessions.catalogue import find_session, note_parent, open_session
 from backscroll.sessions.privacy import start_redacting
 from backscroll.sessions.record import Record
 from backscroll.sessions.sync import sync_file
@@ -41,6 +41,7 @@ def import_file(
     def take(name: str, *, may_retract: bool) -> Imported:
         with db.writing():
             store = open_session(db, name, _format_to_hold(db, name, transcript.format.name))
+            note_parent(store, transcript.parent_id)
             if redact:
                 start_redacting(store)
             change = sync_file(Record(store), transcript.entries(), may_retract=may_retract)

@@ -78,15 +78,7 @@ class Record:
 
     def set_later_prompt(self, messages: Sequence[Message] | None) -> None:
         """Show these in place of the pinned events; or with None, those again. Only the latest are kept."""
-        stored = None
-        for at, message in enumerate(messages or ()):
-            try:
-                encode_message(message)
-                self.store.format.read(message)
-            except InvalidInput as error:
-                raise InvalidInput(f"message {at}: {error}") from None
-        if messages is not None:
-            stored = [[m, estimate_content(self.store.format.read(m)), message_hash(m).hex()] for m in messages]
+        stored = None if messages is None else [self._prompt_row(*numbered) for numbered in enumerate(messages)]
         if stored != self.store.facts.get(LATER_PROMPT):
             with self._changing():
                 self.store.facts.set(LATER_PROMPT, stored)
@@ -130,6 +122,13 @@ class Record:
         """Go on with the session that has the name of this one, which was forgotten."""
         self.store.point_at(row)
         self._invalidate_view()
+
+    def _prompt_row(self, at: int, message: Message) -> list[Any]:
+        try:
+            encode_message(message)
+            return [message, estimate_content(self.store.format.read(message)), message_hash(message).hex()]
+        except InvalidInput as error:
+            raise InvalidInput(f"message {at}: {error}") from None
 
     def _masked(self, view: View) -> View:
         """The checkpoint may be older than the session's redaction."""

@@ -1,7 +1,7 @@
 """Bringing a session in line with a whole list of messages."""
 
 from bisect import bisect_right
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, takewhile
 from typing import NamedTuple
@@ -50,7 +50,7 @@ def sync(record: Record, entries: Iterable[Entry]) -> list[int]:
             taken += start.lead
         is_from_the_start = not kept or (not start and _begins(history, given[0]))
         _retract_from(record, history, kept)
-        if taken < len(given) and reuse(record, history[:kept], _hashes(store, given[taken:]), _prompt(system)):
+        if taken < len(given) and reuse(record, history[:kept], _hashes(store, given[taken:], []), _prompt(system)):
             history = _history(store)
             kept, reused, _ = _common_start(store, history, kept, given[taken:])
             taken += reused
@@ -73,10 +73,10 @@ def sync_file(record: Record, entries: Iterable[Entry], *, may_retract: bool) ->
         before, prompt = store.events.standing(), [event.hash for event in store.system_prompt()]
         system, rest, skipped, history = _open(record, entries)
         kept, taken, new = _common_start(store, history, 0, rest)
-        if not new and kept < len(history):
-            return Change([], 0)
-        _retract_from(record, history, kept)
-        added = _set_system_prompt(record, system, has_history=kept > 0)
+        added = []
+        if new or kept == len(history):
+            _retract_from(record, history, kept)
+            added = _set_system_prompt(record, system, has_history=kept > 0)
         retracted = len(set(before) - set(store.events.standing()))
         if not may_retract and (retracted or (kept and _has_system_prompt(store) and prompt != _prompt(system))):
             raise InvalidInput(f"session {store.name!r} holds another conversation")
@@ -105,8 +105,9 @@ def _open(record: Record, entries: Iterable[Entry]) -> _Opened:
         return _Opened(system, rest, skipped, history)
     checkpoint = None if _begins(history, first) else checkpoint_in(store, first.message)
     if checkpoint and checkpoint.seq is None and not store.graph.stands(checkpoint.id):
-        tail = list(rest)
-        restore(record, checkpoint, _prompt(system), list(_hashes(store, tail)))
+        tail, last = list(rest), checkpoint.roots[-1].last_seq
+        later = [(row.seq, row.hash) for row in store.events.between(last + 1)]
+        restore(record, checkpoint, _prompt(system), list(_hashes(store, tail, later)))
         rest, history = iter(tail), _history(store)
     return _Opened(system, chain([first], rest), skipped, history)
 
@@ -136,13 +137,13 @@ def _step(store: SessionStore, history: Standing, at: int, message: Message) -> 
         return end if at <= end else None  # pasted later in the conversation, it is a message like any other
     if expected and _hash(original_of(store, message)) == expected:
         return at + 1
-    if expected and is_rendering_of(message, store.message(store.event_row(history[at][0]))):
+    if expected and _shows(store, message, history[at][0]):
         return at + 1
     return at if is_placeholder(store, message) else None
 
 
 def _later_start(store: SessionStore, history: Standing, given: Sequence[Entry]) -> Start | None:
-    hashes = list(_hashes(store, given, known={hash for _, hash in history}))
+    hashes = list(_hashes(store, given, history))
     after_first = _step(store, history, 0, given[0].message) or None
     return find_start(store, history, [entry.message for entry in given], hashes, after_first) if hashes else None
 
@@ -195,13 +196,24 @@ def _prompt(system: Iterable[Entry]) -> list[bytes]:
     return [_hash(entry.message) or b"" for entry in system]
 
 
-def _hashes(store: SessionStore, entries: Iterable[Entry], known: Container[bytes] = ()) -> Iterator[bytes]:
-    """Of the events that the entries stand for. A hash that is `known` is an event's own."""
+def _hashes(store: SessionStore, entries: Iterable[Entry], among: Standing) -> Iterator[bytes]:
+    """Of the events that the entries stand for. One that a view changed is sought `among` these, after the last."""
+    places, at = {hash: at for at, (_, hash) in enumerate(among)}, 0
     for entry in entries:
-        if (hash := _hash(entry.message)) is None or hash in known:
-            yield hash or b""
-        elif not is_placeholder(store, entry.message):
-            yield _hash(original_of(store, entry.message)) or b""
+        hash = _hash(entry.message) or b""
+        if hash and hash not in places:
+            if is_placeholder(store, entry.message):
+                continue
+            if at < len(among) and _shows(store, entry.message, among[at][0]):
+                hash = among[at][1]
+            else:
+                hash = _hash(original_of(store, entry.message)) or b""
+        at = at + 1 if at < len(among) and among[at][1] == hash else places.get(hash, len(among)) + 1
+        yield hash
+
+
+def _shows(store: SessionStore, message: Message, seq: int) -> bool:
+    return is_rendering_of(message, store.message(store.event_row(seq)))
 
 
 def _unfolded(store: SessionStore, entries: Iterable[Entry]) -> Iterator[Entry]:
