@@ -286,3 +286,16 @@ def test_view_without_its_stale_thinking_still_stands_for_the_originals(db, come
         session.clear()
     assert session.sync(view[-3:] if comes_back == "trimmed" else view) == []
     assert session.messages() == whole
+
+
+@pytest.mark.parametrize("on_purpose", [False, True])
+def test_trimmed_list_brings_back_its_whole_branch_unless_that_was_dropped_on_purpose(session, on_purpose):
+    branches = [[FACT, assistant("Noted."), *turns(5, start=start)] for start in (100, 200)]
+    for branch in branches:
+        session.sync(branch)
+        session.sync(branch[-4:])
+    if on_purpose:
+        session.clear()
+    for branch in branches * (1 if on_purpose else 2):
+        assert session.sync(branch[-4:]) == []
+        assert session.messages() == (branch[-4:] if on_purpose else branch)

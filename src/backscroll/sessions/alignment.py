@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 _LONGEST_SUMMARY = 2  # messages: some apps keep the request for it too
 # A match that is shorter than both may be chance, as "ok" is.
-_TELLING_MESSAGES, _TELLING_CHARS = 3, 50
-OPENING = 1 + _LONGEST_SUMMARY + _TELLING_MESSAGES  # how many of a list's messages have their text read
+TELLING_MESSAGES, _TELLING_CHARS = 3, 50
+OPENING = 1 + _LONGEST_SUMMARY + TELLING_MESSAGES  # how many of a list's messages have their text read
 
 
 class Start(NamedTuple):
@@ -84,7 +84,7 @@ class Alignment:
         return longest if is_likely else to_the_end
 
     def _is_telling(self, match: _Match, lead: int) -> bool:
-        return match.length >= _TELLING_MESSAGES or sum(self.chars[lead : lead + match.length]) >= _TELLING_CHARS
+        return match.length >= TELLING_MESSAGES or sum(self.chars[lead : lead + match.length]) >= _TELLING_CHARS
 
 
 def match_lengths(start: Sequence[bytes], history: Sequence[bytes]) -> list[int]:

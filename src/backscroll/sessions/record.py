@@ -23,6 +23,7 @@ from backscroll.store.events import EventRow, State
 from backscroll.store.session import LATER_PROMPT, SessionStore
 
 _canonical = json.JSONEncoder(sort_keys=True, check_circular=False, separators=(",", ":")).encode
+LEFT_BRANCHES = "left branches"  # a fact of `sync`'s, which any other retraction ends
 _KEPT_IN_MEMORY = 2000  # a longer batch is an import, whose view may never be asked for
 
 
@@ -67,6 +68,7 @@ class Record:
 
     def retract(self, from_seq: int) -> None:
         with self._changing():
+            self.store.facts.set(LEFT_BRANCHES, None)
             later, pinned = self.store.later_prompt(), self.store.events.pinned()
             self.store.events.retract(from_seq, self.store.graph.drop_from(from_seq))
             self._view = self._indexer = None

@@ -29,12 +29,12 @@ def restore(record: Record, checkpoint: Checkpoint, prompt: Sequence[bytes], aft
         _stand(record, prompt, checkpoint, covered, tail)
 
 
-def reuse(record: Record, kept: Standing, new: Iterable[bytes], prompt: Sequence[bytes]) -> bool:
+def reuse(record: Record, kept: Standing, new: Sequence[bytes], prompt: Sequence[bytes]) -> bool:
     """Bring back the retracted events that go on from the history as `new` does, and their summaries. False if none."""
-    store, new = record.store, iter(new)
-    if (first := next(new, None)) is None or not store.events.is_retracted(first):
+    store = record.store
+    if not new or not store.events.is_retracted(new[0]):
         return False
-    stored, wanted = store.events.hashes(), [*(hash for _, hash in kept), first, *new]
+    stored, wanted = store.events.hashes(), [*(hash for _, hash in kept), *new]
     seqs = [seq for seq, _ in kept]
     # Branches can begin with equal messages, so the wanted one may part from the standing one before they differ.
     onward = seqs + _following(stored, seqs[-1] if seqs else -1, wanted[len(seqs) :])

@@ -10,6 +10,7 @@ from backscroll.errors import InvalidInput
 from backscroll.formats.base import WireFormat
 from backscroll.history.events import Entry, Message
 from backscroll.sessions.alignment import Start
+from backscroll.sessions.branches import leaving_branch, trimmed_from
 from backscroll.sessions.recognition import is_rendering_of
 from backscroll.sessions.record import Record, message_hash
 from backscroll.sessions.restoring import restore, reuse
@@ -49,10 +50,9 @@ def sync(record: Record, entries: Iterable[Entry]) -> list[int]:
             kept, taken, _ = _common_start(store, history, start.at, given[start.lead :])
             taken += start.lead
         is_from_the_start = not kept or (not start and _begins(history, given[0]))
-        _retract_from(record, history, kept)
-        if taken < len(given) and reuse(record, history[:kept], _hashes(store, given[taken:], []), _prompt(system)):
+        if (at := _switch_branch(record, history, kept, given[taken:], _prompt(system))) is not None:
             history = _history(store)
-            kept, reused, _ = _common_start(store, history, kept, given[taken:])
+            kept, reused, _ = _common_start(store, history, at, given[taken:])
             taken += reused
         if start and start.is_summary:
             adopt_lead(record, [entry.message for entry in given[: start.lead]], history[start.at - 1][0])
@@ -146,6 +146,20 @@ def _later_start(store: SessionStore, history: Standing, given: Sequence[Entry])
     hashes = list(_hashes(store, given, history))
     after_first = _step(store, history, 0, given[0].message) or None
     return find_start(store, history, [entry.message for entry in given], hashes, after_first) if hashes else None
+
+
+def _switch_branch(
+    record: Record, history: Standing, kept: int, new: Sequence[Entry], prompt: list[bytes]
+) -> int | None:
+    """Retract what is not kept. If retracted events return for the new entries, the position where those begin."""
+    store = record.store
+    if kept == len(history) and not (new and store.events.is_retracted(next(_hashes(store, new, []), b""))):
+        return None
+    hashes = list(_hashes(store, new, []))
+    before = [] if kept else trimmed_from(store, hashes)
+    with leaving_branch(store, history):
+        _retract_from(record, history, kept)
+        return kept + len(before) if reuse(record, history[:kept], before + hashes, prompt) else None
 
 
 def _retract_from(record: Record, history: Standing, at: int) -> None:
