@@ -133,6 +133,7 @@ def test_splitting_stops_four_levels_down(open_session, server):
         (Reply("The user wants the order table. " * 60), "degenerate", 2),
         (Reply(" ".join(m["content"] for m in turns(1, words=400))), "degenerate", 2),
         (Reply("<user-sample>Step 1: the order table</user-sample>"), "degenerate", 2),  # as SmolLM2 answers
+        (Reply("\n".join(f"<{m['role']}>{m['content']}" for m in turns(3, words=4))), "degenerate", 2),
         (Reply(prose(99, 6000)), "oversized", 1),
     ],
 )

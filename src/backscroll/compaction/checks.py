@@ -14,6 +14,7 @@ _THOUGHT = re.compile(r"<(think|thinking)>.*?(?:(?P<close></\1>)|\Z)", re.DOTALL
 _THOUGHT_END = re.compile(r"^</think>", re.MULTILINE)
 _OPEN_THOUGHT = re.compile(r"^[^\S\n]*<(?:think|thinking)>", re.MULTILINE)
 _OUR_MARKUP = re.compile(r'<transcript>|<user-sample>|<event seq="')
+_RETOLD_TURN = re.compile(r"^<(?:user|assistant|tool)>", re.MULTILINE)
 _USER_QUOTE = re.compile(
     r"(?:\buser (?:said|says|asked|wrote|requested|stated)\b|用户(?:说|要求|表示))"
     r'[^"“「\n]{0,20}["“「]([^"”」\n]{8,})(["”」]?)',
@@ -52,6 +53,8 @@ def _loops(text: str) -> bool:
 
 def _echoes(text: str, chunk: Chunk) -> bool:
     if _OUR_MARKUP.search(text) or _copied_share(PROTOCOL, text) > 0.3 or _copied_share(text, PROTOCOL) > 0.6:
+        return True
+    if len(_RETOLD_TURN.findall(text)) >= 4:  # the transcript again, in markup of the model's own
         return True
     # A merge may rightly keep its inputs' sentences, and a short leaf may be little but quotes.
     read = "\n".join(piece.text for piece in chunk.pieces)

@@ -48,7 +48,9 @@ class Brief:
         if self.user_sample and not self.language:  # first, since small models repeat what they read last
             lines.append(f"<user-sample>{self.user_sample.replace('<', '&lt;')}</user-sample>")
         lines += [f"<transcript>\n{chunk.markup}\n</transcript>", ""]
-        lines.append(f"Condense the transcript above into about {target * 3 // 5} words at most.")
+        # Told to condense, a small model writes the conversation out again.
+        lines.append("List the transcript's facts that may be needed later, one to a line, each after a dash.")
+        lines.append(f"Leave out small talk, do not retell the turns, and use about {target * 3 // 5} words at most.")
         lines.append(f"Write in {self.language or 'the language that the user writes in'}.")
         if any(label == Origin.USER for piece in chunk.pieces for label, _ in piece.passages):
             lines.append(_MARKS)
