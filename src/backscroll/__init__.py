@@ -3,7 +3,7 @@
 from backscroll.api.blocking import Database, Session, connect
 from backscroll.api.database import AsyncDatabase, connect_async
 from backscroll.api.session import AsyncSession
-from backscroll.compaction.draft import Report
+from backscroll.compaction.draft import Preview, Report
 from backscroll.errors import (
     BackscrollError,
     CompactionError,
@@ -40,6 +40,7 @@ __all__ = [
     "OpenAIChatModel",
     "Page",
     "Pin",
+    "Preview",
     "Report",
     "Session",
     "StoreError",

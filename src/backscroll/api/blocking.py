@@ -88,6 +88,8 @@ class Session:
     unpin = _blocking(AsyncSession.unpin)
     pins = _blocking(AsyncSession.pins)
     compact = _blocking(AsyncSession.compact, wait_for)
+    preview = _blocking(AsyncSession.preview, wait_for)
+    undo = _blocking(AsyncSession.undo)
     prepare = _blocking(AsyncSession.prepare, wait_for)
     report_usage = _blocking(AsyncSession.report_usage)
     report_overflow = _blocking(AsyncSession.report_overflow)

@@ -9,12 +9,12 @@ from pydantic import BaseModel
 
 from backscroll.api.open_session import OpenSession
 from backscroll.api.stored_door import StoredDoor
-from backscroll.compaction.draft import Report
+from backscroll.compaction.draft import Preview, Report
 from backscroll.compaction.summary_calls import Progress
 from backscroll.engine.backoff import Backoff
 from backscroll.engine.calibration import Calibration, Terms
 from backscroll.engine.policy import NOTHING, Trigger, decide
-from backscroll.engine.runner import carry_out
+from backscroll.engine.runner import carry_out, draft_on_demand
 from backscroll.errors import Failure, InvalidInput
 from backscroll.formats.base import Format, WireFormat
 from backscroll.formats.openai_chat import OpenAIChat
@@ -163,9 +163,19 @@ class AsyncSession:
         door = replace(self._door(), focus=focus or "", on_progress=on_progress)
         report = await self._session.slot.run(lambda: carry_out(door, Trigger.MANUAL))
         if report is None:
-            tokens = (await door.read()).view.tokens
-            return Report(tokens_before=tokens, tokens_after=tokens)
+            return await _unchanged(door)
         return replace(report, tokens_after=door.sendable.tokens) if door.sendable else report
+
+    async def preview(self, *, focus: str | None = None) -> Preview:
+        """What `compact` would write. It commits nothing, and a `compact` with the same focus reuses its work."""
+        door = replace(self._door(), focus=focus or "")
+        if draft := await self._session.slot.run(lambda: draft_on_demand(door)):
+            return Preview(text=draft.checkpoint.text, report=draft.report)
+        return Preview(text="", report=await _unchanged(door))
+
+    async def undo(self) -> None:
+        """Go back to the view before the last compaction, with all later messages. It then stays while it fits."""
+        await self._session.write(self._record.undo)
 
     async def backoff(self) -> Backoff | None:
         """The summary model's last failure, until it next succeeds."""
@@ -252,6 +262,11 @@ class AsyncSession:
             events = self._thinking.apply(events, door.beside, self._record.next_seq)
         self._sent = replace(view, live_tokens=view.live_tokens + weigh(events) - view.tokens)
         return [event.copy_message() for event in events]
+
+
+async def _unchanged(door: StoredDoor) -> Report:
+    tokens = (await door.read()).view.tokens
+    return Report(tokens_before=tokens, tokens_after=tokens)
 
 
 def _entries(messages: Iterable[Given], format: Format) -> list[Entry]:

@@ -29,6 +29,7 @@ class StoredDoor:
     model: Model | None
     focus: str = ""
     on_progress: Callable[[Progress], object] | None = None
+    is_redo: bool = False
     beside: str = ""  # a digest of the request's tools and system prompt
 
     def __post_init__(self) -> None:
@@ -56,6 +57,8 @@ class StoredDoor:
             summary_model=self.model.name if self.model else None,
             backoff=self.compactor.backoff(self.model.name) if self.model else None,
             can_fold=True,
+            is_redo=self.is_redo,
+            was_undone=budget.is_due(view) and self.session.record.was_undone,
             fits_folded=self.sendable is not None,
         )
 

@@ -30,6 +30,8 @@ def _shared(
 
 
 app.command("compact")(compact.compact)
+app.command("preview")(compact.preview)
+app.command("undo")(compact.undo)
 app.command("import")(transfer.import_files)
 app.command("export")(transfer.export)
 # A query may be a flag, such as --dry-run.

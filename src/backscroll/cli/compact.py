@@ -1,21 +1,22 @@
-"""`compact`."""
+"""`compact`, `preview` and `undo`."""
 
 import os
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import backscroll
-from backscroll.cli.options import Assignments, FormatName, Home, NewSessionId, Output
-from backscroll.cli.output import check_output, complain, counted, progress_bar, show_json
+from backscroll.cli.options import AsJson, Assignments, FormatName, Home, NewSessionId, Output, SessionId
+from backscroll.cli.output import check_output, complain, counted, progress_bar, show, show_json
 from backscroll.compaction.model_calls import check_summary_room
 from backscroll.compaction.summary_calls import Progress
 from backscroll.errors import InvalidInput
 from backscroll.history.budget import Budget
+from backscroll.sessions.catalogue import find_session
 from backscroll.sessions.importing import import_file
 from backscroll.settings import Settings, parse_assignments
 from backscroll.store.connection import Connection
@@ -26,46 +27,107 @@ class Api(StrEnum):
     ANTHROPIC = "anthropic"
 
 
+File = Annotated[Path | None, typer.Argument(help="A message list or an agent's log. Default: the stored --session.")]
+Window = Annotated[int | None, typer.Option(help="The working model's window, in tokens.")]
+Focus = Annotated[str | None, typer.Option(help="What the summary should give most room to.")]
+SummaryModel = Annotated[str | None, typer.Option(help="Default: none, which writes a digest.")]
+SummaryWindow = Annotated[int | None, typer.Option(help="The summary model's window, in tokens.")]
+BaseUrl = Annotated[str | None, typer.Option(help="Default: the provider's own.")]
+ApiName = Annotated[Api, typer.Option(help="The protocol that the summary model speaks.")]
+KeyName = Annotated[str | None, typer.Option(metavar="VAR", help="The variable that holds the key.")]
+ModelName = Annotated[str | None, typer.Option(metavar="PROVIDER/MODEL", help="Picks from model_policies.")]
+
+
 def compact(
     context: typer.Context,
-    file: Annotated[Path, typer.Argument(help="A message list or an agent's log.")],
-    context_window: Annotated[int | None, typer.Option(help="The working model's window, in tokens.")] = None,
+    file: File = None,
+    context_window: Window = None,
     session: NewSessionId = None,
     output: Output = None,
     format: FormatName = None,
-    focus: Annotated[str | None, typer.Option(help="What the summary should give most room to.")] = None,
-    summary_model: Annotated[str | None, typer.Option(help="Default: none, which writes a digest.")] = None,
-    summary_window: Annotated[int | None, typer.Option(help="The summary model's window, in tokens.")] = None,
-    base_url: Annotated[str | None, typer.Option(help="Default: the provider's own.")] = None,
-    api: Annotated[Api, typer.Option(help="The protocol that the summary model speaks.")] = Api.OPENAI,
-    api_key_env: Annotated[str | None, typer.Option(metavar="VAR", help="The variable that holds the key.")] = None,
-    model: Annotated[str | None, typer.Option(metavar="PROVIDER/MODEL", help="Picks from model_policies.")] = None,
+    focus: Focus = None,
+    summary_model: SummaryModel = None,
+    summary_window: SummaryWindow = None,
+    base_url: BaseUrl = None,
+    api: ApiName = Api.OPENAI,
+    api_key_env: KeyName = None,
+    model: ModelName = None,
     assignments: Assignments = None,
 ) -> None:
     """Import a transcript, compact it, and write the view as a JSON list of messages."""
     home = Home.of(context)
     flags = {"context_window": context_window, "summary_model": summary_model, "summary_window": summary_window}
+    settings = _settings(home, flags, assignments, model)
+    summariser = _summariser(settings, api, base_url, api_key_env)
+    check_output(output, *filter(None, [file]), home.db)
+    name = _stored(home, file, session, format, settings)
+    with backscroll.connect(home.db) as database:
+        opened = database.session(name, **{**dict(settings), "summary_model": summariser})
+        report = _with_bar(opened, focus) if summariser else opened.compact()
+        if summariser:  # a model that was named and fails is an error, and never quietly a digest
+            opened = database.session(name, **{**dict(settings), "summary_model": summariser, "last_resort": False})
+        show_json(opened.context(), output)
+    complain(f"{name}: {_told(report)}")
+
+
+def preview(
+    context: typer.Context,
+    file: File = None,
+    context_window: Window = None,
+    session: NewSessionId = None,
+    format: FormatName = None,
+    focus: Focus = None,
+    summary_model: SummaryModel = None,
+    summary_window: SummaryWindow = None,
+    base_url: BaseUrl = None,
+    api: ApiName = Api.OPENAI,
+    api_key_env: KeyName = None,
+    model: ModelName = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the checkpoint that `compact` would write, and commit nothing. `compact` then reuses the work."""
+    home = Home.of(context)
+    flags = {"context_window": context_window, "summary_model": summary_model, "summary_window": summary_window}
+    settings = _settings(home, flags, assignments, model)
+    summariser = _summariser(settings, api, base_url, api_key_env)
+    name = _stored(home, file, session, format, settings)
+    with backscroll.connect(home.db) as database:
+        shown = database.session(name, **{**dict(settings), "summary_model": summariser}).preview(focus=focus)
+    show_json(asdict(shown)) if as_json else show(shown.text)
+    complain(f"{name}: {_told(shown.report)}; not committed")
+
+
+def undo(context: typer.Context, session: SessionId) -> None:
+    """Go back to the view before the last compaction, with all later messages."""
+    with backscroll.connect(Home.of(context).holding(session)) as database:
+        database.session(session).undo()
+    show(f"Undid the last compaction of {session}.")
+
+
+def _settings(home: Home, flags: dict[str, Any], assignments: list[str] | None, model: str | None) -> Settings:
     given = {**parse_assignments(assignments or []), **{name: v for name, v in flags.items() if v is not None}}
     settings = Settings.of({**dict(Settings.of({**home.config(), **given}).for_model(model)), **given})
     if settings.context_window is None:
         raise InvalidInput("the working model's window is unknown: pass --context-window")
     Budget.of(settings, overhead=0)
-    summariser = _summariser(settings, api, base_url, api_key_env)
-    if summariser:
-        check_summary_room(summariser, settings)
-    check_output(output, file, home.db)
+    return settings
+
+
+def _stored(home: Home, file: Path | None, session: str | None, format: str | None, settings: Settings) -> str:
+    """The session to work on, once the file is imported."""
+    if file is None:
+        if session is None:
+            raise InvalidInput("pass a file, or the --session that holds it")
+        with closing(Connection(home.db)) as db, db.reading():
+            if find_session(db, session).row().log:
+                raise InvalidInput(f"DSH owns the view of session {session!r}: compact it there")
+        return session
     with closing(Connection(home.db)) as db:
         imported = import_file(db, file, session, format, redact=settings.redact)
     for warning in imported.warnings:
         complain(f"warning: {warning}")
-    with backscroll.connect(home.db) as database:
-        opened = database.session(imported.session, **{**dict(settings), "summary_model": summariser})
-        report = _with_bar(opened, focus) if summariser else opened.compact()
-        if summariser:  # a model that was named and fails is an error, and never quietly a digest
-            strict = {**dict(settings), "summary_model": summariser, "last_resort": False}
-            opened = database.session(imported.session, **strict)
-        show_json(opened.context(), output)
-    complain(f"{imported.session}: {_told(report)}")
+    return imported.session
 
 
 def _summariser(settings: Settings, api: Api, base_url: str | None, key_name: str | None) -> backscroll.Model | None:
@@ -81,7 +143,9 @@ def _summariser(settings: Settings, api: Api, base_url: str | None, key_name: st
         raise InvalidInput(f"the environment variable {shown} is not set")
     client = backscroll.AnthropicModel if api is Api.ANTHROPIC else backscroll.OpenAIChatModel
     key = os.environ[key_name] if key_name else None
-    return client(settings.summary_model, context_window=settings.summary_window, base_url=base_url, api_key=key)
+    model = client(settings.summary_model, context_window=settings.summary_window, base_url=base_url, api_key=key)
+    check_summary_room(model, settings)
+    return model
 
 
 def _with_bar(session: backscroll.Session, focus: str | None) -> backscroll.Report:

@@ -37,6 +37,14 @@ class Report:
         return cls(tokens_before=view.tokens, tokens_after=after, events=len(span), **details)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Preview:
+    """The checkpoint that a compaction would write. With nothing to compact, `text` is empty."""
+
+    text: str
+    report: Report
+
+
 @dataclass(frozen=True)
 class Draft:
     checkpoint: Checkpoint

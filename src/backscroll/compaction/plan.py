@@ -29,6 +29,7 @@ class Plan:
     ceiling: int = 0  # working state may raise `size` to this
     keep_tools: tuple[str, ...] = ()
     omitted: frozenset[Topic] = frozenset()  # state that a host sends again itself, or knows to be over
+    is_redo: bool = False  # the last compaction's events are summarised again
     state: StateSection = field(default_factory=StateSection)  # once it is written, `size` includes it
 
     @property
@@ -78,11 +79,12 @@ def whole_view(view: View, budget: Budget) -> Plan | None:
     return _plan(view, span, budget, min(budget.checkpoint, budget.room))
 
 
-def rewrite(view: View, budget: Budget) -> Plan | None:
-    """The checkpoint alone, if it holds a digest that a model could replace."""
+def rewrite(view: View, budget: Budget, *, is_redo: bool = False) -> Plan | None:
+    """The checkpoint alone: for a redo, or if it holds a digest that a model could replace."""
     size = max(view.checkpoint_tokens, min(budget.checkpoint, budget.room - view.live_tokens))
-    plan = Plan(view, (), min(size, budget.checkpoint), size, budget.keep_tools)
-    return plan if any(root.awaits_summary for root in view.roots) else None
+    ceiling = max(size, budget.ceiling(view.live_tokens))
+    plan = Plan(view, (), min(size, budget.checkpoint), ceiling, budget.keep_tools, is_redo=is_redo)
+    return plan if any(is_redo or root.awaits_summary for root in view.roots) else None
 
 
 def is_worthwhile(plan: Plan, budget: Budget) -> bool:

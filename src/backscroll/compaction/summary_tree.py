@@ -36,6 +36,7 @@ class Work(NamedTuple):
     digest: Digest | None = None  # None if no digest is allowed
     seconds: float = math.inf  # after which no new leaf is begun
     backlog_seconds: float = math.inf
+    is_redo: bool = False  # leaves that were written without the focus will not do
 
 
 class TreeWriter:
@@ -114,7 +115,7 @@ class TreeWriter:
             if self._digest and self.calls.done and self._needs_call(chunk) and monotonic() > deadline:
                 self.calls.expect(-1)
                 return [self._keep(self._digest(chunk))]
-            if not work.old and len(work.new) == 1:
+            if work.is_redo or (not work.old and len(work.new) == 1):
                 return await self._leaves(chunk, self._length(chunk, work), self._focus, must_call=True)
             return await self._leaves(chunk, self._length(chunk, work))
 

@@ -148,30 +148,40 @@ class Compactor:
         row = self._store.event_row(seq)
         while row.original is not None and (earlier := self._store.events.get(row.original)):
             row = earlier
-        event = self._store.event(row)
-        return masked_events([event])[0] if self._store.is_redacted else event
+        return self._event(row.seq)
 
     def _work(self, plan: Plan, job: Job, tree: TreeWriter) -> Work:
         """The span and a bounded part of the backlog, cut into chunks."""
-        backlog = self._backlog(plan, _AWAITED_BACKLOG_LEAVES if job.is_awaited else _BACKLOG_LEAVES, tree)
+        roots, span = self._before_last_compaction() if plan.is_redo else (plan.view.roots, plan.span)
+        backlog = self._backlog(roots, _AWAITED_BACKLOG_LEAVES if job.is_awaited else _BACKLOG_LEAVES, tree)
         old: list[Node | Chunk] = []
         for stretch in backlog.stretches:
             old += [stretch] if isinstance(stretch, Node) else tree.cut(stretch)
-        new = tree.cut(tree.units_of(plan.span))
+        new = tree.cut(tree.units_of(span))
         if not job.settings.last_resort:
-            return Work(old, new)
+            return Work(old, new, is_redo=plan.is_redo)
         timeout = job.settings.job_timeout
         backlog_seconds = timeout * _AWAITED_BACKLOG_TIME if job.is_awaited else math.inf
-        return Work(old, new, Digester([*backlog.events, *plan.span]).leaf, timeout * _LEAF_TIME, backlog_seconds)
+        digest = Digester([*backlog.events, *span]).leaf
+        return Work(old, new, digest, timeout * _LEAF_TIME, backlog_seconds, plan.is_redo)
 
-    def _backlog(self, plan: Plan, leaves: int, tree: TreeWriter) -> Backlog:
-        store = self._store
+    def _before_last_compaction(self) -> tuple[Sequence[Node], Sequence[Event]]:
+        """The roots as they were then, and the events that it took from the view. An earlier redo took none."""
+        graph = self._store.graph
+        ids, rows = [row.id for row in graph.history()], None
+        while ids and not rows:
+            rows = self._store.events.covered_by([last := ids.pop()]).get(last)
+        earlier = graph.checkpoint(ids[-1]) if ids else None
+        mask = Mask(self._store).text
+        roots = [replace(root, text=mask(root.text)) for root in earlier.roots] if earlier else []
+        return roots, [self._event(row.seq) for row in rows or ()]
 
-        def event(seq: int) -> Event:
-            found = store.event(store.event_row(seq))
-            return masked_events([found])[0] if store.is_redacted else found
+    def _backlog(self, roots: Sequence[Node], leaves: int, tree: TreeWriter) -> Backlog:
+        return open_backlog(roots, self._store.node, self._event, tree, leaves)
 
-        return open_backlog(plan.view.roots, store.node, event, tree, leaves)
+    def _event(self, seq: int) -> Event:
+        event = self._store.event(self._store.event_row(seq))
+        return masked_events([event])[0] if self._store.is_redacted else event
 
 
 def stored_backoff(store: SessionStore) -> Backoff | None:

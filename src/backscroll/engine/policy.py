@@ -69,6 +69,8 @@ class Reading:
     can_fold: bool = False  # whether the door writes the request itself, and so can shorten a huge newest turn
     fits_folded: bool = False  # with that turn shortened as far as it goes
     host: HostEngine | None = None
+    is_redo: bool = False  # what is asked for is the present checkpoint, written again
+    was_undone: bool = False  # its owner wants this view, so it stays for as long as it fits
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,7 +109,7 @@ def _under_pressure(now: Reading, trigger: Trigger) -> Decision:
     """There is still time, so only a summary will do."""
     is_due = now.budget.is_due(now.view) or bool(now.host and now.host.failures >= HOST_TRIES)
     may_work_ahead = trigger is not Trigger.TURN and (is_due or now.view.history_tokens > now.budget.prepare)
-    if not (is_due or may_work_ahead) or not _may_call(now) or (now.host and now.host.is_in_charge):
+    if not (is_due or may_work_ahead) or now.was_undone or not _may_call(now) or (now.host and now.host.is_in_charge):
         return NOTHING
     plan = choose_span(now.view, now.budget)
     if plan and is_due and trigger is not Trigger.PREPARE and is_worthwhile(plan, now.budget):
@@ -151,9 +153,10 @@ def _on_demand(now: Reading) -> Decision:
     """No back-off holds, and a model that fails is an error."""
     plan = choose_span(now.view, now.budget, can_fold=now.can_fold)
     if now.summary_model:
-        plan = plan or rewrite(now.view, now.budget)
+        if now.is_redo or not plan:
+            plan = rewrite(now.view, now.budget, is_redo=now.is_redo)
         return Decision(Action.SUMMARISE, plan) if plan else NOTHING
-    if now.host:  # it has a model, so a digest is not what was asked for
+    if now.host or now.is_redo:  # a digest is not what was asked for
         return Decision(Action.FAIL, cause=_no_model(now))
     return Decision(Action.DIGEST, plan) if plan else NOTHING
 

@@ -57,6 +57,18 @@ async def carry_out(door: FrontDoor, trigger: Trigger, tried: Tried = UNTRIED) -
                     tried = replace(tried, failure=error)
 
 
+async def draft_on_demand(door: FrontDoor) -> Draft | None:
+    """What a manual compaction would commit, if anything. Its summaries are cached, for that compaction to reuse."""
+    match await door.compactor.worker.run(partial(decide, await door.read(), Trigger.MANUAL)):
+        case Decision(Action.SUMMARISE, Plan() as plan):
+            return await door.compactor.summarise(plan, await door.job())
+        case Decision(Action.DIGEST, Plan() as plan):
+            return await door.compactor.digest(plan)
+        case Decision(Action.FAIL, cause=BackscrollError() as cause):
+            raise cause
+    return None
+
+
 async def _compact(door: FrontDoor, decision: Decision, trigger: Trigger) -> Report | None:
     assert decision.plan
     if decision.action is Action.DIGEST:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from backscroll.compaction.draft import Draft
-from backscroll.errors import CompactionError, Failure, InvalidInput
+from backscroll.errors import CompactionError, Failure, InvalidInput, NotFound
 from backscroll.formats.encoding import encode_message
 from backscroll.formats.spill import unspilled
 from backscroll.history.events import Entry, Event, Message, Origin
@@ -24,6 +24,7 @@ from backscroll.store.session import LATER_PROMPT, SessionStore
 
 _canonical = json.JSONEncoder(sort_keys=True, check_circular=False, separators=(",", ":")).encode
 LEFT_BRANCHES = "left branches"  # a fact of `sync`'s, which any other retraction ends
+_UNDONE = "undone"  # a fact
 _KEPT_IN_MEMORY = 2000  # a longer batch is an import, whose view may never be asked for
 
 
@@ -119,6 +120,25 @@ class Record:
             if not draft.applies_to(view):
                 raise CompactionError(Failure.STALE, "the session changed while it was being summarised")
             self._view = View.of(view.pinned, checkpoints.save(self.store, draft), view.live[len(draft.span) :])
+            self.store.facts.set(_UNDONE, None)
+
+    def undo(self) -> None:
+        """Drop the newest checkpoint, and return to the view what it took."""
+        with self._changing():
+            store = self.store
+            if store.row().log is not None:
+                raise InvalidInput("DSH owns this session's view and has no undo; fork from before the compaction")
+            if (newest := store.graph.current()) is None:
+                raise NotFound(f"session {store.name!r} has no compaction to undo")
+            store.graph.drop(newest.id)
+            store.events.uncover(newest.id)
+            self._view = None
+            store.facts.set(_UNDONE, True)
+
+    @property
+    def was_undone(self) -> bool:
+        """Whether an undo came after the last compaction."""
+        return bool(self.store.facts.get(_UNDONE))
 
     def reopen(self, row: sessions.SessionRow) -> None:
         """Go on with the session that has the name of this one, which was forgotten."""

@@ -155,14 +155,18 @@ class Events:
     def return_to_view(self, seq: int, state: State) -> None:
         self._db.execute("UPDATE events SET state = ? WHERE id = ?", (state.value, self._base + seq))
 
+    def uncover(self, checkpoint: int) -> None:
+        """Return to the view what this checkpoint, or a later one, took from it."""
+        self._db.execute(
+            """UPDATE events SET state = 'live', checkpoint = NULL
+               WHERE id BETWEEN ? AND ? AND state = 'covered' AND checkpoint >= ?""",
+            (*self._ids, checkpoint),
+        )
+
     def retract(self, from_seq: int, dropped: Sequence[int]) -> None:
         """Retract all from a seq on, and return to the view what only the dropped checkpoints covered."""
         Facts(self._db, self._base >> 32).set(HAS_RETRACTIONS, True)
         if dropped:
-            self._db.execute(
-                """UPDATE events SET state = 'live', checkpoint = NULL
-                   WHERE id BETWEEN ? AND ? AND state = 'covered' AND checkpoint >= ?""",
-                (*self._ids, min(dropped)),
-            )
+            self.uncover(min(dropped))
         query = "UPDATE events SET state = 'retracted', checkpoint = NULL WHERE id BETWEEN ? AND ?"
         self._db.execute(query, (self._base + from_seq, self._ids[1]))

@@ -162,6 +162,9 @@ class Graph:
         row = self._db.execute(query, (key, self._session)).fetchone()
         return blobs.unpack(row[0]) if row else None
 
+    def drop(self, checkpoint: int) -> None:
+        self._db.execute("UPDATE checkpoints SET standing = 0 WHERE id = ?", (checkpoint,))
+
     def drop_from(self, seq: int) -> list[int]:
         """Drop the checkpoints that cover this seq or a later one."""
         query = "UPDATE checkpoints SET standing = 0 WHERE session = ? AND standing = 1 AND last_seq >= ? RETURNING id"
