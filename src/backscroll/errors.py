@@ -1,10 +1,18 @@
 """Every error that Backscroll raises on purpose."""
 
 from enum import StrEnum
+from typing import Self
 
 
 class BackscrollError(Exception):
     """The base of all Backscroll errors."""
+
+    wording: tuple[str, dict[str, object]] | None = None
+
+    def worded_as(self, code: str, **values: object) -> Self:
+        """Name the message and the values in it, so that an interface can say it in another language."""
+        self.wording = code, values
+        return self
 
 
 class InvalidInput(BackscrollError, ValueError):

@@ -180,10 +180,10 @@ def test_settings_say_what_is_wrong_and_apply_at_once(web, server):
 
 
 def test_preset_that_is_opted_out_has_a_disabled_button(web):
-    tab = talked(web, {"excluded_presets": ["standard"]})
+    tab = talked(web, {"excluded_presets": ["standard"]}, language="zh")
     web.ring.click()
     expect(web.control("compact")).to_be_disabled()
-    expect(tab.get_by_role("dialog")).to_contain_text("opted out")
+    expect(tab.get_by_role("dialog")).to_contain_text("预设 standard 已被排除")
 
 
 def test_explorer_tab_routes_and_unloading(web):

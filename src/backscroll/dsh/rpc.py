@@ -8,6 +8,7 @@ import threading
 from collections.abc import Awaitable, Callable
 from typing import Any, BinaryIO
 
+from backscroll.dsh.phrases import phrase_of
 from backscroll.errors import BackscrollError
 
 log = logging.getLogger("backscroll")
@@ -78,7 +79,8 @@ class Peer:
         except Exception as error:
             if not isinstance(error, BackscrollError):
                 log.exception("%s failed", request["method"])
-            self._send(id=request["id"], error={"code": -32000, "message": str(error) or type(error).__name__})
+            told = phrase_of(error)
+            self._send(id=request["id"], error={"code": -32000, "message": told["message"], "data": told})
         finally:
             del self._answering[request["id"]]
 

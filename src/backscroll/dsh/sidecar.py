@@ -14,6 +14,7 @@ from backscroll.dsh.host import Host
 from backscroll.dsh.jobs import Jobs
 from backscroll.dsh.linked_door import LinkedSession
 from backscroll.dsh.linked_reader import LinkedReader
+from backscroll.dsh.phrases import off
 from backscroll.dsh.rotation import Rotation
 from backscroll.dsh.routes import Route
 from backscroll.dsh.rpc import Peer
@@ -53,7 +54,9 @@ class Sidecar:
         is_opted_out = session.get("preset") in settings.excluded_presets
         if method not in ("recall", "explore") and (is_opted_out or not settings.enabled):
             await self._cancel(self._sessions.get(session["id"]))
-            return {"off": f"the preset {session['preset']} is opted out" if is_opted_out else "it is disabled"}
+            if is_opted_out:
+                return off("off.opted_out", f"the preset {session['preset']} is opted out", preset=session["preset"])
+            return off("off.disabled", "it is disabled")
         hooks = await self._hooks(session, settings)
         if method in ("step", "requestFailed"):  # these keep the stock engine out, so the session must still be ours
             await self._worker.read(hooks.session.store.row)
@@ -122,7 +125,8 @@ class Sidecar:
             try:
                 self._settings = values, PluginSettings.of(values)
             except InvalidInput as error:
-                raise InvalidInput(f"a setting is wrong ({error})") from None
+                wrong = InvalidInput(f"a setting is wrong ({error})")
+                raise wrong.worded_as("off.wrong_setting", detail=str(error)) from None
         return self._settings[1]
 
     async def _hooks(self, session: Params, settings: PluginSettings) -> Hooks:
@@ -150,7 +154,8 @@ def _answer(method: str, params: Params) -> Params:
     """The calls that are about no session."""
     match method:
         case "hello" if params["protocol"] != PROTOCOL:
-            raise InvalidInput("the bundle is from another version of Backscroll; run `backscroll dsh install` again")
+            cause = "the bundle is from another version of Backscroll; run `backscroll dsh install` again"
+            raise InvalidInput(cause).worded_as("off.old_bundle")
         case "explorerPage":
             return {"html": page_html()}
         case "checkSettings":

@@ -1,10 +1,13 @@
 // Asks the sidecar about an agent. The one decision made here: with no answer, the stock engine takes over.
 
+import { off } from "../page/phrases.js";
 import { engineOf } from "./engine.js";
 import { modelInUse } from "./models.js";
-import { messageOf } from "./peer.js";
+import { CodedError, messageOf, phraseOf } from "./peer.js";
 
 const READ_ONLY = ["recall", "explore"]; // these need no engine
+
+const offAfter = (/** @type {unknown} */ error) => ({ off: messageOf(error), reason: phraseOf(error) });
 
 export class Bridge {
   /** @type {Set<string>} */
@@ -39,7 +42,7 @@ export class Bridge {
   }
 
   /**
-   * Never throws. An answer with `off` gives the reason why the stock engine is in charge.
+   * Never throws. An answer with `off` says why the stock engine is in charge, and its `reason` has the code.
    * @param {Agent} agent
    * @param {string} method
    * @param {object} [params]
@@ -50,16 +53,18 @@ export class Bridge {
     const ctx = this.#ctx;
     if (method.startsWith("compact")) this.compactAsked.add(agent);
     if (!READ_ONLY.includes(method) && typeof engineOf(ctx, agent)?.regionDependencies !== "function") {
-      return { off: "this session has no stock compaction engine of a supported version" };
+      return off("off.no_engine", "this session has no stock compaction engine of a supported version");
     }
     try {
       const { id, header } = agent.session;
       const log = ctx.get("sessionPersistence")?.locate?.(header)?.path;
-      if (!log?.includes(".v4.jsonl")) throw new Error("this DSH does not keep its sessions as format 4 logs");
+      if (!log?.includes(".v4.jsonl")) {
+        throw new CodedError("off.log_format", "this DSH does not keep its sessions as format 4 logs");
+      }
       try {
         await ctx.sessions.flush(agent.session); // the sidecar reads the log itself
       } catch (error) {
-        return { off: messageOf(error) }; // the host is closing the log, or will report the fault itself
+        return offAfter(error); // the host is closing the log, or will report the fault itself
       }
       const preset = ctx.get("agentPresets")?.composedPreset(agent.ctx);
       const session = () => ({
@@ -84,7 +89,7 @@ export class Bridge {
     } catch (error) {
       // Once we are unloaded, `ctx.agents` throws, and an unhandled rejection ends the host.
       if (!signal?.aborted && ctx.get("agents")?.get(agent.session.id)) this.#tell(messageOf(error));
-      return { off: messageOf(error) };
+      return offAfter(error);
     }
   }
 

@@ -5,6 +5,19 @@
 /** The other side went away before it answered. */
 export class Gone extends Error {}
 
+/** An error that can be told in the user's language. */
+export class CodedError extends Error {
+  /**
+   * @param {string | undefined} code a key of `CHINESE`, in page/phrases.js
+   * @param {string} message
+   * @param {Record<string, unknown>} [values]
+   */
+  constructor(code, message, values) {
+    super(message);
+    this.phrase = { code, message, values };
+  }
+}
+
 export class Peer {
   #nextId = 1;
   /** @type {Map<number, PromiseWithResolvers<any>>} */
@@ -69,7 +82,7 @@ export class Peer {
   #receive({ id, method, params, result, error }) {
     if (method === "cancel") this.#answering.get(params.id)?.abort(new Error("cancelled"));
     else if (method) void this.#answer(id, method, params);
-    else if (error) this.#asked.get(id)?.reject(new Error(error.message));
+    else if (error) this.#asked.get(id)?.reject(new CodedError(error.data?.code, error.message, error.data?.values));
     else this.#asked.get(id)?.resolve(result);
   }
 
@@ -95,6 +108,14 @@ export class Peer {
   #send(message) {
     if (!this.#gone) this.#output.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
   }
+}
+
+/**
+ * @param {unknown} error
+ * @returns {import("../page/phrases.js").Phrase}
+ */
+export function phraseOf(error) {
+  return error instanceof CodedError ? error.phrase : { code: "error.unexpected", message: messageOf(error) };
 }
 
 /**

@@ -1,7 +1,7 @@
 // Keeps one Python sidecar running.
 
 import { spawn } from "node:child_process";
-import { Gone, messageOf, Peer } from "./peer.js";
+import { CodedError, Gone, messageOf, Peer } from "./peer.js";
 
 const PAUSE_MS = 30_000; // before another try at a sidecar that would not start
 const SILENCE_MS = 30_000; // without an answer to a ping, it counts as hung
@@ -48,7 +48,7 @@ export class Sidecar {
   }
 
   ready() {
-    if (this.isStopped) return Promise.reject(new Error("the plugin was unloaded"));
+    if (this.isStopped) return Promise.reject(new CodedError("off.unloaded", "the plugin was unloaded"));
     const python = this.#options.python();
     const failedAt = this.#current?.failedAt;
     if (this.#current?.python !== python || (failedAt && Date.now() - failedAt > PAUSE_MS)) {
@@ -108,7 +108,9 @@ export class Sidecar {
       (error) => {
         running.failedAt = Date.now();
         kill();
-        throw new Error(`its sidecar cannot start with ${python}: ${messageOf(error)}`);
+        const detail = error instanceof CodedError ? error.phrase : messageOf(error);
+        const message = `its sidecar cannot start with ${python}: ${messageOf(error)}`;
+        throw new CodedError("off.cannot_start", message, { python, detail });
       },
     );
     /** @type {{ python: string, ready: Promise<Peer>, kill(): void, failedAt?: number }} */

@@ -1,6 +1,7 @@
 // What the page calls. The host authenticates every one of these routes.
 
 import { readdirSync, readFileSync } from "node:fs";
+import { off } from "../page/phrases.js";
 import { modelsOf } from "./models.js";
 import { messageOf } from "./peer.js";
 
@@ -24,7 +25,7 @@ export function serveThePage(ctx, bridge, settings) {
    */
   async function ask(session, method, params) {
     const agent = ctx.agents.get(session);
-    return agent ? bridge.ask(agent, method, params) : { off: "the session is not open" };
+    return agent ? bridge.ask(agent, method, params) : off("off.not_open", "the session is not open");
   }
 
   /** @param {Record<string, unknown>} changes null puts a setting back to its default */

@@ -1,6 +1,7 @@
 // Our part of the ring's popup.
 
 import { h, React, ui } from "./host.js";
+import { reasonOf, worded } from "./phrases.js";
 import { short } from "./status.js";
 
 const CAPTION_MS = 6000;
@@ -51,7 +52,7 @@ export function Panel({ status, error, percent, isVisible, compact, cancel, t })
     h(
       "div",
       { className: "bs-panel" },
-      note(off && t("off", { reason: off })),
+      note(off && t("off", { reason: worded(reasonOf(status), t("lang")) })),
       note(status.problem),
       note(status.hasDigest && t("hasDigest")),
       h("div", { role: "status" }, note(!job && !error && outcomeOf(status.last, t))),

@@ -7,7 +7,8 @@ const QUIET_MS = 1500;
 
 /**
  * @typedef {object} Status
- * @property {string} [off] why Backscroll is not in charge; then nothing else is set
+ * @property {string} [off] why Backscroll is not in charge; then only `reason` is also set
+ * @property {import("./phrases.js").Phrase} [reason]
  * @property {{ trigger: string, queued: boolean, done: number, total: number, phase: string } | null} [job]
  * @property {{ ended: number, is_cancelled: boolean, report: Record<string, any> | null } | null} [last]
  * @property {{ code: string, message: string, dismissed?: boolean } | null} [error]
