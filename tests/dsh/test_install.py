@@ -1,4 +1,5 @@
 import json
+import shutil
 import sys
 import tarfile
 from pathlib import Path
@@ -6,6 +7,8 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
+from backscroll.dsh.health import install_faults
+from backscroll.dsh.profile import Profile
 from backscroll.dsh.settings import PluginSettings
 
 
@@ -48,11 +51,68 @@ def test_bad_setting_is_refused_before_anything_is_written(run, tmp_path, settin
     assert not (tmp_path / "dsh").exists()
 
 
-def test_bundle_records_the_interpreter(run, tmp_path):
+@pytest.mark.parametrize("name", ["desktop", "Desktop"])
+def test_desktop_is_refused_before_the_apps_first_launch(run, tmp_path, name):
+    outcome = run("dsh", "install", "--profile", name)
+    assert outcome.code == 2
+    assert "desktop app once" in outcome.err
+    assert not (tmp_path / "dsh").exists()
+
+
+def test_desktop_keeps_the_bundles_that_the_app_gave_it(run, tmp_path):
+    (manifest := tmp_path / "dsh/profiles/desktop/package.json").parent.mkdir(parents=True)
+    manifest.write_text(json.dumps({"dsh": {"profile": {"bundles": ["the-apps-own"]}}}))
+    assert "--profile desktop" in run("dsh", "install").out
+    assert run("dsh", "install", "--profile", "desktop").code == 0
+    assert json.loads(manifest.read_text())["dsh"]["profile"]["bundles"] == ["the-apps-own", "dsh-backscroll"]
+
+
+@pytest.mark.parametrize("before", [{}, {"python": "python3"}, {"python": "/unmounted/python"}, {"automatic": False}])
+def test_changing_one_setting_changes_no_other(run, patch, before):
+    run("dsh", "install")
+    patch.write_text(json.dumps([{"id": "backscroll", "config": before}]))
+    assert "rescue mode" in run("dsh", "install", "--set", "summary_model=aux/cheap").out
+    assert saved(patch) == {**before, "summary_model": "aux/cheap"}
+
+
+def test_installing_again_repairs_a_moved_interpreter_and_writes_no_mode(run, patch):
+    run("dsh", "install", "--set", "python=/moved/python", "--set", "mode=")
+    run("dsh", "uninstall")
+    run("dsh", "install")
+    assert saved(patch) == {"python": sys.executable}
+
+
+def test_changing_a_setting_leaves_a_package_that_the_host_added(run, patch):
+    run("dsh", "bundle", "-o", patch.parent / "node_modules/dsh-backscroll", "--set", "retain_ratio=0.2")
+    manifest = {"dependencies": {"dsh-backscroll": "file:x.tgz"}, "dsh": {"profile": {"bundles": ["dsh-backscroll"]}}}
+    patch.with_name("package.json").write_text(json.dumps(manifest))
+    assert "rescue mode" in run("dsh", "install", "--set", "summary_model=aux/cheap").out
+    assert saved(patch) == {"retain_ratio": 0.2, "summary_model": "aux/cheap"}
+    assert json.loads(patch.with_name("package.json").read_text()) == manifest
+    assert not list(install_faults(Profile("web")))
+
+
+def test_bundle_holds_no_path_of_its_builder(run, tmp_path):
     run("dsh", "bundle", "-o", tmp_path / "plugin.tgz")
+    paths = [sys.prefix, str(tmp_path), str(Path(__file__).parents[2])]
     with tarfile.open(tmp_path / "plugin.tgz") as archive:
-        (row,) = json.load(archive.extractfile("package/cordis.patch.yml"))[0]["insert"]
-    assert row["config"] == {"python": sys.executable}
+        files = {member.name: archive.extractfile(member).read() for member in archive if member.isfile()}
+    assert "package/python/src/backscroll/dsh/sidecar.py" in files
+    assert not [name for name, content in files.items() if any(path.encode() in content for path in paths)]
+
+
+def test_bundle_promises_no_setting_that_a_saved_row_overrides(run, tmp_path):
+    command = ("dsh", "bundle", "-o", tmp_path / "plugin.tgz", "--set", "summary_model=aux/new")
+    assert "paid for by aux/new" in run(*command).err
+    run("dsh", "install", "--set", "summary_model=aux/saved")
+    said = run(*command).err
+    assert "paid for by aux/saved" in said
+    assert "aux/new" not in said
+
+
+def test_bundle_never_replaces_a_clone_of_the_repository(run, tmp_path):
+    shutil.copy(Path(__file__).parents[2] / "package.json", tmp_path)
+    assert run("dsh", "bundle", "-o", tmp_path).code == 2
 
 
 def test_bundle_never_replaces_someone_elses_folder(run, tmp_path):

@@ -19,13 +19,15 @@ ProfileName = Annotated[str, typer.Option("--profile", metavar="NAME", help="The
 @app.command()
 def install(profile: ProfileName = "web", assignments: Assignments = None) -> None:
     """Install the plugin, upgrade it, or change its settings. Saved settings are kept."""
-    from backscroll.dsh.profile import Profile
+    from backscroll.dsh.profile import DESKTOP, Profile
 
     target = Profile(profile)
     settings = target.install(parse_assignments(assignments or []))
     show(f"Installed in {target.folder}, in {settings.mode} mode. Restart DSH if it is running.")
     show(_who_pays(settings))
     show(f"Database: {plugin_database()}")
+    if Profile(DESKTOP).folder.exists() and not Profile(DESKTOP).is_installed:
+        show(f"This does not reach the desktop app. For that: backscroll dsh install --profile {DESKTOP}")
 
 
 @app.command()
@@ -47,15 +49,26 @@ def bundle(
     profile: ProfileName = "web",
     assignments: Assignments = None,
 ) -> None:
-    """Write the plugin as a package, for `dsh plugin add` or the desktop app's plugin page."""
+    """Write the plugin as a portable package, for `dsh plugin add` or the desktop app's plugin page."""
     from backscroll.dsh import packaging
+    from backscroll.dsh.profile import DESKTOP, Profile
 
     values = {name: value for name, value in parse_assignments(assignments or []).items() if value is not None}
-    settings = PluginSettings.of(values)
-    is_archive = output.name.endswith((".tgz", ".tar.gz"))
-    (packaging.write_archive if is_archive else packaging.write_folder)(output.absolute(), values)
-    show(str(output.absolute()))
-    complain(f"Add it with: dsh plugin --profile {profile} add file:{output.absolute()}\n{_who_pays(settings)}")
+    settings, target, output = PluginSettings.of(values), Profile(profile), output.absolute()
+    if output.name.endswith((".tgz", ".tar.gz")):
+        packaging.write_archive(output, values)
+    else:
+        packaging.check_replaceable(output)
+        packaging.write_folder(output, values)
+    show(str(output))
+    command = "" if profile == DESKTOP else f", or with: dsh plugin --profile {profile} add file:{output}"
+    complain(f"Add it on the desktop app's plugin page{command}")
+    if target.has_saved_settings:
+        complain(f"The profile {profile} has saved settings, and they replace all of the package's.")
+        complain(f"To change them: backscroll dsh install --profile {profile} --set KEY=VALUE")
+        complain(_who_pays(target.settings()))
+    else:
+        complain(f"Where no settings are saved: {_who_pays(settings)}")
 
 
 def _who_pays(settings: PluginSettings) -> str:

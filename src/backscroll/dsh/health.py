@@ -19,14 +19,16 @@ def installed_profiles() -> list[Profile]:
 def install_faults(profile: Profile) -> Iterator[str]:
     again = f"run `backscroll dsh install --profile {profile.name}`"
     try:
-        engine, settings = packaging.read_json(profile.bundle / "engine.json"), profile.settings()
+        engine, settings = packaging.read_json(profile.code / "engine.json"), profile.settings()
     except InvalidInput as error:
         yield str(error)
         return
-    if not engine or not (profile.bundle / "index.js").exists():
+    if not engine or not (profile.code / "index.js").exists():
         yield f"the bundle is missing from {profile.bundle}; {again}"
         return
-    python = settings.python or engine["python"]
+    python = settings.python or engine.get("python")
+    if not python:
+        return  # the plugin sets up its own environment, and rebuilds one that is missing
     try:
         protocol = subprocess.run([python, "-P", "-c", _PROBE], capture_output=True, check=True, timeout=60).stdout
     except (OSError, subprocess.SubprocessError):

@@ -7,7 +7,7 @@ import sys
 import tarfile
 import tempfile
 from collections.abc import Mapping
-from importlib.metadata import version
+from importlib.metadata import requires, version
 from pathlib import Path
 from typing import Any
 
@@ -20,25 +20,46 @@ PACKAGE = "dsh-backscroll"
 ROW = "backscroll"
 SOURCE = Path(__file__).parent / "bundle"
 
+_PROJECT = """\
+[build-system]
+requires = ["hatchling>=1.27"]
+build-backend = "hatchling.build"
+
+[project]
+name = "backscroll"
+version = "{version}"
+dependencies = {dependencies}
+optional-dependencies.redact = {redact}
+
+[tool.hatch.build.targets.wheel]
+ignore-vcs = true
+"""
+
 
 def interpreter() -> str:
     """Not resolved: a virtual environment's python is a link, and its target has none of our packages."""
     return os.path.abspath(sys.executable)  # noqa: PTH100
 
 
-def write_folder(folder: Path, settings: Mapping[str, Any]) -> None:
-    """Replace `folder` whole, so that no file of an older version stays."""
-    if folder.exists() and any(folder.iterdir()) and manifest_of(folder).get("name") != PACKAGE:
-        raise InvalidInput(f"{folder} is not empty, and is not an earlier bundle; choose another --output")
+def contract() -> dict[str, Any]:
+    """What the JavaScript must know before the sidecar runs. The repository's engine.json repeats it."""
+    return {"protocol": PROTOCOL, "tool": {"name": RECALL_TOOL, "description": DESCRIPTION, "parameters": SCHEMA}}
+
+
+def write_folder(folder: Path, settings: Mapping[str, Any], python: str | None = None) -> None:
+    """Replace `folder` whole, so that no file of an older version stays.
+
+    With no `python`, the bundle carries the engine's source and sets up an environment at its first start.
+    """
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         new = shutil.copytree(SOURCE, Path(scratch, "new"))
-        python = settings.get("python") or interpreter()
-        tool = {"name": RECALL_TOOL, "description": DESCRIPTION, "parameters": SCHEMA}
-        row = {"id": ROW, "name": PACKAGE, "config": {**settings, "python": python}}
+        row = {"id": ROW, "name": PACKAGE, "config": dict(settings)}
         write_json(new / "package.json", {**manifest_of(SOURCE), "version": version("backscroll")})
         write_json(new / "cordis.patch.yml", [{"insert": [row]}])
-        write_json(new / "engine.json", {"protocol": PROTOCOL, "python": python, "tool": tool})
+        write_json(new / "engine.json", contract() | ({"python": python} if python else {"project": "python"}))
+        if not python:
+            _write_project(new / "python")
         if folder.exists():
             folder.rename(Path(scratch, "old"))
         new.rename(folder)
@@ -49,6 +70,25 @@ def write_archive(path: Path, settings: Mapping[str, Any]) -> None:
     with tempfile.TemporaryDirectory() as scratch, tarfile.open(path, "w:gz") as archive:
         write_folder(Path(scratch, "package"), settings)
         archive.add(Path(scratch, "package"), "package")
+
+
+def check_replaceable(folder: Path) -> None:
+    # A clone of the repository has the same name, but no engine.json at its top.
+    is_bundle = manifest_of(folder).get("name") == PACKAGE and (folder / "engine.json").exists()
+    if folder.exists() and any(folder.iterdir()) and not is_bundle:
+        raise InvalidInput(f"{folder} is not empty, and is not an earlier bundle; choose another --output")
+
+
+def _write_project(folder: Path) -> None:
+    """The installed package as a project that pip can build. A wheel keeps no pyproject.toml, only its metadata."""
+    shutil.copytree(SOURCE.parents[1], folder / "src" / "backscroll", ignore=shutil.ignore_patterns("__pycache__"))
+    marked = [requirement.partition(";") for requirement in requires("backscroll") or []]
+    project = _PROJECT.format(
+        version=version("backscroll"),
+        dependencies=json.dumps(["".join(parts) for parts in marked if "extra" not in parts[2]]),
+        redact=json.dumps([name for name, _, marker in marked if "redact" in marker]),
+    )
+    (folder / "pyproject.toml").write_text(project, encoding="utf-8")
 
 
 def manifest_of(folder: Path) -> dict[str, Any]:

@@ -25,6 +25,7 @@ _SHIPPED = {
     "sdk-minimal": ["sdk-minimal"],
     "web": ["base", "web-app"],
 }
+DESKTOP = "desktop"  # the app makes this one, and never repairs a manifest that it finds there
 _COPY = f"bundles/{PACKAGE}"  # what the dependency points at, so that a later pnpm run finds it again
 
 
@@ -43,36 +44,46 @@ class Profile:
     def is_installed(self) -> bool:
         return PACKAGE in _bundles(packaging.manifest_of(self.folder))
 
+    @property
+    def code(self) -> Path:
+        """The bundle's JavaScript, which lies deeper where the repository itself was added."""
+        return (self.bundle / packaging.manifest_of(self.bundle).get("exports", {}).get(".", "index.js")).parent
+
+    @property
+    def has_saved_settings(self) -> bool:
+        return _our_row(self._rows()) is not None
+
     def install(self, changes: Mapping[str, Any]) -> PluginSettings:
-        """Everything is checked before anything is written. A change to None unsets."""
-        rows, manifest = self._rows(), packaging.manifest_of(self.folder) or self._new_manifest()
+        """Everything is checked before anything is written. A change to None unsets.
+
+        Changes to an installed plugin alter no other setting, and leave a package that the host added in place.
+        """
+        manifest = packaging.manifest_of(self.folder)
+        if self.name.lower() == DESKTOP and not manifest:
+            raise InvalidInput(f"{self.folder} is made by the desktop app; open the desktop app once, then try again")
+        rows, engine = self._rows(), packaging.read_json(self.code / "engine.json")
+        only_changes = bool(changes) and self.is_installed
         row = _our_row(rows)
         if row is None:
-            rows.append(row := {"id": ROW, "config": self._bundled_settings()})
+            first = {} if self.is_installed else {"mode": "direct"}
+            rows.append(row := {"id": ROW, "config": first | self._bundled_settings()})
         config = row["config"] = row.get("config") or {}
-        recorded = packaging.read_json(self.bundle / "engine.json").get("python")
-        if config.get("python") in (None, recorded) or not Path(str(config["python"])).exists():
+        python = config.get("python")
+        is_recorded = python and python == engine.get("python")
+        if is_recorded or not (only_changes or (python and shutil.which(str(python)))):
             config["python"] = packaging.interpreter()
         for name, value in changes.items():
             config[name] = value
             if value is None:
                 del config[name]
-        config.setdefault("mode", "direct")
         settings = _checked(config)
 
         self.folder.mkdir(parents=True, exist_ok=True)
-        self._remove_link()
-        for folder in (self.folder / _COPY, self.bundle):
-            packaging.write_folder(folder, {})
         rows.fa.set_block_style()
         self._yaml.dump(rows, text := io.StringIO())
         packaging.replace_text(self._patch, text.getvalue())
-        if not (workspace := self.folder / "pnpm-workspace.yaml").exists():
-            packaging.write_json(workspace, {"packages": ["."], "nodeLinker": "hoisted", "autoInstallPeers": False})
-        manifest.setdefault("dependencies", {})[PACKAGE] = f"file:{_COPY}"
-        if PACKAGE not in _bundles(manifest):
-            _bundles(manifest).append(PACKAGE)
-        packaging.write_json(self.folder / "package.json", manifest)
+        if not (only_changes and "project" in engine):
+            self._add_bundle(manifest or self._new_manifest())
         return settings
 
     def uninstall(self) -> None:
@@ -89,10 +100,21 @@ class Profile:
         row = _our_row(self._rows())
         return _checked((row.get("config") or {}) if row else self._bundled_settings())
 
+    def _add_bundle(self, manifest: dict[str, Any]) -> None:
+        self._remove_link()
+        for folder in (self.folder / _COPY, self.bundle):
+            packaging.write_folder(folder, {}, packaging.interpreter())
+        if not (workspace := self.folder / "pnpm-workspace.yaml").exists():
+            packaging.write_json(workspace, {"packages": ["."], "nodeLinker": "hoisted", "autoInstallPeers": False})
+        manifest.setdefault("dependencies", {})[PACKAGE] = f"file:{_COPY}"
+        if PACKAGE not in _bundles(manifest):
+            _bundles(manifest).append(PACKAGE)
+        packaging.write_json(self.folder / "package.json", manifest)
+
     def _bundled_settings(self) -> dict[str, Any]:
         """Those that `dsh bundle --set` put in a bundle, which a row of the profile's would hide."""
-        patch = self.bundle / "cordis.patch.yml"
-        return dict(YAML(typ="safe").load(patch)[0]["insert"][0]["config"]) if patch.exists() else {}
+        patch = self.code / "cordis.patch.yml"
+        return dict(YAML(typ="safe").load(patch)[0]["insert"][0].get("config", {})) if patch.exists() else {}
 
     def _rows(self) -> CommentedSeq:
         try:

@@ -1,11 +1,13 @@
 // The host half of Backscroll. It relays the host's hooks to a Python sidecar, which makes the decisions.
 
 import { readFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
 import Schema from "@deepseek-ai/schemastery";
 import { Bridge } from "./host/bridge.js";
 import { registerCommands } from "./host/commands.js";
 import { commit } from "./host/commit.js";
 import { stockCompact } from "./host/engine.js";
+import { Environment } from "./host/environment.js";
 import { hookTurns } from "./host/hooks.js";
 import { complete, modelInfo } from "./host/models.js";
 import { neighbours } from "./host/neighbours.js";
@@ -28,8 +30,18 @@ export function apply(ctx, config) {
   const engine = JSON.parse(readFileSync(new URL("engine.json", import.meta.url), "utf8"));
   const settings = () => config.get() ?? {};
   const routes = createRoutes(() => bridge.tellAll("open"));
+  // One for each profile, since two profiles can hold different versions.
+  const profile = import.meta.url.match(/.*\/profiles\/([^/]+)\//)?.[1] ?? "other";
+  const environment = new Environment(
+    fileURLToPath(new URL(engine.project ?? ".", import.meta.url)),
+    ctx.dshHomePath("backscroll", "environments", profile),
+    () => {
+      bridge.start();
+      bridge.tellAll("idle");
+    },
+  );
   const sidecar = new Sidecar({
-    python: () => settings().python ?? engine.python,
+    python: () => settings().python ?? engine.python ?? environment.python(),
     database: ctx.dshHomePath("backscroll", "backscroll.db"),
     protocol: engine.protocol,
     handlers: {
@@ -45,7 +57,10 @@ export function apply(ctx, config) {
 
   ctx.effect(() => {
     bridge.start();
-    return () => sidecar.stop();
+    return () => {
+      sidecar.stop();
+      environment.stop();
+    };
   });
   // Another compaction plugin may have published it already.
   if (!ctx.get("compactionRoutes")) ctx.provide("compactionRoutes", routes.service);

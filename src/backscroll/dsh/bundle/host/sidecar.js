@@ -11,7 +11,7 @@ const INHERITED = /^(PATH|HOME|USERPROFILE|APPDATA|SYSTEMROOT|TE?MP|TMPDIR|LANG|
 
 /**
  * @typedef {object} Options
- * @property {() => string} python
+ * @property {() => string} python throws while there is none
  * @property {string} database
  * @property {number} protocol
  * @property {import("./peer.js").Handlers} handlers
@@ -47,8 +47,8 @@ export class Sidecar {
     }
   }
 
-  ready() {
-    if (this.isStopped) return Promise.reject(new CodedError("off.unloaded", "the plugin was unloaded"));
+  async ready() {
+    if (this.isStopped) throw new CodedError("off.unloaded", "the plugin was unloaded");
     const python = this.#options.python();
     const failedAt = this.#current?.failedAt;
     if (this.#current?.python !== python || (failedAt && Date.now() - failedAt > PAUSE_MS)) {

@@ -1,0 +1,3 @@
+- insert:
+    - id: backscroll
+      name: dsh-backscroll
