@@ -22,7 +22,7 @@ def blocks_of(message):
 
 def fault(body):
     """A model with a thinking budget is an older one. DeepSeek's signatures are tied to nothing."""
-    if "deepseek" in body.get("model", ""):
+    if "deepseek" in body.get("model", "") or body.get("thinking") == {"type": "enabled"}:  # as only DeepSeek takes it
         return None
     return _opens_without_thinking(body) if (body.get("thinking") or {}).get("type") == "enabled" else _stale(body)
 
