@@ -67,7 +67,7 @@ def test_han_text_is_weighed_by_its_script_for_the_tail(db):
     session = db.session("s", context_window=32_000, retain_tokens=2000)
     session.extend([user(chinese(0, 5000)), user("继续")])
     session.compact()
-    assert session.context()[1:] == [user("继续")]
+    assert session.context()[2:] == [user("继续")]  # after the checkpoint and its acknowledgement
 
 
 def test_open_call_that_cannot_fit_names_what_is_in_the_way(db):

@@ -4,7 +4,7 @@ import re
 
 import backscroll
 from backscroll.models.protocol import ModelReply
-from tests.support.talk import assistant, tool_step, user
+from tests.support.talk import assistant, prose, tool_step, user
 
 SERVICES = """billing orders catalog search gateway mailer reports accounts uploads audit coupons reviews shipping
 returns wishlist pricing stock loyalty invoices payouts fraud support exports webhooks""".split()  # noqa: SIM905
@@ -19,7 +19,8 @@ class Summariser:
         text = (
             f"Moved {', '.join(done)} to Postgres 17.\n"
             "Constraints: never drop a column in the release that stops using it.\n"
-            "Verified work: each migration ran on staging, and its row counts match."
+            "Verified work: each migration ran on staging, and its row counts match.\n"
+            f"Notes: {prose(request.prompt, 200)}"  # long enough that summaries must be merged
         )
         read = len(request.system + request.prompt) // 3
         return ModelReply(text=text, input_tokens=read, output_tokens=len(text) // 4)
