@@ -5,6 +5,7 @@ import logging
 from dataclasses import replace
 
 from backscroll.compaction.draft import Report
+from backscroll.dsh.editing import Editing
 from backscroll.dsh.host import model_error
 from backscroll.dsh.jobs import Running
 from backscroll.dsh.linked_door import LinkedDoor, LinkedSession
@@ -21,6 +22,7 @@ class Hooks:
     def __init__(self, session: LinkedSession, rotation: Rotation, *, is_child: bool) -> None:
         self.session, self.rotation = session, rotation
         self.reader, self.jobs = session.reader, session.jobs
+        self.editing = Editing(session)
         self._is_child = is_child
         self._problem: str | None = None  # why there is no budget; logged once
         self._tried_since = (0, UNTRIED)  # about the request under way, and the reply before it
@@ -33,6 +35,7 @@ class Hooks:
         self.reader.route, self.reader.route_error = route, error
 
     def stop(self) -> None:
+        self.editing.discard()
         self.jobs.cancel()
         self.rotation.cancel()
 

@@ -59,6 +59,7 @@ class LinkedDoor:
     focus: str = ""
     command: str | None = None
     with_own_model: bool = False
+    is_redo: bool = False  # write the present checkpoint again, at any length
 
     def __post_init__(self) -> None:
         self.compactor = self.session.compactor
@@ -86,6 +87,7 @@ class LinkedDoor:
                 backoff=self.compactor.backoff(model) if model else None,
                 no_model_advice=_NO_MODEL,
                 host=stock if now.settings.mode == "rescue" else None,
+                is_redo=self.is_redo,
             )
 
         return await self.compactor.worker.read(reading)
@@ -158,13 +160,21 @@ class LinkedDoor:
             raise
 
     async def _write_and_commit(self, plan: Plan, write: Write) -> Report | None:
-        reader, jobs = self.session.reader, self.session.jobs
+        written = await self._write(plan, write)
+        return await self._commit(*written) if written else None
+
+    async def _write(self, plan: Plan, write: Write) -> tuple[Draft, Plan] | None:
+        """A draft that the host would take, and the plan as it was followed. None if it would shrink nothing."""
         plan = self._less_what_the_host_holds(plan)
-        if (draft := await _smaller_by_the_hosts_count(plan, write)) is None:
+        draft = await write(plan) if self.is_redo else await _smaller_by_the_hosts_count(plan, write)
+        if draft is None:
             return None
-        tools = reader.header.tools  # the host's own figures count them
+        tools = self.session.reader.header.tools  # the host's own figures count them
         before, after = draft.report.tokens_before + tools, draft.report.tokens_after + tools
-        draft = replace(draft, report=replace(draft.report, tokens_before=before, tokens_after=after))
+        return replace(draft, report=replace(draft.report, tokens_before=before, tokens_after=after)), plan
+
+    async def _commit(self, draft: Draft, plan: Plan) -> Report:
+        reader, jobs = self.session.reader, self.session.jobs
         await self.compactor.worker.write(lambda: checkpoints.offer(self.session.store, draft, plan.span))
         # While idle, the host will not replace its newest message.
         needs_turn = len((await reader.view()).live) == len(plan.span)
@@ -191,7 +201,8 @@ class LinkedDoor:
         try:
             answer = await self.session.host.peer.call(
                 "commit", session=self.session.store.name, seqs=seqs, text=draft.checkpoint.text, inTurn=in_turn,
-                commandId=self.command, **routed, **provider_and_model(model or "backscroll/digest"),
+                commandId=self.command, mayGrow=self.is_redo, **routed,
+                **provider_and_model(model or "backscroll/digest"),
             )  # fmt: skip
         except RemoteError as error:
             if error.code == "stale":

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from backscroll.dsh import pins
+from backscroll.dsh import editing, pins
 from backscroll.dsh.hooks import Hooks
 from backscroll.dsh.host import Host
 from backscroll.dsh.jobs import Jobs
@@ -97,6 +97,8 @@ class Sidecar:
                     await asyncio.wait([job.task])
                 await hooks.jobs.dismiss_error()
                 return await status_of(hooks)
+            case _ if method in editing.METHODS:
+                return await hooks.editing.answer(method, params["focus"])
             case "pin":
                 return await pins.pin(hooks, seq=params.get("seq"), text=params.get("text"))
             case "unpin":

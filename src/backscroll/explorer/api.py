@@ -152,7 +152,7 @@ def _compaction(store: SessionStore, request: Json) -> Json:
     seqs = Overview(store.db, store.id).covered_by(checkpoint.id)
     rows = store.events.among(seqs)
     left = left_out(store, [rows[seq] for seq in seqs], checkpoint.text, number(request, "offset", 0))
-    return {**report, **left, "first": min(seqs, default=None), "last": max(seqs, default=None)}
+    return {**report, **left, "seq": checkpoint.seq, "first": min(seqs, default=None), "last": max(seqs, default=None)}
 
 
 def _reports(store: SessionStore) -> list[Json]:

@@ -37,7 +37,8 @@ import { say } from "./words.js";
  * @property {CheckpointLine & {text: TextPage, sources: Lines}} checkpoint
  * @property {{rows: (EventLine | NodeLine)[], more: boolean, stoppedAt: number | null}} search
  * @property {Paging & {rows: Cost[]}} compactions
- * @property {Cost & Stretch & {messages: Lines, files: Mention[], names: Mention[], unread: number}} compaction
+ * @property {Cost & Stretch & {seq: number | null, messages: Lines, files: Mention[], names: Mention[],
+ *   unread: number}} compaction
  */
 
 /**

@@ -2,6 +2,7 @@
 
 import { ask, load } from "./api.js";
 import { box, button, el, span } from "./dom.js";
+import { forkButton } from "./fork.js";
 import { pinControls } from "./pins.js";
 import { change, state, visit, watch } from "./state.js";
 import { dateOf, heading, kindOf, link, marked, note, pager, rows, showCurrent, shrinkage } from "./widgets.js";
@@ -95,6 +96,7 @@ function drawCompaction(compaction) {
     titleBar(
       { look: kindOf(compaction), title: say("compaction", compaction.number), detail },
       button(say("readCheckpoint"), read),
+      forkButton(compaction.seq),
     ),
     costs(compaction),
     note(say(compaction.external ? "hostCost" : "keptKey")),

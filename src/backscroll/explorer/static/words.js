@@ -74,6 +74,7 @@ const WORDS = {
   ],
   superseded: ["A later checkpoint has replaced this one.", "此检查点已被之后的检查点取代。"],
   compaction: ["Compaction {0}", "第 {0} 次压缩"],
+  fork: ["Fork from before this compaction", "从这次压缩之前创建分支"],
   readCheckpoint: ["Read its checkpoint", "阅读其检查点"],
   estimated: ["Tokens in view (estimated)", "可见 token（估算）"],
   folded: ["Events folded", "折叠的事件"],

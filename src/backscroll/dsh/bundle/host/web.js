@@ -2,6 +2,7 @@
 
 import { readdirSync, readFileSync } from "node:fs";
 import { off } from "../page/phrases.js";
+import { editingRoute } from "./editing.js";
 import { modelsOf } from "./models.js";
 import { messageOf } from "./peer.js";
 
@@ -45,6 +46,7 @@ export function serveThePage(ctx, bridge, settings) {
         ? ask(session, method, { once: once === true })
         : { error: "no such method" };
     },
+    editing: editingRoute(ctx, ask),
     async settings(request) {
       if (request.method === "POST") return save(await request.json());
       const { defaults } = await bridge.call("checkSettings", { settings: settings() });

@@ -29,7 +29,7 @@ export function apply(ctx) {
 
   // Keyed, so that a switch of session leaves nothing of the last one.
   fill("conversation.composer.dock", ({ sessionId }) => h(Ring, { key: sessionId, sessionId, t }));
-  fill("conversation.view", ({ sessionId }) => h(Explorer, { key: sessionId, sessionId, t }), {
+  fill("conversation.view", ({ sessionId }) => h(Explorer, { key: sessionId, ctx, sessionId, t }), {
     label: () => t("tab"),
   });
   fill("settings.section", () => h(SettingsPage, { t }), { label: () => "Backscroll" });

@@ -1,5 +1,6 @@
 // The host's context ring, with a job's state drawn into it and our panel at the foot of its popup.
 
+import { Editing } from "./editing.js";
 import { Figure } from "./figure.js";
 import { createPortal, h, React } from "./host.js";
 import { Panel } from "./panel.js";
@@ -56,6 +57,9 @@ export function Ring({ sessionId, t }) {
     { ref: setAnchor, hidden: true },
     ring && createPortal(inRing, ring),
     popup && status && createPortal(h(Panel, panel), popup),
+    popup &&
+      status &&
+      createPortal(h(Editing, { sessionId, isBusy: Boolean(job), onSent: () => send("status"), t }), popup),
   );
 }
 

@@ -1,7 +1,10 @@
 // Every word of ours on the page: English, then Chinese.
 
+import { EDITING_WORDS } from "./editing-words.js";
+
 /** @type {Record<string, [string, string]>} */
 const WORDS = {
+  ...EDITING_WORDS,
   lang: ["en", "zh"],
   tab: ["Backscroll", "回溯"],
 
