@@ -28,6 +28,28 @@ DEFAULT_GUIDANCE = (
     "Say what was tried and failed, so that it is not tried again. Leave out pleasantries and routine output."
 )
 
+# What DSH's stock engine and other compaction plugins call our settings.
+OLD_KEYS = {
+    "auto": "automatic",
+    "deferredRatio": "prepare_ratio",
+    "leafChunkTokens": "leaf_tokens",
+    "maxTokens": "summary_tokens",
+    "modelPolicies": "model_policies",
+    "modelPoliciesJson": "model_policies",
+    "reasoningEffort": "reasoning_effort",
+    "retainRatio": "retain_ratio",
+    "retainTokens": "retain_tokens",
+    "rotationEventLimit": "rotation_events",
+    "rotationFileMiB": "rotation_mib",
+    "rotationMode": "rotation",
+    "summaryMaxTokens": "summary_tokens",
+    "summaryRetries": "truncation_retries",
+    "thresholdRatio": "threshold_ratio",
+    **dict.fromkeys(
+        ("summarizationProvider", "summarizationModel", "summaryModel", "provider", "model"), "summary_model"
+    ),
+}
+
 
 def _names(value: object) -> object:
     """As they are typed after `--set` or on the settings page: between commas."""
@@ -104,6 +126,8 @@ def problems(error: ValidationError) -> list[dict[str, Any]]:
     for problem in error.errors():
         field = str(problem["loc"][0]) if problem["loc"] else ""
         cause = "unknown name" if problem["type"] == "extra_forbidden" else problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden" and field in OLD_KEYS and error.title.endswith("Settings"):
+            cause += f", use {OLD_KEYS[field]}"
         limit = next((value for value in problem.get("ctx", {}).values() if isinstance(value, int | float)), None)
         found.setdefault(field, {"field": field, "type": problem["type"], "limit": limit, "message": cause})
     return list(found.values())

@@ -100,6 +100,24 @@ def test_bad_evidence_backs_off_across_restarts_and_a_retry_is_idempotent(host):
     assert host.inside("return world.bound()") != ["s"]
 
 
+def test_nothing_moves_until_the_handoff_has_read_this_session(host):
+    direct_message(host)
+    only_diaries, another_session = "world.run = { sessionCount: 0 }", "world.run = {}; world.reads = 'others'"
+    (host.work / "MEMORY.md").write_text("- A fact. others#3, other-s#4")
+    for count, fault in enumerate((only_diaries, another_session), 1):
+        host.inside(fault)
+        host.say("Hello.")
+        attempts(host, count)
+        assert host.inside("return world.bound()") == ["s"]
+        wait_until(lambda count=count: f"waits for {(3, 10)[count - 1]} min" in host.status())
+        assert "read this session" in host.status()
+        let_the_back_off_expire(host)
+    (host.work / "MEMORY.md").write_text("- A fact. others#3, s#4")
+    host.say("Again.")
+    attempts(host, 3)
+    assert calls(host) == ["dream", "dream", "dream", "create", "rotate"]
+
+
 def test_configuration_fault_waits_for_a_change_of_settings(host):
     direct_message(host, "world.dream.autoPromote = false").say("Hello.")
     wait_until(lambda: "a change of settings" in host.status())

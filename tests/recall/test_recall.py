@@ -49,6 +49,14 @@ def test_recall_is_confined_to_its_session(db, session):
     assert session.recall({"action": "expand", "seq": 2**32}).startswith("Error")
 
 
+def test_a_node_can_be_named_by_the_old_argument_id(session):
+    session.extend(turns(20))
+    session.compact()
+    node = re.search(r"n[0-9a-f]{12}", session.describe())[0]
+    for action in ("expand", "describe", None):
+        assert session.recall({"action": action, "id": node}) == session.recall({"action": action, "node": node})
+
+
 def test_pages_join_to_the_exact_text(session):
     text = "😀\ud83d \x00\u2028\r\n" + prose(1, 5000)
     session.append(user(text))

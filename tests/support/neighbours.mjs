@@ -10,6 +10,7 @@ export const inject = ["agents", "sessions"];
 export function apply(ctx) {
   const db = new DatabaseSync(":memory:");
   db.exec("CREATE TABLE bindings (session_id TEXT, data TEXT)");
+  db.exec("CREATE TABLE memory_processed_sources (session TEXT, processed_at INTEGER)");
   const world = {
     records: [],
     calls: [],
@@ -33,13 +34,19 @@ export function apply(ctx) {
   ctx.provide("memoryDreaming", {
     configFile: { value: world.dream },
     memory: {
-      async run(cwd, _kind, { signal }) {
+      db,
+      async run(cwd, _kind, { signal, sourceSessionId }) {
         world.calls.push("dream");
         signal.addEventListener("abort", () => world.calls.push("aborted"));
         await world.hold;
         writeFileSync(join(cwd, "DREAMS.md"), "What mattered.");
         const artifacts = [{ path: "DREAMS.md", hash: createHash("sha256").update("What mattered.").digest("hex") }];
-        return { id: "run-1", state: "completed", rejected: 0, staged: 1, promoted: 1, artifacts, ...world.run };
+        db.prepare("INSERT INTO memory_processed_sources VALUES (?, ?)").run(
+          world.reads ?? sourceSessionId,
+          Date.now(),
+        );
+        const counts = { rejected: 0, staged: 1, promoted: 1, sessionCount: 1 };
+        return { id: "run-1", state: "completed", ...counts, artifacts, ...world.run };
       },
     },
   });

@@ -7,6 +7,7 @@ import typer
 
 from backscroll.cli.options import Assignments
 from backscroll.cli.output import complain, show
+from backscroll.cli.switching import CarryOver, switch
 from backscroll.dsh.home import plugin_database
 from backscroll.dsh.settings import PluginSettings
 from backscroll.settings import parse_assignments
@@ -17,12 +18,13 @@ ProfileName = Annotated[str, typer.Option("--profile", metavar="NAME", help="The
 
 
 @app.command()
-def install(profile: ProfileName = "web", assignments: Assignments = None) -> None:
+def install(profile: ProfileName = "web", assignments: Assignments = None, carry_over: CarryOver = False) -> None:
     """Install the plugin, upgrade it, or change its settings. Saved settings are kept."""
     from backscroll.dsh.profile import DESKTOP, Profile
 
     target = Profile(profile)
-    settings = target.install(parse_assignments(assignments or []))
+    changes = parse_assignments(assignments or [])
+    settings = switch(target, target.install(changes), carry_over=carry_over, given=changes)
     show(f"Installed in {target.folder}, in {settings.mode} mode. Restart DSH if it is running.")
     show(_who_pays(settings))
     show(f"Database: {plugin_database()}")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from backscroll.dsh import packaging
 from backscroll.dsh.home import dsh_home
 from backscroll.dsh.profile import Profile
+from backscroll.dsh.switching import removals
 from backscroll.errors import InvalidInput
 
 _PROBE = "from backscroll.dsh.sidecar import PROTOCOL; print(PROTOCOL)"
@@ -20,6 +21,7 @@ def install_faults(profile: Profile) -> Iterator[str]:
     again = f"run `backscroll dsh install --profile {profile.name}`"
     try:
         engine, settings = packaging.read_json(profile.code / "engine.json"), profile.settings()
+        yield from removals(profile.folder)
     except InvalidInput as error:
         yield str(error)
         return

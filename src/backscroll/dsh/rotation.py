@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+import re
 import stat
 import time
 from pathlib import Path
@@ -21,6 +22,7 @@ Fault = Literal["busy", "configuration", "evidence", "handoff"]
 _WAIT_MINUTES = (3, 10, 30)
 LONGEST_WAIT = 60 * _WAIT_MINUTES[-1]
 _HANDOFF_FILE = "DREAMS.md"
+_MEMORY_FILE = "MEMORY.md"
 _CORE_FAULTS: dict[str, Fault] = {
     "rotation-busy": "busy",
     "rotation-pending-input": "busy",
@@ -99,6 +101,7 @@ class Rotation:
             async with asyncio.timeout(settings.job_timeout):
                 run = await self._peer.call("dream", session=self._session, cwd=facts["cwd"])
                 artifact = _verified(run or {}, Path(facts["cwd"]))
+                _check_read(run, self._session, Path(facts["cwd"]))
                 await self._check_quiet(last_seq)
                 await self._peer.call("ensureSession", id=next_id, **place)
                 await self._check_quiet(last_seq)
@@ -164,6 +167,21 @@ def _verified(run: dict[str, Any], workspace: Path) -> str:
     except OSError:
         pass
     raise RotationError("evidence", f"{_HANDOFF_FILE} is not the file that the Dream run reported")
+
+
+def _check_read(run: dict[str, Any], session: str, workspace: Path) -> None:
+    """Some versions of Dream & Memory ignore the session that they are given, and still report success."""
+    if not (run.get("sessionCount") and (run.get("isSessionRecorded") or _is_cited(session, workspace))):
+        raise RotationError("evidence", "nothing shows that the Dream run read this session")
+
+
+def _is_cited(session: str, workspace: Path) -> bool:
+    """A published fact names its sources as `session#seq`."""
+    try:
+        memory = (workspace / _MEMORY_FILE).read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        return False
+    return bool(re.search(rf"(?<![A-Za-z0-9_-]){re.escape(session)}#\d", memory))
 
 
 def _signature(facts: Facts, settings: PluginSettings) -> str:

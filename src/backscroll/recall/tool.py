@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
 
 from backscroll.errors import InvalidInput, NotFound
 from backscroll.history.events import Origin
@@ -48,7 +48,8 @@ class Arguments(BaseModel):
     action: Literal["search", "expand", "describe"] | None = None
     query: str | None = None
     seq: NonNegativeInt | None = None
-    node: str | None = None
+    # dsh-lossless-context calls it `id`, and a model copies the calls that it sees in its history.
+    node: Annotated[str | None, Field(validation_alias=AliasChoices("node", "id"))] = None
     offset: NonNegativeInt | None = None
     limit: Annotated[int, Field(ge=1)] = 8
     origin: Origin | None = None

@@ -6,6 +6,7 @@ import Schema from "@deepseek-ai/schemastery";
 import { Bridge } from "./host/bridge.js";
 import { registerCommands } from "./host/commands.js";
 import { commit } from "./host/commit.js";
+import { offerRoutes } from "./host/compactors.js";
 import { stockCompact } from "./host/engine.js";
 import { Environment } from "./host/environment.js";
 import { hookTurns } from "./host/hooks.js";
@@ -62,8 +63,7 @@ export function apply(ctx, config) {
       environment.stop();
     };
   });
-  // Another compaction plugin may have published it already.
-  if (!ctx.get("compactionRoutes")) ctx.provide("compactionRoutes", routes.service);
+  offerRoutes(ctx, routes.service);
   hookTurns(ctx, bridge);
   showPins(ctx, bridge);
   registerCommands(ctx, bridge, engine.tool);

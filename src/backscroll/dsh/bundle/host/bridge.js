@@ -1,6 +1,7 @@
 // Asks the sidecar about an agent. The one decision made here: with no answer, the stock engine takes over.
 
 import { off } from "../page/phrases.js";
+import { standingAside } from "./compactors.js";
 import { engineOf } from "./engine.js";
 import { modelInUse } from "./models.js";
 import { CodedError, messageOf, phraseOf } from "./peer.js";
@@ -52,6 +53,11 @@ export class Bridge {
   async ask(agent, method, params = {}, signal = undefined) {
     const ctx = this.#ctx;
     if (method.startsWith("compact")) this.compactAsked.add(agent);
+    const aside = !READ_ONLY.includes(method) && standingAside(ctx, agent);
+    if (aside) {
+      this.#tell(aside.off);
+      return aside;
+    }
     if (!READ_ONLY.includes(method) && typeof engineOf(ctx, agent)?.regionDependencies !== "function") {
       return off("off.no_engine", "this session has no stock compaction engine of a supported version");
     }

@@ -1,5 +1,6 @@
 // lcm_recall, /compact and /backscroll.
 
+import { offerRecall } from "./compactors.js";
 import { engineOf } from "./engine.js";
 import { nextModel } from "./models.js";
 import { messageOf } from "./peer.js";
@@ -13,7 +14,7 @@ const USAGE = "Use /backscroll pin TEXT, /backscroll pin #SEQ or /backscroll unp
  * @param {object} tool lcm_recall's definition
  */
 export function registerCommands(ctx, bridge, tool) {
-  ctx.tools.register({
+  offerRecall(ctx, {
     ...tool,
     output: {
       schema: { type: "string" },

@@ -1,5 +1,6 @@
 // Commits a finished checkpoint through the stock engine's own transaction.
 
+import { standingAside } from "./compactors.js";
 import { engineOf } from "./engine.js";
 
 /**
@@ -13,7 +14,7 @@ import { engineOf } from "./engine.js";
 export async function commit(ctx, routes, checkpoint, signal) {
   const { session, seqs, text, inTurn, commandId, provider, model, route, mayGrow } = checkpoint;
   const agent = ctx.agents.get(session);
-  if (!agent) return "stale";
+  if (!agent || standingAside(ctx, agent)) return "stale";
   /** @type {number[]} */
   const surface = agent.session.surface.nodes;
   const start = surface.indexOf(seqs[0]);

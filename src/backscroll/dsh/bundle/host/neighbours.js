@@ -31,8 +31,12 @@ export function neighbours(ctx) {
       };
     },
 
-    dream: ({ session, cwd }, signal) =>
-      ctx.get("memoryDreaming").memory.run(cwd, "dream", { signal, sourceSessionId: session, draftOnly: false }),
+    async dream({ session, cwd }, signal) {
+      const { memory } = ctx.get("memoryDreaming");
+      const started = Date.now();
+      const run = await memory.run(cwd, "dream", { signal, sourceSessionId: session, draftOnly: false });
+      return { ...run, isSessionRecorded: isRecordedAsRead(memory, session, started) };
+    },
 
     async ensureSession({ id, cwd, preset }, signal) {
       /** @type {{ header: { id: string } }[]} */
@@ -56,4 +60,19 @@ function bindingOf(core, session) {
   if (!row) return null;
   const { kind, provider } = JSON.parse(row.data ?? "{}");
   return { kind, provider };
+}
+
+/**
+ * Dream & Memory lists the messages that it has read, though not in every version or with every setting.
+ * @param {any} memory
+ * @param {string} session
+ * @param {number} since
+ */
+function isRecordedAsRead(memory, session, since) {
+  try {
+    const query = "SELECT 1 FROM memory_processed_sources WHERE session = ? AND processed_at >= ? LIMIT 1";
+    return Boolean(memory.db.prepare(query).get(session, since));
+  } catch {
+    return false;
+  }
 }

@@ -15,6 +15,8 @@ export const CHINESE = {
   // Why Backscroll is not in charge.
   "off.disabled": "它已被停用",
   "off.opted_out": "预设 {preset} 已被排除",
+  "off.other_compactor": "已加载其他压缩插件，请在 DSH 的插件页面移除 {plugins}",
+  "off.other_recall": "另一个插件提供了 lcm_recall，请在 DSH 的插件页面移除该插件",
   "off.no_engine": "此会话没有受支持版本的内置压缩引擎",
   "off.log_format": "此 DSH 没有用格式 4 的日志保存会话",
   "off.not_open": "会话尚未打开",
