@@ -1,6 +1,7 @@
 """The one validated model behind the library's options, the config file, `--set` and the settings page."""
 
 import json
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -16,6 +17,7 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+from pydantic_core import PydanticCustomError
 
 from backscroll.errors import InvalidInput
 
@@ -52,8 +54,8 @@ OLD_KEYS = {
 
 
 def _names(value: object) -> object:
-    """As they are typed after `--set` or on the settings page: between commas."""
-    return value.replace(",", " ").split() if isinstance(value, str) else value
+    """As they are typed after `--set` or on the settings page: between commas, which may be Chinese ones."""
+    return re.findall(r"[^\s,，、]+", value) if isinstance(value, str) else value
 
 
 class ModelPolicy(BaseModel):
@@ -96,7 +98,9 @@ class Settings(BaseModel):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.retain_tokens is None and self.retain_ratio >= self.threshold_ratio:
-            raise ValueError("retain_ratio must be below threshold_ratio, or every turn would compact")
+            raise PydanticCustomError(
+                "retain_not_below_threshold", "retain_ratio must be below threshold_ratio, or every turn would compact"
+            )
         for policy in self.model_policies:
             try:
                 self._with(policy)

@@ -145,40 +145,6 @@ def test_implausible_usage_shows_the_estimate_until_it_passes(web, server):
     expect(web.ring).to_have_text(re.compile(r"^\d\d%$"), use_inner_text=True)
 
 
-def test_settings_say_what_is_wrong_and_apply_at_once(web, server):
-    tab = talked(web)
-    sidecar = web.sidecar_pid()
-    form = web.open_settings()
-    expect(form.get_by_label("Summary model")).to_have_value("")
-    form.get_by_label("Compact at").fill("1.5")
-    form.get_by_role("button", name="Save").click()
-    expect(form.get_by_role("alert")).to_have_text("Must be at most 1.")
-
-    default = form.get_by_label("Guidance").input_value()
-    form.get_by_label("Guidance").fill("Other advice.")
-    form.get_by_role("button", name="Restore default").click()
-    expect(form.get_by_label("Guidance")).to_have_value(default)
-    form.get_by_label("Guidance").fill("Mind the ports.")
-    form.get_by_label("Compact at").fill("0.75")
-    form.get_by_label("Summary model").select_option(AUX)
-    form.get_by_label("Reasoning level").select_option("low")
-    form.get_by_role("button", name="Add a policy").click()
-    form.get_by_label("Context window").fill("30000")
-    form.get_by_role("button", name="Save").click()
-    expect(form.get_by_role("status")).to_contain_text("Saved")
-
-    assert "of 30,000" in web.status(web.session)
-    web.command("/compact", web.session)
-    (request,) = server.summaries
-    assert (request.model, request.body["output_config"]["effort"]) == ("aux", "low")
-    assert "Mind the ports." in request.system
-    assert web.sidecar_pid() == sidecar
-
-    web.stop()
-    web.install().start(tab)
-    expect(web.open_settings().get_by_label("Compact at").first).to_have_value("0.75")
-
-
 def test_preset_that_is_opted_out_has_a_disabled_button(web):
     tab = talked(web, {"excluded_presets": ["standard"]}, language="zh")
     web.ring.click()

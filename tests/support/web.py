@@ -47,7 +47,7 @@ class Web(Home):
             env = {**os.environ, **self.env}
             self.process = subprocess.Popen(command, cwd=self.work, env=env, stdout=file, stderr=file)
         self.url = wait_until(lambda: re.search(r"http://127\.0\.0\.1:\d+/\?token=\S+", output.read_text()), 120)[0]
-        page.add_init_script("Object.defineProperty(Navigator.prototype, 'onLine', { get: () => true })")
+        page.context.add_init_script("Object.defineProperty(Navigator.prototype, 'onLine', { get: () => true })")
         page.goto(self.url)
         return self
 
@@ -82,11 +82,14 @@ class Web(Home):
         wait_until(lambda: self.inside("return ctx.agents.list().every((agent) => agent.status === 'idle')"))
         expect(self.ring).to_be_visible()
 
-    def open_settings(self):
-        self.page.get_by_role("button", name=re.compile("Account menu|账[号户]菜单")).click()
-        self.page.get_by_role("menuitem", name=re.compile("Settings|设置")).click()
-        self.page.get_by_role("dialog").get_by_text("Backscroll", exact=True).first.click()
-        return self.page.locator(".bs-settings")
+    def open_settings(self, new_tab=None):
+        tab = new_tab or self.page
+        if new_tab:
+            tab.goto(self.url)
+        tab.get_by_role("button", name=re.compile("Account menu|账[号户]菜单")).click()
+        tab.get_by_role("menuitem", name=re.compile("Settings|设置")).click()
+        tab.get_by_role("dialog").get_by_text("Backscroll", exact=True).first.click()
+        return tab.locator(".bs-settings")
 
     def saved_settings(self):
         code = "return [...ctx.loader.entries()].find((entry) => entry.options.id === 'backscroll').options.config"

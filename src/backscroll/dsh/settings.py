@@ -1,10 +1,23 @@
 """The plugin's settings: the engine's, and those that only a host needs."""
 
-from typing import Literal, Self
+import re
+from typing import Literal
 
-from pydantic import PositiveFloat, PositiveInt, model_validator
+from pydantic import PositiveFloat, PositiveInt, field_validator
+from pydantic_core import PydanticCustomError
 
 from backscroll.settings import Settings
+
+_TOKEN_COUNTS = (
+    "context_window",
+    "max_output_tokens",
+    "retain_tokens",
+    "summary_window",
+    "summary_tokens",
+    "leaf_tokens",
+)
+_UNITS = {"K": 1000, "M": 1_000_000}
+_WITH_UNIT = re.compile(r"(\d{1,9}(?:\.\d{1,6})?) ?([KM])")
 
 
 class PluginSettings(Settings):
@@ -17,8 +30,19 @@ class PluginSettings(Settings):
     rotation_events: PositiveInt = 10_000
     python: str | None = None
 
-    @model_validator(mode="after")
-    def _check_summary_model(self) -> Self:
-        if self.summary_model and not all(self.summary_model.partition("/")):
-            raise ValueError("summary_model: write it as provider/model, such as deepseek-official/deepseek-flash")
-        return self
+    @field_validator(*_TOKEN_COUNTS, mode="before")
+    @classmethod
+    def _expand_unit(cls, value: object) -> object:
+        """A count may be written as the host shows one: `128K`, `1.5M`."""
+        if isinstance(value, str) and (match := _WITH_UNIT.fullmatch(value.upper())):
+            return round(float(match[1]) * _UNITS[match[2]])
+        return value
+
+    @field_validator("summary_model")
+    @classmethod
+    def _check_summary_model(cls, name: str | None) -> str | None:
+        if name and not all(name.partition("/")):
+            raise PydanticCustomError(
+                "no_provider", "write it as provider/model, such as deepseek-official/deepseek-flash"
+            )
+        return name

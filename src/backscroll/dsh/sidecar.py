@@ -6,8 +6,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from backscroll.dsh import editing, pins
 from backscroll.dsh.hooks import Hooks
 from backscroll.dsh.host import Host
@@ -19,6 +17,7 @@ from backscroll.dsh.rotation import Rotation
 from backscroll.dsh.routes import Route
 from backscroll.dsh.rpc import Peer
 from backscroll.dsh.settings import PluginSettings
+from backscroll.dsh.settings_check import check_settings
 from backscroll.dsh.status import report_text, status_of, status_text
 from backscroll.engine.compactor import Compactor
 from backscroll.errors import BackscrollError, InvalidInput
@@ -28,7 +27,6 @@ from backscroll.recall.tool import recall, reply_tokens
 from backscroll.sessions.host_log import link
 from backscroll.sessions.pins import inherit
 from backscroll.sessions.privacy import start_redacting
-from backscroll.settings import problems
 from backscroll.store.worker import Worker
 
 PROTOCOL = 1  # the bundle is a copy, so it can be older than the package
@@ -161,12 +159,7 @@ def _answer(method: str, params: Params) -> Params:
         case "explorerPage":
             return {"html": page_html()}
         case "checkSettings":
-            wrong = []
-            try:
-                PluginSettings.model_validate(params["settings"])
-            except ValidationError as error:
-                wrong = problems(error)
-            return {"problems": wrong, "defaults": PluginSettings().model_dump(mode="json")}
+            return check_settings(params["settings"])
     return {}
 
 

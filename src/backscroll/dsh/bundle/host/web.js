@@ -29,12 +29,25 @@ export function serveThePage(ctx, bridge, settings) {
     return agent ? bridge.ask(agent, method, params) : off("off.not_open", "the session is not open");
   }
 
-  /** @param {Record<string, unknown>} changes null puts a setting back to its default */
-  async function save({ python: _notFromThePage, ...changes }) {
+  /**
+   * @param {Record<string, any>} changes null puts a setting back to its default. `seen` holds what the page had
+   *   loaded, so that it cannot overwrite a value that it never showed.
+   */
+  async function save({ python: _notFromThePage, seen, ...changes }) {
     const changed = (/** @type {object} */ values) =>
       Object.fromEntries(Object.entries({ ...values, ...changes }).filter(([, value]) => value !== null));
+    const isStale = (/** @type {string} */ name) =>
+      [seen[name], changes[name]].every(
+        (value) => JSON.stringify(value ?? null) !== JSON.stringify(settings()[name] ?? null),
+      );
     const { problems } = await bridge.call("checkSettings", { settings: changed(settings()) });
-    if (!problems.length) await ctx.get("configEditor").edit(entry, changed);
+    if (problems.length) return { problems };
+    await ctx.get("configEditor").edit(entry, (/** @type {object} */ values) => {
+      // Here the host holds its lock on the file.
+      const stale = seen ? Object.keys(changes).filter(isStale) : [];
+      problems.push(...stale.map((field) => ({ field, type: "changed_elsewhere" })));
+      return stale.length ? values : changed(values);
+    });
     return { problems };
   }
 
@@ -49,9 +62,9 @@ export function serveThePage(ctx, bridge, settings) {
     editing: editingRoute(ctx, ask),
     async settings(request) {
       if (request.method === "POST") return save(await request.json());
-      const { defaults } = await bridge.call("checkSettings", { settings: settings() });
+      const { defaults, problems } = await bridge.call("checkSettings", { settings: settings() });
       const presets = (await ctx.get("agentPresets")?.list()) ?? [];
-      return { defaults, saved: settings(), presets, models: await modelsOf(ctx) };
+      return { defaults, problems, saved: settings(), presets, models: await modelsOf(ctx) };
     },
     async explorer(request) {
       if (request.method === "GET") return file("text/html", (await bridge.call("explorerPage", {})).html);

@@ -4,7 +4,7 @@ import { h, React, ui } from "./host.js";
 
 /**
  * @typedef {{ id: string, provider: string, name: string, efforts: { id: string, name?: string }[] }} Model
- * @typedef {{ field: string, type: string, limit?: number, message: string }} Problem
+ * @typedef {{ field: string, type: string, limit?: number, policy?: number, key?: string }} Problem
  */
 
 /**
@@ -18,18 +18,34 @@ export function Field({ name, problem, isWide, control, t }) {
     { className: isWide ? "bs-field bs-wide" : "bs-field" },
     h("div", null, h("label", { htmlFor: id }, t(name)), h("p", { id: `${id}-help` }, t(`${name}.help`))),
     control({ id, name, "aria-describedby": `${id}-help`, "aria-invalid": Boolean(problem) }),
-    problem && h("p", { className: "bs-error", role: "alert" }, explain(problem, t)),
+    problem && alertOf(explain(problem, t)),
   );
+}
+
+/** @param {string} text */
+export function alertOf(text) {
+  return h("p", { className: "bs-error", role: "alert" }, text);
 }
 
 /**
  * @param {Problem} problem
  * @param {Translate} t
  */
-export function explain({ type, limit, message }, t) {
+export function explain({ type, limit }, t) {
   const key = `problem.${type}`;
   const text = t(key, { limit });
-  return text === key ? message : text;
+  return text === key ? t("problem.other") : text;
+}
+
+/**
+ * For a place away from its control.
+ * @param {Problem} problem
+ * @param {Translate} t
+ */
+export function explainWithLabel(problem, t) {
+  const names = [problem.field, problem.key ?? ""].filter(Boolean);
+  const text = explain(problem, t);
+  return names.length ? t("labelled", { label: names.map((name) => t(name)).join(" › "), text }) : text;
 }
 
 /**
@@ -39,9 +55,11 @@ export function explain({ type, limit, message }, t) {
 export function NumberInput({ value, onChange, ...rest }) {
   const change = (/** @type {any} */ { target }) => {
     const text = target.value.trim();
-    onChange(text === "" ? null : String(Number(text)) === text ? Number(text) : text);
+    const number = Number(text);
+    // JSON would turn NaN and Infinity into null, which means the default.
+    onChange(Number.isFinite(number) && String(number) === text ? number : text || null);
   };
-  return h(ui.Input, { ...rest, inputMode: "decimal", value: String(value ?? ""), onChange: change });
+  return h(ui.Input, { ...rest, value: String(value ?? ""), onChange: change });
 }
 
 /** @param {{ value: any, options: string[][], onChange: (value: unknown) => void } & Record<string, unknown>} props */

@@ -1,6 +1,6 @@
 // Other settings for particular models.
 
-import { modelOptions, NumberInput, Select } from "./fields.js";
+import { alertOf, explain, modelOptions, NumberInput, Select } from "./fields.js";
 import { h, React, ui } from "./host.js";
 
 // A policy may hold any setting. Those not shown here are kept as they are.
@@ -8,9 +8,9 @@ const SHOWN = ["context_window", "max_output_tokens", "threshold_ratio", "retain
 
 /**
  * @param {{ policies: Record<string, any>[], models: import("./fields.js").Model[],
- *   onChange: (policies: object[]) => void, t: Translate }} props
+ *   problems: import("./fields.js").Problem[], onChange: (policies: object[]) => void, t: Translate }} props
  */
-export function Policies({ policies, models, onChange, t }) {
+export function Policies({ policies, models, problems, onChange, t }) {
   const listId = React.useId();
 
   /**
@@ -22,11 +22,31 @@ export function Policies({ policies, models, onChange, t }) {
       const entries = Object.entries({ ...policy, [name]: value }).filter(([, kept]) => kept !== null);
       onChange(policies.with(at, Object.fromEntries(entries)));
     };
-    const labelled = (/** @type {string} */ name, /** @type {unknown} */ control) =>
-      h("label", { key: name }, t(name), control);
+    /**
+     * @param {string} name
+     * @param {unknown} control
+     * @param {object} props
+     */
+    const labelled = (name, control, props) => {
+      const problem = problems.find((one) => one.policy === at && one.key === name);
+      return h(
+        "label",
+        { key: name },
+        t(name),
+        h(control, {
+          name,
+          value: policy[name] ?? "",
+          onChange: set(name),
+          "aria-label": t(name),
+          "aria-invalid": Boolean(problem),
+          ...props,
+        }),
+        problem && alertOf(explain(problem, t)),
+      );
+    };
     const text = (/** @type {string} */ name) => {
-      const change = (/** @type {any} */ { target }) => set(name)(target.value.trim());
-      return labelled(name, h(ui.Input, { list: `${listId}-${name}`, value: policy[name], onChange: change }));
+      const onChange = (/** @type {any} */ { target }) => set(name)(target.value.trim());
+      return labelled(name, ui.Input, { list: `${listId}-${name}`, onChange });
     };
     const options = modelOptions(models, t("inherited"));
     return h(
@@ -34,10 +54,8 @@ export function Policies({ policies, models, onChange, t }) {
       { key: at, className: "bs-policy", "aria-label": `${policy.provider}/${policy.model}` },
       text("provider"),
       text("model"),
-      SHOWN.map((name) =>
-        labelled(name, h(NumberInput, { value: policy[name], placeholder: t("inherited"), onChange: set(name) })),
-      ),
-      labelled("summary_model", h(Select, { value: policy.summary_model, options, onChange: set("summary_model") })),
+      SHOWN.map((name) => labelled(name, NumberInput, { placeholder: t("inherited") })),
+      labelled("summary_model", Select, { options }),
       h(ui.Button, { variant: "ghost", size: "sm", onClick: () => onChange(policies.toSpliced(at, 1)) }, t("remove")),
     );
   }
@@ -50,7 +68,8 @@ export function Policies({ policies, models, onChange, t }) {
     );
   const providers = models.map(({ provider }) => provider);
   const ids = models.map(({ id, provider }) => id.slice(provider.length + 1));
-  const add = () => onChange([...policies, { provider: providers[0] ?? "", model: ids[0] ?? "" }]);
+  const free = models.findIndex(({ id }) => !policies.some(({ provider, model }) => id === `${provider}/${model}`));
+  const add = () => onChange([...policies, { provider: providers[free] ?? "", model: ids[free] ?? "" }]);
   return h(
     "div",
     null,

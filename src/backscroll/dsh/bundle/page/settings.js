@@ -1,7 +1,9 @@
 // The settings page. The sidecar holds the defaults and judges the values.
 
-import { explain, Field, modelOptions, NumberInput, Select } from "./fields.js";
-import { call, h, React, ui } from "./host.js";
+import { useDraft } from "./draft.js";
+import { alertOf, explainWithLabel, Field, modelOptions, NumberInput, Select } from "./fields.js";
+import { h, ui } from "./host.js";
+import { useLeaveWarning } from "./leaving.js";
 import { Policies } from "./policies.js";
 
 const BUDGETS = ["threshold_ratio", "retain_ratio", "retain_tokens", "prepare_ratio", "leaf_tokens", "summary_tokens"];
@@ -9,38 +11,14 @@ const LIMITS = ["concurrency", "request_timeout", "job_timeout", "transport_retr
 
 /** @param {{ t: Translate }} props */
 export function SettingsPage({ t }) {
-  const [stored, setStored] = React.useState(/** @type {any} */ (null));
-  const [changes, setChanges] = React.useState(/** @type {Record<string, any>} */ ({}));
-  const [problems, setProblems] = React.useState(/** @type {import("./fields.js").Problem[]} */ ([]));
-  const [failure, setFailure] = React.useState("");
-  const [isSaved, setIsSaved] = React.useState(false);
-
-  const load = React.useCallback(() => call("settings").then(setStored, (error) => setFailure(error.message)), []);
-  React.useEffect(() => void load(), [load]);
-  if (!stored) return h("p", { className: "bs-error", role: "alert" }, failure && t("off", { reason: failure }));
+  const { stored, changes, problems, failure, isSaved, isUnsaved, change, discard, save } = useDraft();
+  useLeaveWarning(isUnsaved, t("discard"), discard);
+  if (!stored) return alertOf(failure ? t("off", { reason: failure.message }) : "");
 
   /** @type {{ defaults: any, models: import("./fields.js").Model[], presets: { id: string, name?: string }[] }} */
   const { defaults, models, presets } = stored;
   const given = { ...stored.saved, ...changes };
   const inForce = (/** @type {string} */ name) => given[name] ?? defaults[name];
-  const change = (/** @type {object} */ more) => {
-    setChanges({ ...changes, ...more });
-    setIsSaved(false);
-  };
-
-  async function save() {
-    setFailure("");
-    try {
-      const answer = await call("settings", changes);
-      setProblems(answer.problems);
-      if (answer.problems.length) return;
-      await load();
-      setChanges({});
-      setIsSaved(true);
-    } catch (/** @type {any} */ error) {
-      setFailure(error.message);
-    }
-  }
 
   /**
    * @param {string} name
@@ -52,7 +30,7 @@ export function SettingsPage({ t }) {
       name,
       isWide,
       t,
-      problem: problems.find((problem) => problem.field === name),
+      problem: problems.find((problem) => problem.field === name && !problem.key),
       control: (/** @type {object} */ props) => control(props, (value) => change({ [name]: value })),
     });
   const toggle = (/** @type {string} */ name) =>
@@ -67,6 +45,9 @@ export function SettingsPage({ t }) {
   const efforts = models.find(({ id }) => id === given.summary_model)?.efforts ?? [];
   /** @type {string[]} */
   const excluded = inForce("excluded_presets");
+  const error = failure
+    ? t("notSaved", { reason: failure.message })
+    : problems.map((problem) => explainWithLabel(problem, t)).join(" ");
 
   return h(
     "div",
@@ -100,7 +81,7 @@ export function SettingsPage({ t }) {
     h("h3", null, t("exceptions")),
     field(
       "model_policies",
-      (_, onChange) => h(Policies, { policies: inForce("model_policies"), models, onChange, t }),
+      (_, onChange) => h(Policies, { policies: inForce("model_policies"), models, problems, onChange, t }),
       true,
     ),
     field(
@@ -138,18 +119,10 @@ export function SettingsPage({ t }) {
       null,
       h(
         "p",
-        { role: "status", className: isSaved ? undefined : "bs-error" },
-        failure || (isSaved ? t("saved") : problems.map((one) => summaryOf(one, t)).join(" ")),
+        { role: "status", className: error ? "bs-error" : undefined },
+        error || (isUnsaved ? t("unsaved") : isSaved && t("saved")),
       ),
       h(ui.Button, { variant: "primary", onClick: save }, t("save")),
     ),
   );
-}
-
-/**
- * @param {import("./fields.js").Problem} problem
- * @param {Translate} t
- */
-function summaryOf(problem, t) {
-  return problem.field ? `${t(problem.field)}: ${explain(problem, t)}` : explain(problem, t);
 }
