@@ -28,8 +28,10 @@ def shared_web(tmp_path_factory, browser):  # noqa: F811
     with ScriptedServer() as server, browser.new_context(viewport={"width": 1280, "height": 800}) as context:
         web = Web(folder, server)
         web.env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(hidden), os.environ.get("PYTHONPATH")]))
-        yield web.install().start(context.new_page())
-        web.stop()
+        try:
+            yield web.install().start(context.new_page())
+        finally:
+            web.stop()
 
 
 @pytest.fixture
@@ -44,7 +46,7 @@ def web(shared_web):
 
 
 @pytest.fixture
-def own_web(tmp_path, server):
+def own_web(tmp_path, server, page):  # noqa: F811 (the page must outlive it)
     running = Web(tmp_path, server)
     yield running
     running.stop()
@@ -158,10 +160,13 @@ def test_tools_to_keep_are_typed_between_commas_and_can_be_cleared(web):
 
 
 def test_errors_are_in_chinese_and_leave_save_its_room(own_web, page):  # noqa: F811
-    policies = [{"provider": PROVIDER, "model": "", "context_window": 128, "threshold_ratio": 0.1}]
+    policies = [{"provider": PROVIDER, "model": "", "context_window": 128}]
     form = own_web.install(model_policies=policies).start(page, language="zh", theme="dark").open_settings()
+    page.set_viewport_size({"width": 640, "height": 800})
     button = form.get_by_role("button", name="保存")
     size = button.evaluate(measure := "(button) => [button.offsetWidth, button.scrollHeight]")
+    expect(form.get_by_role("group").get_by_role("alert")).to_have_count(2)
+    form.get_by_role("group").locator("[name=retain_ratio]").fill("2")
     wrong = {"leaf_tokens": "x", "request_timeout": "inf", "concurrency": "1e+30", "guidance": "长" * 8001}
     for name, text in wrong.items():
         form.locator(f"[name={name}]").fill(text)

@@ -4,7 +4,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { off } from "../page/phrases.js";
 import { editingRoute } from "./editing.js";
 import { modelsOf } from "./models.js";
-import { messageOf } from "./peer.js";
+import { messageOf, phraseOf } from "./peer.js";
 
 const PAGE = new URL("../page/", import.meta.url);
 const PIN_METHODS = ["pin", "unpin"];
@@ -91,7 +91,7 @@ export function serveThePage(ctx, bridge, settings) {
         methods: ["GET", "POST"],
         requestBody: "buffered",
         async fetch(/** @type {Request} */ request) {
-          const answer = await handle(request).catch((error) => ({ error: messageOf(error) }));
+          const answer = await handle(request).catch((error) => ({ error: messageOf(error), reason: phraseOf(error) }));
           return answer instanceof Response ? answer : Response.json(answer);
         },
       });

@@ -18,14 +18,22 @@ export function provide(require) {
 }
 
 /**
+ * What it throws has a `phrase`, for `worded`.
  * @param {string} route
  * @param {object} [body]
  */
 export async function call(route, body) {
   const post = body && { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(`api/backscroll/${route}`, post);
-  if (!response.ok) throw new Error(`HTTP ${response.status}`);
+  const response = await fetch(`api/backscroll/${route}`, post).catch(() => {
+    throw failure({ code: "error.unreachable", message: "DSH cannot be reached." });
+  });
+  if (!response.ok) throw failure({ code: "error.unexpected", message: `HTTP ${response.status}` });
   const answer = await response.json();
-  if (typeof answer.error === "string") throw new Error(answer.error);
+  if (typeof answer.error === "string") throw failure(answer.reason ?? { message: answer.error });
   return answer;
+}
+
+/** @param {import("./phrases.js").Phrase} phrase */
+function failure(phrase) {
+  return Object.assign(new Error(phrase.message), { phrase });
 }

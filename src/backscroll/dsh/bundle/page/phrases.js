@@ -34,6 +34,7 @@ export const CHINESE = {
   "error.not_found": "找不到所需的会话或记录（{message}）",
   "error.store": "无法读写数据库（{message}）",
   "error.too_small": "系统提示词、工具等无法压缩的内容已超出窗口，请换用窗口更大的模型",
+  "error.unreachable": "无法连接 DSH。",
   "error.unexpected": "发生意外错误（{message}）",
 };
 

@@ -4,6 +4,7 @@ import { useDraft } from "./draft.js";
 import { alertOf, explainWithLabel, Field, modelOptions, NumberInput, Select } from "./fields.js";
 import { h, ui } from "./host.js";
 import { useLeaveWarning } from "./leaving.js";
+import { worded } from "./phrases.js";
 import { Policies } from "./policies.js";
 
 const BUDGETS = ["threshold_ratio", "retain_ratio", "retain_tokens", "prepare_ratio", "leaf_tokens", "summary_tokens"];
@@ -13,7 +14,8 @@ const LIMITS = ["concurrency", "request_timeout", "job_timeout", "transport_retr
 export function SettingsPage({ t }) {
   const { stored, changes, problems, failure, isSaved, isUnsaved, change, discard, save } = useDraft();
   useLeaveWarning(isUnsaved, t("discard"), discard);
-  if (!stored) return alertOf(failure ? t("off", { reason: failure.message }) : "");
+  const reason = failure && worded(failure.phrase ?? failure, t("lang"));
+  if (!stored) return alertOf(reason ? t("off", { reason }) : "");
 
   /** @type {{ defaults: any, models: import("./fields.js").Model[], presets: { id: string, name?: string }[] }} */
   const { defaults, models, presets } = stored;
@@ -45,9 +47,7 @@ export function SettingsPage({ t }) {
   const efforts = models.find(({ id }) => id === given.summary_model)?.efforts ?? [];
   /** @type {string[]} */
   const excluded = inForce("excluded_presets");
-  const error = failure
-    ? t("notSaved", { reason: failure.message })
-    : problems.map((problem) => explainWithLabel(problem, t)).join(" ");
+  const error = failure ? t("notSaved", { reason }) : problems.map((problem) => explainWithLabel(problem, t)).join(" ");
 
   return h(
     "div",
