@@ -39,6 +39,7 @@ def test_policy_that_an_earlier_version_saved_loads_but_is_not_saved_again(secon
         ({"threshold_ratio": 0.1, "model_policies": [policy()]}, (None, "threshold_ratio", "not_above_retain")),
         ({"model_policies": [policy(threshold_ratio=0.1)]}, (0, "threshold_ratio", "not_above_retain")),
         ({"model_policies": [policy(retain_ratio="NaN")]}, (0, "retain_ratio", "finite_number")),
+        ({"thresholdRatio": 0.7}, (None, "thresholdRatio", "old_key")),
         ({"summary_model": "flash"}, (None, "summary_model", "no_provider")),
         ({"model_policies": "all"}, (None, "model_policies", "tuple_type")),
     ],

@@ -11,7 +11,7 @@ from pydantic import ConfigDict, ValidationError
 from backscroll import redaction
 from backscroll.dsh.settings import PluginSettings
 from backscroll.errors import InvalidInput
-from backscroll.settings import problems
+from backscroll.settings import OLD_KEYS, problems
 
 # DSH's prompt and tools alone take more. A smaller figure was meant in thousands.
 _SMALLEST_WINDOW = 4000
@@ -65,7 +65,8 @@ def _problems(own: Values, inherited: Values) -> Iterator[Problem]:
         if problem["type"] == "retain_not_below_threshold":
             yield from _share_problem(own, {**inherited, **own})
         elif problem["field"] in own:
-            yield problem
+            ours = OLD_KEYS.get(problem["field"])
+            yield {**problem, "type": "old_key", "ours": ours} if ours else problem
 
 
 def _share_problem(own: Values, values: Values) -> Iterator[Problem]:

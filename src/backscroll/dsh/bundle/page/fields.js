@@ -4,7 +4,7 @@ import { h, React, ui } from "./host.js";
 
 /**
  * @typedef {{ id: string, provider: string, name: string, efforts: { id: string, name?: string }[] }} Model
- * @typedef {{ field: string, type: string, limit?: number, policy?: number, key?: string }} Problem
+ * @typedef {{ field: string, type: string, limit?: number, ours?: string, policy?: number, key?: string }} Problem
  */
 
 /**
@@ -31,9 +31,9 @@ export function alertOf(text) {
  * @param {Problem} problem
  * @param {Translate} t
  */
-export function explain({ type, limit }, t) {
+export function explain({ type, limit, ours }, t) {
   const key = `problem.${type}`;
-  const text = t(key, { limit });
+  const text = t(key, { limit, ours });
   return text === key ? t("problem.other") : text;
 }
 

@@ -136,6 +136,7 @@ const WORDS = {
     "没有这项设置，请从 cordis.patch.yml 中删除。",
   ],
   "problem.string_too_long": ["Must be at most {limit} characters.", "不能超过 {limit} 个字符。"],
+  "problem.old_key": ["In cordis.patch.yml, use {ours} instead.", "请在 cordis.patch.yml 中改用 {ours}。"],
   "problem.no_provider": ["Choose a model from the list.", "请从列表中选择模型。"],
   "problem.repeated_policy": ["This model already has a policy.", "这个模型已有一项设置。"],
   "problem.small_window": [
