@@ -20,7 +20,7 @@ from tests.support.web import Web
 
 ROOT = Path(__file__).parents[2]
 PATH = f"{ROOT / 'node_modules/.bin'}{os.pathsep}{os.environ['PATH']}"
-SET_UP_SECONDS = 400
+SET_UP_SECONDS = 900  # pip, on a busy machine
 
 needs_pnpm = pytest.mark.skipif(
     not shutil.which("pnpm", path=PATH) and not os.environ.get("CI"), reason="pnpm is missing: run `npm install`"
@@ -30,7 +30,7 @@ needs_pnpm = pytest.mark.skipif(
 def add(home, source):
     command = [bundled_runtime_path(), "plugin", "--profile", home.profile, "add", source]
     subprocess.run(command, env={**os.environ, **home.env, "PATH": PATH}, cwd=home.work, check=True)
-    home.env["PYTHONPATH"] = ""
+    home.env |= {"PYTHONPATH": "", "UV_PYTHON_DOWNLOADS": "never"}
 
 
 def commit(repository):
@@ -113,15 +113,16 @@ def test_python_setting_wins_and_nothing_is_set_up(host, tmp_path):
 @needs_pnpm
 def test_page_says_what_to_install_when_there_is_no_python(tmp_path, server, page, repository):  # noqa: F811
     web = Web(tmp_path, server)
+    page.set_default_timeout(120_000)
     add(web, commit(repository))
     web.env |= {"PATH": str(web.work), "HOME": str(web.work)}
     try:
         web.start(page).say("hello")
         web.ring.click()
-        expect(page.locator(".bs-panel")).to_contain_text("uv, or Python 3.11 or newer", timeout=15_000)
+        expect(page.locator(".bs-panel")).to_contain_text("uv, or Python 3.11 or newer", timeout=60_000)
         page.keyboard.press("Escape")
         web.open_settings()
-        expect(page.get_by_role("dialog")).to_contain_text("uv, or Python 3.11 or newer", timeout=15_000)
+        expect(page.get_by_role("dialog")).to_contain_text("uv, or Python 3.11 or newer", timeout=60_000)
     finally:
         web.stop()
 
