@@ -27,7 +27,7 @@ def switch(profile: "Profile", settings: PluginSettings, *, carry_over: bool, gi
     offer = offer_for(profile.folder, settings)
     values = {name: value for name, value in offer.values.items() if name not in given}
     if carry_over:
-        settings = profile.install(values)
+        settings = profile.install(values) if values else settings
         show("Carried over:" if values else "There are no settings to carry over.")
     elif values:
         show(f"To carry these settings over, run `backscroll dsh install --profile {profile.name} --carry-over`:")

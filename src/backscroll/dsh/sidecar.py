@@ -156,6 +156,11 @@ def _answer(method: str, params: Params) -> Params:
         case "hello" if params["protocol"] != PROTOCOL:
             cause = "the bundle is from another version of Backscroll; run `backscroll dsh install` again"
             raise InvalidInput(cause).worded_as("off.old_bundle")
+        case "carryOver":
+            from backscroll.dsh.carry_over import offer_for  # it imports this module, through packaging
+
+            offer = offer_for(Path(params["profile"]), PluginSettings.of(params["settings"]))
+            return {"values": offer.values, "sources": offer.sources}
         case "explorerPage":
             return {"html": page_html()}
         case "checkSettings":

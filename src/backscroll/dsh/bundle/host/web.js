@@ -2,6 +2,7 @@
 
 import { readdirSync, readFileSync } from "node:fs";
 import { off } from "../page/phrases.js";
+import { standingAside } from "./compactors.js";
 import { editingRoute } from "./editing.js";
 import { modelsOf } from "./models.js";
 import { messageOf, phraseOf } from "./peer.js";
@@ -65,6 +66,10 @@ export function serveThePage(ctx, bridge, settings) {
       const { defaults, problems } = await bridge.call("checkSettings", { settings: settings() });
       const presets = (await ctx.get("agentPresets")?.list()) ?? [];
       return { defaults, problems, saved: settings(), presets, models: await modelsOf(ctx) };
+    },
+    async switching() {
+      const offer = await bridge.call("carryOver", { profile: ctx.get("profileContext").dir, settings: settings() });
+      return { ...offer, aside: standingAside(ctx)?.reason };
     },
     async explorer(request) {
       if (request.method === "GET") return file("text/html", (await bridge.call("explorerPage", {})).html);

@@ -6,6 +6,7 @@ import { h, ui } from "./host.js";
 import { useLeaveWarning } from "./leaving.js";
 import { worded } from "./phrases.js";
 import { Policies } from "./policies.js";
+import { Switching } from "./switching.js";
 
 const BUDGETS = ["threshold_ratio", "retain_ratio", "retain_tokens", "prepare_ratio", "leaf_tokens", "summary_tokens"];
 const LIMITS = ["concurrency", "request_timeout", "job_timeout", "transport_retries", "truncation_retries"];
@@ -53,6 +54,7 @@ export function SettingsPage({ t }) {
     "div",
     { className: "bs-settings" },
     h("h2", null, "Backscroll"),
+    h(Switching, { saved: stored.saved, change, t }),
     toggle("enabled"),
     select(
       "mode",

@@ -112,6 +112,11 @@ const WORDS = {
   "excluded_presets.help": ["Their sessions keep stock compaction.", "这些预设的会话仍使用内置压缩。"],
   guidance: ["Guidance", "总结指引"],
   "guidance.help": ["Added to the summariser's fixed instructions.", "附加在总结模型的固定指令之后。"],
+  carryOver: ["Carry over", "沿用这些设置"],
+  "carryOver.found": [
+    "Your earlier compaction settings can be filled in below. They apply once you save.",
+    "可以把你原有的压缩设置填入下方，保存后生效。",
+  ],
   restore: ["Restore default", "恢复默认"],
   none: ["None", "无"],
   auto: ["Automatic", "自动"],
