@@ -47,7 +47,8 @@ class Profile:
     @property
     def code(self) -> Path:
         """The bundle's JavaScript, which lies deeper where the repository itself was added."""
-        return (self.bundle / packaging.manifest_of(self.bundle).get("exports", {}).get(".", "index.js")).parent
+        entry: str = packaging.manifest_of(self.bundle).get("exports", {}).get(".", "index.js")
+        return (self.bundle / entry).parent
 
     @property
     def has_saved_settings(self) -> bool:
