@@ -47,7 +47,7 @@ export function standingAside(ctx, agent) {
 /**
  * Registers the tool once the host's plugins have loaded, since the second to register a name fails.
  * @param {Context} ctx
- * @param {{ name: string, execute: Function } & Record<string, unknown>} tool
+ * @param {Record<string, any>} tool
  */
 export function offerRecall(ctx, tool) {
   ownTools.add(tool.execute);
