@@ -177,7 +177,7 @@ def test_errors_are_in_chinese_and_leave_save_its_room(own_web, page):  # noqa: 
     assert not re.findall("[A-Za-z_]{3,}", " ".join(errors).replace("tokens", ""))
     assert button.evaluate(measure) == size
 
-    page.route("**/api/backscroll/settings", lambda route: route.abort())
+    page.route("**/api/backscroll/settings?*", lambda route: route.abort())
     button.click()
     expect(form.get_by_role("status")).to_have_text("未保存。无法连接 DSH。")
 

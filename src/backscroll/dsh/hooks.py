@@ -23,6 +23,7 @@ class Hooks:
         self.session, self.rotation = session, rotation
         self.reader, self.jobs = session.reader, session.jobs
         self.editing = Editing(session)
+        self.asked: Running | None = None  # the job that the user last started or joined
         self._is_child = is_child
         self._problem: str | None = None  # why there is no budget; logged once
         self._tried_since = (0, UNTRIED)  # about the request under way, and the reply before it
@@ -58,7 +59,8 @@ class Hooks:
             self.session.stock_cannot_run = self.reader.header.model
         else:
             self.session.stock_failures += 1
-            await self.jobs.note_error(CompactionError(Failure.REJECTED, f"the stock engine failed: {error}"), "stock")
+            failure = CompactionError(Failure.REJECTED, f"the stock engine failed: {error}")
+            await self.jobs.note_error(failure.worded_as("failure.stock"), "stock")
         door = LinkedDoor(self.session)
         if await self._next_action(door, Trigger.IDLE) is Action.SUMMARISE and not self.jobs.running:
             self.jobs.start("rescue", lambda: carry_out(door, Trigger.IDLE))
@@ -121,20 +123,21 @@ class Hooks:
             self.jobs.start("ahead", lambda: carry_out(door, Trigger.PREPARE))
 
     def compact(self, focus: str, *, with_own_model: bool = False, command: str | None = None) -> Running:
-        """On the user's word: now, or at the turn's next step."""
+        """On the user's word: now, or at the turn's next step. A new focus replaces their earlier job."""
         door = LinkedDoor(self.session, is_manual=True, focus=focus, command=command, with_own_model=with_own_model)
 
         async def work() -> Report | None:
             await self.jobs.wait_for_gate()
             await self.reader.catch_up()
             if self.reader.route_error:
-                raise CompactionError(Failure.NO_MODEL, self.reader.route_error)
+                raise CompactionError(Failure.NO_MODEL, self.reader.route_error).worded_as("failure.route")
             return await carry_out(door, Trigger.MANUAL) if self.reader.header.model else None
 
-        if (job := self.jobs.running) and job.trigger in ("manual", "overflow", "rescue"):
-            return job
-        job = self.jobs.start("manual", work)
-        job.is_waiting = not self.jobs.gate.is_open
+        job = self.jobs.running
+        if job is None or not _serves(job, focus):
+            job = self.jobs.start("manual", work, focus=focus)
+            job.is_waiting = not self.jobs.gate.is_open
+        self.asked = job
         return job
 
     @property
@@ -153,3 +156,8 @@ class Hooks:
             return None
         self._problem = None
         return decide(now, trigger, tried).action
+
+
+def _serves(job: Running, focus: str) -> bool:
+    """Whether a user who asks for a compaction joins this one. A job that a turn is waiting for is never replaced."""
+    return job.trigger in ("overflow", "rescue") or (job.trigger == "manual" and focus in ("", job.focus))

@@ -41,7 +41,8 @@ class Host:
             try:
                 info = await self.peer.call("modelInfo", **provider_and_model(model))
             except RemoteError as error:
-                raise CompactionError(Failure.NO_MODEL, f"DSH cannot use the model {model}: {error}") from None
+                failure = CompactionError(Failure.NO_MODEL, f"DSH cannot use the model {model}: {error}")
+                raise failure.worded_as("failure.unusable", model=model, detail=str(error)) from None
             window = info.get("window") if info["listed"] else None
             facts = ModelFacts(window, info.get("maxTokens"), (*info["efforts"],), "pi-ai" in info.get("adapter", ""))
             self._facts[model] = time.monotonic(), facts

@@ -10,7 +10,8 @@ from typing import Any, Literal
 from backscroll.compaction.draft import Report
 from backscroll.compaction.summary_calls import Progress
 from backscroll.dsh.gate import Gate
-from backscroll.errors import BackscrollError, CompactionError
+from backscroll.dsh.phrases import phrase_of
+from backscroll.errors import BackscrollError, CompactionError, Failure
 from backscroll.recall.masks import Mask
 from backscroll.store.session import SessionStore
 from backscroll.store.worker import Worker
@@ -19,10 +20,16 @@ log = logging.getLogger("backscroll")
 
 Occasion = Literal["manual", "pressure", "overflow", "rescue", "ahead"]
 
+INTERRUPTED = CompactionError(Failure.STALE, "Backscroll's sidecar ended before the compaction did").worded_as(
+    "failure.interrupted"
+)
+
 
 @dataclass
 class Running:
     trigger: Occasion
+    focus: str = ""
+    model: str | None = None  # the summary model, once one is chosen
     task: "asyncio.Task[Report | None]" = field(init=False)
     is_waiting: bool = False  # for the gate: to begin, or to commit
     progress: Progress = field(default_factory=lambda: Progress(0, 1, "leaves"))
@@ -45,20 +52,22 @@ class Jobs:
         self.last: Outcome | None = None
         self._worker, self._store = worker, store
 
-    def start(self, trigger: Occasion, work: Callable[[], Coroutine[Any, Any, Report | None]]) -> Running:
+    def start(
+        self, trigger: Occasion, work: Callable[[], Coroutine[Any, Any, Report | None]], *, focus: str = ""
+    ) -> Running:
         """Begin `work` once any running job has been cancelled. Its failure is recorded, and raised to any waiter."""
-        earlier, job = self.running, Running(trigger)
+        earlier, job = self.running, Running(trigger, focus)
 
         async def run() -> Report | None:
             try:
                 if earlier:
                     await asyncio.wait([earlier.task])
-                report = await work()
+                report = await (self._remembered(work, focus) if trigger == "manual" else work())
             except asyncio.CancelledError:
                 self._ended(Outcome(trigger, time.time(), is_cancelled=True))
                 raise
-            except BackscrollError as error:
-                await self.note_error(error, trigger)
+            except Exception as error:
+                await self.note_error(error, trigger, focus=focus, model=job.model)
                 raise
             if report and not report.digest:
                 await self.set_fact("error", None)
@@ -80,6 +89,16 @@ class Jobs:
         if self.running:
             self.running.task.cancel()
 
+    async def give_up(self) -> None:
+        """The user's Cancel: of the running job, or of the failure that is shown."""
+        if job := self.running:
+            job.task.cancel()
+            await asyncio.wait([job.task])
+        # A job that ended after the error did change something: it committed a digest.
+        elif (error := await self.fact("error")) and not (self.last and self.last.ended >= error["time"]):
+            self._ended(Outcome("manual", time.time(), is_cancelled=True))
+        await self.dismiss_error()
+
     async def finish_in_step(self) -> None:
         """Hold the host's step until the running job has ended, one way or another."""
         with self.gate.step_held():
@@ -99,9 +118,28 @@ class Jobs:
         job.is_waiting = False
         return in_turn
 
-    async def note_error(self, error: BackscrollError, trigger: str) -> None:
-        code = error.code if isinstance(error, CompactionError) else "settings"
-        await self.set_fact("error", {"code": code, "message": str(error), "trigger": trigger, "time": time.time()})
+    async def note_error(self, error: Exception, trigger: str, *, focus: str = "", model: str | None = None) -> None:
+        cause = phrase_of(error)
+        kind = "settings" if isinstance(error, BackscrollError) else "unexpected"
+        fact = {
+            "code": error.code if isinstance(error, CompactionError) else kind,
+            "message": cause["message"],
+            "wording": {"code": cause["code"], "values": cause["values"]},
+            "trigger": trigger,
+            "focus": focus,
+            "model": model,
+            "time": time.time(),
+        }
+        await self.set_fact("error", fact)
+
+    async def note_interruption(self) -> None:
+        """Report a job that the user asked of an earlier sidecar, and that never ended."""
+        if unfinished := await self.fact("unfinished"):
+            await self.note_error(INTERRUPTED, "manual", focus=unfinished["focus"])
+            await self.set_fact("unfinished", None)
+
+    async def failed_focus(self) -> str:
+        return str((await self.fact("error") or {}).get("focus", ""))
 
     async def dismiss_error(self) -> None:
         """The page stops showing it; `/backscroll` still does."""
@@ -124,6 +162,18 @@ class Jobs:
     def note_progress(self, progress: Progress) -> None:
         if self.running:
             self.running.progress = progress
+
+    def note_model(self, model: str) -> None:
+        if self.running:
+            self.running.model = model
+
+    async def _remembered(self, work: Callable[[], Coroutine[Any, Any, Report | None]], focus: str) -> Report | None:
+        """If the sidecar dies meanwhile, the next one finds the fact."""
+        try:
+            await self.set_fact("unfinished", {"focus": focus})
+            return await work()
+        finally:
+            await self.set_fact("unfinished", None)
 
     def _ended(self, outcome: Outcome) -> None:
         if outcome.trigger != "ahead":

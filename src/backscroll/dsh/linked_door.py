@@ -96,16 +96,17 @@ class LinkedDoor:
         """All that a job will use, taken once: later changes of settings do not reach it."""
         now, model, session = self.request, self._summary_model, self.session
         assert model
+        session.jobs.note_model(model)
         async with self._as_rescue():
             if session.reader.route_error:
-                raise CompactionError(Failure.NO_MODEL, session.reader.route_error)
+                raise CompactionError(Failure.NO_MODEL, session.reader.route_error).worded_as("failure.route")
             settings, facts = now.settings, await session.host.facts(model)
             window = settings.context_window if model == now.terms.model else facts.window
             if model == settings.summary_model:
                 window = settings.summary_window or window
             if window is None:
                 cause = f"DSH does not list the model {model}: check summary_model, or set summary_window"
-                raise CompactionError(Failure.NO_MODEL, cause)
+                raise CompactionError(Failure.NO_MODEL, cause).worded_as("failure.unlisted", model=model)
         # Left to itself the host would think hard, and spend the output cap on that.
         effort = settings.reasoning_effort if model == (settings.summary_model or model) else None
         changes: dict[str, Any] = {"reasoning_effort": effort or ("off" if "off" in facts.efforts else None)}
@@ -123,7 +124,7 @@ class LinkedDoor:
         peer = self.session.host.peer
         if decision.action is Action.DIGEST:
             assert decision.cause
-            await self.session.jobs.note_error(decision.cause, "overflow")
+            await self.session.jobs.note_error(decision.cause, "overflow", model=self._summary_model)
             with reported(peer, "compaction.digest"):
                 return await self._write_and_commit(decision.plan, write)
         async with self._as_rescue():
@@ -210,7 +211,7 @@ class LinkedDoor:
             failure = CompactionError(Failure.REJECTED, f"DSH refused the checkpoint: {error}")
             if model:
                 await self.compactor.back_off(failure, model)
-            raise failure from None
+            raise failure.worded_as("failure.commit") from None
         if answer == "stale":
             raise CompactionError(Failure.STALE, "the session changed while it was being summarised")
         return bool(answer == "committed")

@@ -88,7 +88,7 @@ class LinkedReader:
     async def read(self, *, window_if_unknown: int | None = None) -> NextRequest:
         view, header, route = await self.view(), self.header, self.route
         if not header.model:
-            raise InvalidInput("this session has not called a model yet")
+            raise InvalidInput("this session has not called a model yet").worded_as("error.no_request")
         model, settings = self._working_model, self.settings
         facts = await self._host.facts(model)
         window = self._calibration.window(model, settings.context_window or facts.window) or window_if_unknown
@@ -96,7 +96,7 @@ class LinkedReader:
             raise InvalidInput(
                 f"DSH does not list the model {model}, so its window is unknown: add the model to its "
                 "provider's list, or set context_window in model_policies"
-            )
+            ).worded_as("error.no_window", model=model)
         reserve = settings.max_output_tokens or header.max_tokens or facts.max_tokens or window
         if reserve >= window:  # no provider could hold that much back
             reserve = default_output(window)
@@ -115,7 +115,7 @@ class LinkedReader:
             raise InvalidInput(
                 f"DSH asks {model} for {self.header.max_tokens:,} tokens of output and its window is {window:,}, "
                 "so no compaction can help: give the model a maxTokens in its provider's list"
-            )
+            ).worded_as("error.output_cap", model=model, cap=self.header.max_tokens, window=window)
         now = await self.read(window_if_unknown=refused)
         await self._worker.write(lambda: self._calibration.note_refusal(now.terms, now.view))
         return now.settings.context_window

@@ -7,9 +7,11 @@ from typing import Any
 
 from backscroll.compaction.checkpoint.pins import emptied
 from backscroll.dsh.hooks import Hooks
+from backscroll.dsh.phrases import Phrase, phrase, phrase_of
 from backscroll.errors import BackscrollError
 from backscroll.history.budget import Budget
 from backscroll.history.events import Event, Origin
+from backscroll.history.fold import one_line
 from backscroll.sessions import pins
 
 SOURCE = "backscroll-pins"  # the message's kind, in the host's log
@@ -35,7 +37,7 @@ async def pin(hooks: Hooks, *, seq: int | None = None, text: str | None = None) 
         budget = (await hooks.reader.read()).budget
         id = await worker.write(lambda: pins.pin(store, budget, seq=seq, text=text))
     except BackscrollError as error:
-        return {"error": str(error)}
+        return {"error": str(error), "cause": phrase_of(error)}
     return {"id": id}
 
 
@@ -43,7 +45,7 @@ async def unpin(hooks: Hooks, id: int) -> dict[str, Any]:
     try:
         await hooks.session.compactor.worker.write(lambda: pins.unpin(hooks.session.store, id))
     except BackscrollError as error:
-        return {"error": str(error)}
+        return {"error": str(error), "cause": phrase_of(error)}
     return {"id": id}
 
 
@@ -53,9 +55,14 @@ async def status(hooks: Hooks, budget: Budget | None) -> list[dict[str, Any]]:
     def read() -> list[dict[str, Any]]:
         found = pins.listed(store)
         left_out = {pin.id for pin in pins.shown(store, budget).left_out} if found and budget else set()
-        return [{"line": pins.line_of(pin), "fits": pin.id not in left_out} for pin in found]
+        return [{"line": _line_of(pin), "fits": pin.id not in left_out} for pin in found]
 
     return await hooks.session.compactor.worker.read(read)
+
+
+def _line_of(pin: pins.Pin) -> Phrase:
+    code = "status.note_pin" if pin.seq is None else "status.event_pin"
+    return phrase(code, pins.line_of(pin), id=str(pin.id), seq=str(pin.seq), text=one_line(pin.text, 100))
 
 
 async def _budget(hooks: Hooks) -> Budget | None:

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from backscroll.dsh import editing, pins
+from backscroll.dsh import editing, pins, replies
 from backscroll.dsh.hooks import Hooks
 from backscroll.dsh.host import Host
 from backscroll.dsh.jobs import Jobs
@@ -18,7 +18,7 @@ from backscroll.dsh.routes import Route
 from backscroll.dsh.rpc import Peer
 from backscroll.dsh.settings import PluginSettings
 from backscroll.dsh.settings_check import check_settings
-from backscroll.dsh.status import report_text, status_of, status_text
+from backscroll.dsh.status import status_lines, status_of
 from backscroll.engine.compactor import Compactor
 from backscroll.errors import BackscrollError, InvalidInput
 from backscroll.explorer import api
@@ -84,16 +84,16 @@ class Sidecar:
             case "idle":
                 await hooks.idle()
             case "compact":
-                return await _compact(hooks, params)
+                return await replies.compact(hooks, params["focus"].strip(), params.get("commandId"))
+            case "jobEnded":
+                return await replies.when_ended(hooks)
             case "compactInBackground":
                 await hooks.jobs.dismiss_error()
-                hooks.compact("", with_own_model=params["once"])
+                focus = await hooks.jobs.failed_focus() if params["once"] or params.get("again") else ""
+                hooks.compact(focus, with_own_model=params["once"])
                 return await status_of(hooks)
             case "cancelJob":
-                if job := hooks.jobs.running:
-                    job.task.cancel()
-                    await asyncio.wait([job.task])
-                await hooks.jobs.dismiss_error()
+                await hooks.jobs.give_up()
                 return await status_of(hooks)
             case _ if method in editing.METHODS:
                 return await hooks.editing.answer(method, params["focus"])
@@ -108,7 +108,8 @@ class Sidecar:
                 return {"answer": await self._worker.read(lambda: api.answer(store, params["request"]))}
             case "status":
                 status = await status_of(hooks)
-                return {**status, "text": status_text(status)}
+                lines = list(status_lines(status))
+                return {**status, "lines": lines, "text": "\n".join(line["message"] for line in lines)}
             case "recall":
                 tokens = reply_tokens((await status_of(hooks))["window"])
                 return {"text": await self._worker.read(lambda: recall(store, params["arguments"], tokens))}
@@ -141,8 +142,13 @@ class Sidecar:
             linked = LinkedSession(self._host, store, Compactor(worker, store), reader, jobs)
             return Hooks(linked, rotation, is_child=session["child"])
 
+        async def opened() -> Hooks:
+            hooks = await self._worker.run(open_it)
+            await hooks.jobs.note_interruption()
+            return hooks
+
         if session["id"] not in self._sessions:
-            self._sessions[session["id"]] = asyncio.create_task(self._worker.run(open_it))
+            self._sessions[session["id"]] = asyncio.create_task(opened())
         try:
             return await asyncio.shield(self._sessions[session["id"]])
         except BackscrollError:
@@ -166,22 +172,6 @@ def _answer(method: str, params: Params) -> Params:
         case "checkSettings":
             return check_settings(params["settings"])
     return {}
-
-
-async def _compact(hooks: Hooks, params: Params) -> Params:
-    """The job outlives this call, and so a page's reload."""
-    job = hooks.compact(params["focus"].strip(), command=params.get("commandId"))
-    while not job.task.done():
-        if job.is_waiting:
-            when = "the next turn" if hooks.jobs.gate.is_idle else "the next step or the end of this turn"
-            return {"kind": "success", "text": f"Compaction is queued, for {when}."}
-        await asyncio.wait([job.task], timeout=0.2)
-    if job.task.cancelled():
-        return {"kind": "error", "text": "Compaction was cancelled; nothing changed."}
-    if error := job.task.exception():
-        return {"kind": "error", "text": f"Compaction failed, and nothing changed: {error}"}
-    report = job.task.result()
-    return {"kind": "success", "text": f"Compacted {report_text(report)}" if report else "Nothing to compact yet."}
 
 
 async def _serve(database: Path) -> None:

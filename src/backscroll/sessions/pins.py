@@ -55,7 +55,7 @@ def pin(store: SessionStore, budget: Budget, *, seq: int | None = None, text: st
         raise InvalidInput(
             f"{what} cannot be pinned: it needs about {needed - taken:,} tokens. "
             f"This window has room for {room:,} tokens of pins{advice} pin a shorter note"
-        )
+        ).worded_as("pin.too_large", needed=needed - taken, room=room, taken=taken)
     store.pins.add(row)
     return row.id
 
@@ -64,7 +64,8 @@ def unpin(store: SessionStore, id: int) -> None:
     store.row()
     if type(id) is not int or all(row.id != id for row in store.pins.all()):
         known = ", ".join(str(row.id) for row in _standing(store))
-        raise NotFound(f"there is no pin {id!r:.20}; " + (f"the pins are {known}" if known else "nothing is pinned"))
+        cause = f"there is no pin {id!r:.20}; " + (f"the pins are {known}" if known else "nothing is pinned")
+        raise NotFound(cause).worded_as("pin.unknown", id=f"{id!r:.20}")
     store.pins.remove(id)
 
 
@@ -110,9 +111,9 @@ def _pinnable(store: SessionStore, seq: int) -> EventRow:
     while row.original is not None:
         row = store.event_row(row.original)
     if reason := _CANNOT_BE_PINNED.get(State(row.state)):
-        raise InvalidInput(f"event {seq} cannot be pinned: {reason}")
+        raise InvalidInput(f"event {seq} cannot be pinned: {reason}").worded_as("pin.not_history", seq=str(seq))
     if not any(part.kind is not Kind.MEDIA and (part.text.strip() or part.tool) for part in store.event(row).parts):
-        raise InvalidInput(f"event {seq} cannot be pinned: it has no text")
+        raise InvalidInput(f"event {seq} cannot be pinned: it has no text").worded_as("pin.no_text", seq=str(seq))
     return row
 
 

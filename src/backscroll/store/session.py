@@ -40,7 +40,7 @@ class SessionStore:
     def row(self) -> sessions.SessionRow:
         row = sessions.find(self.db, self.name)
         if row is None or row.id != self.id:
-            raise NotFound(f"session {self.name!r} has been forgotten")
+            raise NotFound(f"session {self.name!r} has been forgotten").worded_as("error.forgotten")
         return row
 
     def exists(self) -> bool:
@@ -51,7 +51,8 @@ class SessionStore:
         if row is None:
             last = self.row().next_seq - 1
             known = f"its seqs end at {last}" if last >= 0 else "it is empty"
-            raise NotFound(f"session {self.name!r} has no event with seq {seq}; {known}")
+            cause = f"session {self.name!r} has no event with seq {seq}; {known}"
+            raise NotFound(cause).worded_as("error.no_event", seq=str(seq))
         return row
 
     def message(self, row: EventRow) -> Message:

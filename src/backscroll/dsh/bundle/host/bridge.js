@@ -3,6 +3,7 @@
 import { off } from "../page/phrases.js";
 import { standingAside } from "./compactors.js";
 import { engineOf } from "./engine.js";
+import { Language } from "./language.js";
 import { modelInUse } from "./models.js";
 import { CodedError, messageOf, phraseOf } from "./peer.js";
 
@@ -15,6 +16,7 @@ export class Bridge {
   #told = new Set();
   /** @type {WeakSet<Agent>} */
   compactAsked = new WeakSet();
+  language = new Language();
   #ctx;
   #sidecar;
   #settings;

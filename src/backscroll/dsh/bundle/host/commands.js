@@ -1,9 +1,9 @@
 // lcm_recall, /compact and /backscroll.
 
+import { reasonOf } from "../page/phrases.js";
+import { compactCommand } from "./compact.js";
 import { offerRecall } from "./compactors.js";
-import { engineOf } from "./engine.js";
 import { nextModel } from "./models.js";
-import { messageOf } from "./peer.js";
 
 const PIN_COMMAND = /^(?:pin\s+(?:#(?<seq>\d+)|(?<text>\S.*))|unpin\s+(?<id>\d+))$/s;
 const USAGE = "Use /backscroll pin TEXT, /backscroll pin #SEQ or /backscroll unpin ID. /backscroll lists the pins.";
@@ -11,7 +11,7 @@ const USAGE = "Use /backscroll pin TEXT, /backscroll pin #SEQ or /backscroll unp
 /**
  * @param {Context} ctx
  * @param {import("./bridge.js").Bridge} bridge
- * @param {object} tool lcm_recall's definition
+ * @param {{ name: string }} tool lcm_recall's definition
  */
 export function registerCommands(ctx, bridge, tool) {
   offerRecall(ctx, {
@@ -27,33 +27,20 @@ export function registerCommands(ctx, bridge, tool) {
     },
   });
 
-  ctx.commands.register({
-    name: "backscroll",
-    description: "Show compaction status and pins, or pin a note so that it stays in the context",
-    input: { hint: "pin TEXT, pin #SEQ or unpin ID (optional)" },
-    async handler(/** @type {any} */ { agent, rawInput }) {
-      if (rawInput.trim()) return changePins(ctx, bridge, agent, rawInput.trim());
-      const { off, text } = await bridge.ask(agent, "status");
-      return { kind: "success", text: off ? `Stock compaction is in charge here, because ${off}` : text };
-    },
-  });
-
-  const compact = {
-    name: "compact",
-    description: "Compact older history; lcm_recall can still return all of it",
-    input: { hint: "what to focus on (optional)" },
-    async handler(/** @type {any} */ { agent, rawInput, signal, commandId }) {
-      const { off, kind, text } = await bridge.ask(agent, "compact", { focus: rawInput, commandId });
-      if (!off) return { kind, text };
-      const why = `Backscroll is not in charge, because ${off}`;
-      try {
-        const result = await engineOf(ctx, agent).compactNow(agent, signal, commandId);
-        return { kind: "success", text: `${result ? "Compacted by the stock engine" : "Nothing to compact"}. ${why}` };
-      } catch (error) {
-        return { kind: "error", text: `The stock engine failed (${messageOf(error)}). ${why}` };
-      }
-    },
+  /**
+   * A command's description is fixed, so it is registered again when the language changes.
+   * @param {Context} scope
+   * @param {() => object} define
+   */
+  const register = (scope, define) => {
+    let unregister = scope.commands.register(define());
+    const renew = () => {
+      unregister();
+      unregister = scope.commands.register(define());
+    };
+    scope.effect(() => bridge.language.watch(renew));
   };
+  register(ctx, () => statusCommand(ctx, bridge));
 
   // A command of the agent's own scope hides the stock one, and goes with the agent or with us.
   /** @type {Map<Agent, { dispose(): unknown }>} */
@@ -62,7 +49,9 @@ export function registerCommands(ctx, bridge, tool) {
     if (scopes.has(agent)) return;
     scopes.set(
       agent,
-      agent.ctx.inject(["commands"], (/** @type {Context} */ scope) => void scope.commands.register(compact)),
+      agent.ctx.inject(["commands"], (/** @type {Context} */ scope) =>
+        register(scope, () => compactCommand(ctx, bridge)),
+      ),
     );
     void bridge.ask(agent, "open");
   };
@@ -75,17 +64,43 @@ export function registerCommands(ctx, bridge, tool) {
 /**
  * @param {Context} ctx
  * @param {import("./bridge.js").Bridge} bridge
+ */
+function statusCommand(ctx, bridge) {
+  const { language } = bridge;
+  const description = "Show compaction status and pins, or pin a note so that it stays in the context";
+  return {
+    name: "backscroll",
+    description: language.say("status.description", description),
+    input: { hint: language.say("status.hint", "pin TEXT, pin #SEQ or unpin ID (optional)") },
+    async handler(/** @type {any} */ { agent, rawInput }) {
+      if (rawInput.trim()) return changePins(ctx, bridge, agent, rawInput.trim());
+      const answer = await bridge.ask(agent, "status");
+      if (!answer.off) return { kind: "success", text: language.tell(...answer.lines) };
+      const message = `Stock compaction is in charge here, because ${answer.off}`;
+      return { kind: "success", text: language.say("status.off", message, { reason: reasonOf(answer) }) };
+    },
+  };
+}
+
+/**
+ * @param {Context} ctx
+ * @param {import("./bridge.js").Bridge} bridge
  * @param {Agent} agent
  * @param {string} input what follows /backscroll
  */
 async function changePins(ctx, bridge, agent, input) {
   const { seq, text, id } = PIN_COMMAND.exec(input)?.groups ?? {};
-  if (!(seq || text || id)) return { kind: "error", text: USAGE };
+  /** @type {(kind: string, code: string, message: string, values?: Record<string, unknown>) => object} */
+  const reply = (kind, ...phrase) => ({ kind, text: bridge.language.say(...phrase) });
+  if (!(seq || text || id)) return reply("error", "pin.usage", USAGE);
   const answer = id
     ? await bridge.ask(agent, "unpin", { id: Number(id) })
     : await bridge.ask(agent, "pin", { seq: seq && Number(seq), text, model: nextModel(ctx, agent) });
-  if (answer.off) return { kind: "error", text: `Pins are unavailable, because ${answer.off}` };
-  if (answer.error) return { kind: "error", text: `Nothing changed: ${answer.error}.` };
+  if (answer.off) {
+    return reply("error", "pin.off", `Pins are unavailable, because ${answer.off}`, { reason: reasonOf(answer) });
+  }
+  if (answer.error) return reply("error", "pin.refused", `Nothing changed: ${answer.error}.`, { cause: answer.cause });
+  if (id) return reply("success", "pin.removed", `Removed pin ${id}.`, { id });
   const pinned = `Pinned. It stays in the context until /backscroll unpin ${answer.id}`;
-  return { kind: "success", text: id ? `Removed pin ${id}.` : pinned };
+  return reply("success", "pin.added", pinned, { id: String(answer.id) });
 }

@@ -1,11 +1,11 @@
 // What the page calls. The host authenticates every one of these routes.
 
 import { readdirSync, readFileSync } from "node:fs";
-import { off } from "../page/phrases.js";
+import { off, reasonOf } from "../page/phrases.js";
 import { standingAside } from "./compactors.js";
 import { editingRoute } from "./editing.js";
 import { modelsOf } from "./models.js";
-import { messageOf, phraseOf } from "./peer.js";
+import { phraseOf } from "./peer.js";
 
 const PAGE = new URL("../page/", import.meta.url);
 const PIN_METHODS = ["pin", "unpin"];
@@ -18,6 +18,7 @@ const SESSION_METHODS = ["status", "compactInBackground", "cancelJob"];
  */
 export function serveThePage(ctx, bridge, settings) {
   const entry = ctx.fiber.entry;
+  const { language } = bridge;
 
   /**
    * @param {string | null} session
@@ -54,10 +55,11 @@ export function serveThePage(ctx, bridge, settings) {
 
   /** @type {Record<string, (request: Request) => Promise<object>>} */
   const routes = {
+    language: async () => ({}), // every call tells it, and this one does no more
     async session(request) {
-      const { session, method, once } = await request.json();
+      const { session, method, once, again } = await request.json();
       return SESSION_METHODS.includes(method)
-        ? ask(session, method, { once: once === true })
+        ? ask(session, method, { once: once === true, again: again === true })
         : { error: "no such method" };
     },
     editing: editingRoute(ctx, ask),
@@ -76,11 +78,12 @@ export function serveThePage(ctx, bridge, settings) {
       const session = new URL(request.url).searchParams.get("session");
       const question = await request.json();
       if (PIN_METHODS.includes(question?.ask)) {
-        const { off, ...outcome } = await ask(session, question.ask, { seq: question.seq, id: question.id });
-        return off ? { error: off } : outcome;
+        const outcome = await ask(session, question.ask, { seq: question.seq, id: question.id });
+        const cause = outcome.off ? reasonOf(outcome) : outcome.cause;
+        return cause ? { error: language.tell(cause) } : outcome;
       }
-      const { off, answer } = await ask(session, "explore", { request: question });
-      return answer ?? { error: off };
+      const outcome = await ask(session, "explore", { request: question });
+      return outcome.answer ?? { error: language.tell(reasonOf(outcome)) };
     },
   };
   for (const name of readdirSync(PAGE)) {
@@ -96,7 +99,11 @@ export function serveThePage(ctx, bridge, settings) {
         methods: ["GET", "POST"],
         requestBody: "buffered",
         async fetch(/** @type {Request} */ request) {
-          const answer = await handle(request).catch((error) => ({ error: messageOf(error), reason: phraseOf(error) }));
+          language.set(new URL(request.url).searchParams.get("language"));
+          const answer = await handle(request).catch((error) => ({
+            error: language.tell(phraseOf(error)),
+            reason: phraseOf(error),
+          }));
           return answer instanceof Response ? answer : Response.json(answer);
         },
       });

@@ -24,7 +24,9 @@ export function provide(require) {
  */
 export async function call(route, body) {
   const post = body && { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(`api/backscroll/${route}`, post).catch(() => {
+  const url = new URL(`api/backscroll/${route}`, document.baseURI);
+  url.searchParams.set("language", document.documentElement.lang);
+  const response = await fetch(url, post).catch(() => {
     throw failure({ code: "error.unreachable", message: "DSH cannot be reached." });
   });
   if (!response.ok) throw failure({ code: "error.unexpected", message: `HTTP ${response.status}` });

@@ -1,7 +1,7 @@
 // Fills the host's slots.
 
 import { Explorer } from "./explorer.js";
-import { h } from "./host.js";
+import { call, h } from "./host.js";
 import { Ring } from "./ring.js";
 import { SettingsPage } from "./settings.js";
 import { STRINGS } from "./strings.js";
@@ -16,6 +16,14 @@ export function apply(ctx) {
     const link = Object.assign(document.createElement("link"), { rel: "stylesheet", href });
     document.head.append(link);
     return () => link.remove();
+  });
+  // Commands answer from the host's server, which has no other way to know the language.
+  ctx.effect(() => {
+    const tell = () => void call("language").catch(() => {});
+    const observer = new MutationObserver(tell);
+    observer.observe(document.documentElement, { attributeFilter: ["lang"] });
+    tell();
+    return () => observer.disconnect();
   });
   const t = ctx.locale.bind(ID);
 

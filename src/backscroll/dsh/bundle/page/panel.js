@@ -6,6 +6,9 @@ import { short } from "./status.js";
 
 const CAPTION_MS = 6000;
 const CAPTIONS = 3; // for each phase
+const NO_MODEL = "failure.no_model";
+
+/** @typedef {{ again?: boolean, once?: boolean }} Retry the failed job again, and whether with the session's model */
 
 /**
  * @typedef {object} Props
@@ -13,7 +16,7 @@ const CAPTIONS = 3; // for each phase
  * @property {import("./status.js").Status["error"]} error
  * @property {number | null} percent our estimate, while the host's figure is implausible
  * @property {boolean} isVisible
- * @property {(once?: boolean) => void} compact
+ * @property {(retry?: Retry) => void} compact
  * @property {() => void} cancel
  * @property {Translate} t
  */
@@ -21,23 +24,47 @@ const CAPTIONS = 3; // for each phase
 /** @param {Props} props */
 export function Panel({ status, error, percent, isVisible, compact, cancel, t }) {
   const { job, off } = status;
-  const main = React.useRef(/** @type {HTMLDivElement | null} */ (null));
+  const actions = React.useRef(/** @type {HTMLDivElement | null} */ (null));
   const note = (/** @type {unknown} */ text) => text && h("p", { className: "bs-note" }, text);
 
   /**
-   * These buttons go away when pressed, so the focus moves to the one that stays.
-   * @param {"retry" | "once" | "cancel"} name
+   * The first button stays, whatever it says. The others go away when pressed, so the focus moves to it.
+   * @param {string} name
    * @param {() => void} act
+   * @param {object} [props]
    */
-  const choice = (name, act) => {
+  const button = (name, act, props) => {
     const onClick = () => {
-      main.current?.querySelector("button")?.focus();
+      actions.current?.querySelector("button")?.focus();
       act();
     };
-    return h(ui.Button, { variant: "outline", size: "sm", "data-backscroll": name, onClick }, t(name));
+    return h(ui.Button, {
+      variant: "outline",
+      size: "sm",
+      "data-backscroll": name,
+      onClick,
+      children: t(name),
+      ...props,
+    });
   };
 
   const isDisabled = Boolean(job || off);
+  const lacksModel = error?.cause.code === NO_MODEL; // then a retry can only fail
+  const buttons = error
+    ? [
+        button("retry", () => compact({ again: true }), { variant: lacksModel ? "outline" : "primary" }),
+        button("once", () => compact({ again: true, once: true }), { variant: lacksModel ? "primary" : "outline" }),
+        button("cancel", cancel),
+      ]
+    : [
+        button("compact", () => isDisabled || compact(), {
+          "aria-disabled": isDisabled,
+          title: t("hint"),
+          children: job ? h(Working, { job, isVisible, t }) : t("compact"),
+        }),
+        job && button("cancel", cancel),
+      ];
+
   return h(
     React.Fragment,
     null,
@@ -53,35 +80,11 @@ export function Panel({ status, error, percent, isVisible, compact, cancel, t })
       "div",
       { className: "bs-panel" },
       note(off && t("off", { reason: worded(reasonOf(status), t("lang")) })),
-      note(status.problem),
+      note(status.problemCause && worded(status.problemCause, t("lang"))),
       note(status.hasDigest && t("hasDigest")),
       h("div", { role: "status" }, note(!job && !error && outcomeOf(status.last, t))),
-      error &&
-        h(
-          "div",
-          { className: "bs-choices" },
-          h("p", { "data-backscroll": "error", className: "bs-error" }, causeOf(error, t)),
-          choice("retry", () => compact()),
-          choice("once", () => compact(true)),
-          choice("cancel", cancel),
-        ),
-      h(
-        "div",
-        { className: "bs-actions", ref: main },
-        h(
-          ui.Button,
-          {
-            variant: "outline",
-            size: "sm",
-            "data-backscroll": "compact",
-            "aria-disabled": isDisabled,
-            title: t("hint"),
-            onClick: () => isDisabled || compact(),
-          },
-          job ? h(Working, { job, isVisible, t }) : t("compact"),
-        ),
-        job && choice("cancel", cancel),
-      ),
+      error && h("p", { "data-backscroll": "error", className: "bs-error" }, causeOf(error, t)),
+      h("div", { className: error ? "bs-choices" : "bs-actions", ref: actions }, ...buttons),
     ),
   );
 }
@@ -119,6 +122,7 @@ function outcomeOf(last, t) {
  * @param {NonNullable<Props["error"]>} error
  * @param {Translate} t
  */
-function causeOf({ code, message }, t) {
-  return code === "no_model" && message.startsWith("No summary model") ? t("noModel") : `${t("failed")}: ${message}`;
+function causeOf({ cause, model }, t) {
+  if (cause.code === NO_MODEL) return t("noModel");
+  return t(model ? "modelFailed" : "failedBecause", { model, cause: worded(cause, t("lang")) });
 }

@@ -18,22 +18,25 @@ export function Ring({ sessionId, t }) {
   const job = status?.job;
   const error = !job && !status?.error?.dismissed ? status?.error : null;
 
-  // Only a job that was asked for here may open the popup.
+  // Only a job that the user asked for may open the popup: to say why nothing was compacted.
   const [isAsked, setIsAsked] = React.useState(false);
   const compact = React.useCallback(
-    async (once = false) => {
-      await send("compactInBackground", { once });
+    async (/** @type {import("./panel.js").Retry} */ retry = {}) => {
+      await send("compactInBackground", retry);
       setIsAsked(true);
     },
     [send],
   );
+  const foundNothing = status?.last && !status.last.report && !status.last.is_cancelled;
+  const needsReply = Boolean(status?.off || error || foundNothing);
   React.useEffect(() => {
+    if (job?.trigger === "manual" && job.queued) setIsAsked(true);
     if (!isAsked || job) return;
     setIsAsked(false);
-    if (error && ring?.getAttribute("aria-expanded") !== "true") ring?.click();
-  }, [isAsked, job, error, ring]);
+    if (needsReply && ring?.getAttribute("aria-expanded") !== "true") ring?.click();
+  }, [isAsked, job, needsReply, ring]);
 
-  useLongPress(ring, status && !status.off ? compact : null);
+  useLongPress(ring, compact);
   useTabIntoPopup(ring, popup);
 
   const result = useFreshResult(status);

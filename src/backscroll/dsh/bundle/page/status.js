@@ -5,14 +5,16 @@ import { call, React } from "./host.js";
 const BUSY_MS = 400;
 const QUIET_MS = 1500;
 
+/** @typedef {import("./phrases.js").Phrase} Phrase */
+
 /**
  * @typedef {object} Status
  * @property {string} [off] why Backscroll is not in charge; then only `reason` is also set
- * @property {import("./phrases.js").Phrase} [reason]
+ * @property {Phrase} [reason]
  * @property {{ trigger: string, queued: boolean, done: number, total: number, phase: string } | null} [job]
  * @property {{ ended: number, is_cancelled: boolean, report: Record<string, any> | null } | null} [last]
- * @property {{ code: string, message: string, dismissed?: boolean } | null} [error]
- * @property {string | null} [problem]
+ * @property {{ cause: Phrase, model?: string | null, dismissed?: boolean } | null} [error]
+ * @property {Phrase | null} [problemCause]
  * @property {boolean} [implausible]
  * @property {boolean} [hasDigest]
  * @property {number | null} [estimate]
@@ -34,14 +36,19 @@ export function useIsVisible() {
  */
 export function useStatus(session, isWatched, occasion) {
   const [status, setStatus] = React.useState(/** @type {Status | null} */ (null));
-  const newest = React.useRef(0);
+  const turns = React.useRef({ sent: 0, shown: 0 });
 
   // Every method answers with the status.
   const send = React.useCallback(
     async (/** @type {string} */ method, params = {}) => {
-      const turn = ++newest.current;
-      const answer = await call("session", { session, method, ...params }).catch((error) => ({ off: error.message }));
-      if (turn === newest.current) setStatus(answer);
+      const turn = ++turns.current.sent;
+      const answer = await call("session", { session, method, ...params }).catch((error) => ({
+        off: error.message,
+        reason: error.phrase,
+      }));
+      if (turn < turns.current.shown) return;
+      turns.current.shown = turn;
+      setStatus(answer);
     },
     [session],
   );

@@ -25,6 +25,8 @@ const WORDS = {
   nothing: ["Nothing to compact yet.", "暂时没有可压缩的内容。"],
   cancelled: ["Cancelled. Nothing changed.", "已取消，没有任何改动。"],
   failed: ["Compaction failed", "压缩失败"],
+  failedBecause: ["Compaction failed: {cause}", "压缩失败：{cause}"],
+  modelFailed: ["Compaction with {model} failed: {cause}", "用 {model} 压缩失败：{cause}"],
   noModel: [
     "No summary model is set. Choose one in Settings › Backscroll.",
     "尚未设置总结模型，请在“设置 › Backscroll”中选择。",
