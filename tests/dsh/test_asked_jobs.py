@@ -83,7 +83,7 @@ def assert_failed_job_is_tried_again_with_its_focus_or_given_up(web, server):
     web.ring.click(delay=800)
     expect(web.control("error")).to_contain_text(AUX)
     assert "the refund rules" not in server.summaries[-1].text
-    buttons = popup.locator(".bs-choices button")
+    buttons = popup.get_by_role("button")
     expect(buttons).to_have_text(["Retry", "Use the session's model this once", "Cancel"])
     expect(web.control("compact")).to_have_count(0)
     fills = buttons.evaluate_all("(all) => all.map((one) => getComputedStyle(one).backgroundColor)")

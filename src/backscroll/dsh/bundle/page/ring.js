@@ -62,6 +62,7 @@ export function Ring({ sessionId, t }) {
     popup && status && createPortal(h(Panel, panel), popup),
     popup &&
       status &&
+      !error &&
       createPortal(h(Editing, { sessionId, isBusy: Boolean(job), onSent: () => send("status"), t }), popup),
   );
 }
