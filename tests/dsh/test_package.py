@@ -19,8 +19,8 @@ from tests.support.talk import prose
 from tests.support.web import Web
 
 ROOT = Path(__file__).parents[2]
-PATH = f"{ROOT / 'node_modules/.bin'}{os.pathsep}{os.environ['PATH']}"
-SET_UP_SECONDS = 900  # pip, on a busy machine
+PATH = os.pathsep.join([str(ROOT / "node_modules/.bin"), str(Path(sys.executable).parent), os.environ["PATH"]])
+SET_UP_SECONDS = 900  # on a busy machine
 
 needs_pnpm = pytest.mark.skipif(
     not shutil.which("pnpm", path=PATH) and not os.environ.get("CI"), reason="pnpm is missing: run `npm install`"
@@ -30,7 +30,7 @@ needs_pnpm = pytest.mark.skipif(
 def add(home, source):
     command = [bundled_runtime_path(), "plugin", "--profile", home.profile, "add", source]
     subprocess.run(command, env={**os.environ, **home.env, "PATH": PATH}, cwd=home.work, check=True)
-    home.env |= {"PYTHONPATH": "", "UV_PYTHON_DOWNLOADS": "never"}
+    home.env |= {"PATH": PATH, "PYTHONPATH": "", "UV_PYTHON_DOWNLOADS": "never"}
 
 
 def commit(repository):

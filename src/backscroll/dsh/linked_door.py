@@ -27,7 +27,8 @@ from backscroll.store.session import SessionStore
 _HOST_CHARS_PER_TOKEN = 4
 _NO_MODEL = (
     "No summary model is chosen. Pick one under Settings > Backscroll, or run "
-    "`backscroll dsh install --set summary_model=PROVIDER/MODEL`; `--set mode=direct` uses the session's own."
+    "`backscroll dsh install --profile NAME --set summary_model=PROVIDER/MODEL`; "
+    "`--set mode=direct` uses the session's own."
 )
 
 
