@@ -7,17 +7,17 @@ from backscroll.errors import BackscrollError, CompactionError, ContextTooSmall,
 _KINDS = {InvalidInput: "invalid", NotFound: "not_found", StoreError: "store", ContextTooSmall: "too_small"}
 
 
-class Phrase(TypedDict):
+class CodedText(TypedDict):
     code: str
     message: str
     values: dict[str, Any]
 
 
-def phrase(code: str, message: str, **values: Any) -> Phrase:
+def phrase(code: str, message: str, **values: Any) -> CodedText:
     return {"code": code, "message": message, "values": values}
 
 
-def phrase_of(error: BaseException) -> Phrase:
+def phrase_of(error: BaseException) -> CodedText:
     message = str(error) or type(error).__name__
     if isinstance(error, BackscrollError) and error.wording:
         code, values = error.wording

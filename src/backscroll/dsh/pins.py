@@ -7,7 +7,7 @@ from typing import Any
 
 from backscroll.compaction.checkpoint.pins import emptied
 from backscroll.dsh.hooks import Hooks
-from backscroll.dsh.phrases import Phrase, phrase, phrase_of
+from backscroll.dsh.phrases import CodedText, phrase, phrase_of
 from backscroll.errors import BackscrollError
 from backscroll.history.budget import Budget
 from backscroll.history.events import Event, Origin
@@ -60,7 +60,7 @@ async def status(hooks: Hooks, budget: Budget | None) -> list[dict[str, Any]]:
     return await hooks.session.compactor.worker.read(read)
 
 
-def _line_of(pin: pins.Pin) -> Phrase:
+def _line_of(pin: pins.Pin) -> CodedText:
     code = "status.note_pin" if pin.seq is None else "status.event_pin"
     return phrase(code, pins.line_of(pin), id=str(pin.id), seq=str(pin.seq), text=one_line(pin.text, 100))
 

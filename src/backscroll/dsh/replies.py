@@ -5,7 +5,7 @@ from typing import Any
 
 from backscroll.dsh.hooks import Hooks
 from backscroll.dsh.jobs import INTERRUPTED, Running
-from backscroll.dsh.phrases import Phrase, phrase, phrase_of
+from backscroll.dsh.phrases import CodedText, phrase, phrase_of
 from backscroll.dsh.status import report_phrase
 
 _CANCELLED = phrase("reply.cancelled", "Compaction was cancelled; nothing changed.")
@@ -35,7 +35,7 @@ async def when_ended(hooks: Hooks) -> dict[str, Any]:
     return _reply(*_outcome(job))
 
 
-def _outcome(job: Running) -> tuple[str, Phrase]:
+def _outcome(job: Running) -> tuple[str, CodedText]:
     if job.task.cancelled():
         return "error", _CANCELLED
     if error := job.task.exception():
@@ -50,6 +50,6 @@ def _outcome(job: Running) -> tuple[str, Phrase]:
     return "success", _NOTHING
 
 
-def _reply(kind: str, *lines: Phrase) -> dict[str, Any]:
+def _reply(kind: str, *lines: CodedText) -> dict[str, Any]:
     """`text` is for a bundle that is older than `lines`."""
     return {"kind": kind, "lines": lines, "text": "\n".join(line["message"] for line in lines)}

@@ -9,7 +9,7 @@ from typing import Any
 from backscroll.compaction.draft import Report
 from backscroll.dsh import pins
 from backscroll.dsh.hooks import Hooks
-from backscroll.dsh.phrases import Phrase, phrase, phrase_of
+from backscroll.dsh.phrases import CodedText, phrase, phrase_of
 from backscroll.dsh.rotation import LONGEST_WAIT
 from backscroll.engine.backoff import seconds_until
 from backscroll.errors import BackscrollError
@@ -50,7 +50,7 @@ async def status_of(hooks: Hooks) -> dict[str, Any]:
     }
 
 
-def status_lines(status: dict[str, Any]) -> Iterator[Phrase]:
+def status_lines(status: dict[str, Any]) -> Iterator[CodedText]:
     mode, model = phrase(f"mode.{status['mode']}", status["mode"]), status["summaryModel"]
     if status["automatic"]:
         yield phrase("status.mode", f"Backscroll: {status['mode']} mode.", mode=mode)
@@ -73,7 +73,7 @@ def status_lines(status: dict[str, Any]) -> Iterator[Phrase]:
     yield from _size_lines(status["size"], status["rotation"] or {})
 
 
-def report_phrase(report: Report) -> Phrase:
+def report_phrase(report: Report) -> CodedText:
     means = "a digest" if report.digest else f"{report.calls} summary call{'s' * (report.calls != 1)}"
     before, after, seconds = report.tokens_before, report.tokens_after, f"{report.seconds:.1f}"
     message = f"{report.events} events, about {before:,} → {after:,} tokens (estimated), by {means} in {seconds} s."
@@ -81,13 +81,13 @@ def report_phrase(report: Report) -> Phrase:
     return phrase(code, message, events=report.events, before=before, after=after, calls=report.calls, seconds=seconds)
 
 
-def _cause_of(error: dict[str, Any]) -> Phrase:
+def _cause_of(error: dict[str, Any]) -> CodedText:
     """An error that an earlier release stored has no wording."""
     wording = error.get("wording") or {"code": f"failure.{error['code']}", "values": {}}
     return phrase(wording["code"], error["message"], **wording["values"])
 
 
-def _job_lines(status: dict[str, Any]) -> Iterator[Phrase]:
+def _job_lines(status: dict[str, Any]) -> Iterator[CodedText]:
     if (job := status["job"]) and job["queued"]:
         yield phrase("status.queued", "A compaction is queued.")
     elif job:
@@ -100,7 +100,7 @@ def _job_lines(status: dict[str, Any]) -> Iterator[Phrase]:
         yield phrase("status.digest", "A digest stands in for part of the summary, until the next good compaction.")
 
 
-def _failure_lines(status: dict[str, Any]) -> Iterator[Phrase]:
+def _failure_lines(status: dict[str, Any]) -> Iterator[CodedText]:
     if error := status["error"]:
         age, model = round(time.time() - error["time"]), error.get("model")
         code, means = ("status.model_error", f", with {model}") if model else ("status.error", "")
@@ -116,7 +116,7 @@ def _failure_lines(status: dict[str, Any]) -> Iterator[Phrase]:
         yield phrase("status.rescue_paused", "Rescue failed, and waits for /compact or a change of settings.")
 
 
-def _size_lines(size: dict[str, Any], rotation: dict[str, Any]) -> Iterator[Phrase]:
+def _size_lines(size: dict[str, Any], rotation: dict[str, Any]) -> Iterator[CodedText]:
     if size["isLong"]:
         mib = f"{size['bytes'] / MIB:.1f}"
         message = f"This session is long: {size['events']:,} events, in a log of {mib} MiB."
@@ -129,7 +129,7 @@ def _size_lines(size: dict[str, Any], rotation: dict[str, Any]) -> Iterator[Phra
         yield phrase("status.rotation_failed", message, detail=rotation["error"], wait=wait)
 
 
-def _rotation_wait(rotation: dict[str, Any]) -> Phrase:
+def _rotation_wait(rotation: dict[str, Any]) -> CodedText:
     if "signature" in rotation:
         return phrase("wait.settings", "a change of settings")
     minutes = math.ceil(seconds_until(rotation.get("until", 0), most=LONGEST_WAIT) / 60)

@@ -14,7 +14,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from backscroll import AsyncSession, Model, Session
 from backscroll.api.blocking import wait_for
 from backscroll.integrations.langchain.messages import from_view, to_records
-from backscroll.integrations.langchain.run import Output, as_first_written, session_ids
+from backscroll.integrations.langchain.run import StreamWatcher, as_first_written, session_ids
 from backscroll.integrations.langchain.summariser import LangChainSummariser, output_cap
 from backscroll.integrations.sessions import Sessions, Where, recall_definition
 
@@ -83,7 +83,7 @@ class BackscrollMiddleware(AgentMiddleware[Any, Any, Any]):
         await asyncio.to_thread(wait_for, self._blocking.close())
 
     def wrap_model_call(self, request: Request, handler: Callable[[Request], Response]) -> Response:
-        call, output = _Call(self._blocking, wait_for(_opening(self._blocking)), request), Output()
+        call, output = _ModelCall(self._blocking, wait_for(_opening(self._blocking)), request), StreamWatcher()
         compacted = wait_for(call.begin())
         try:
             with output.watched():
@@ -95,7 +95,7 @@ class BackscrollMiddleware(AgentMiddleware[Any, Any, Any]):
         return wait_for(call.end(response))
 
     async def awrap_model_call(self, request: Request, handler: Callable[[Request], Awaitable[Response]]) -> Response:
-        call, output = await asyncio.to_thread(_Call, self._async, await self.asession(), request), Output()
+        call, output = await asyncio.to_thread(_ModelCall, self._async, await self.asession(), request), StreamWatcher()
         compacted = await call.begin()
         try:
             with output.watched():
@@ -117,7 +117,7 @@ def _opening(sessions: Sessions, thread_id: object = None) -> Coroutine[Any, Any
     return sessions.get(*session_ids()) if thread_id is None else sessions.get(str(thread_id))
 
 
-class _Call:
+class _ModelCall:
     """One model call's dealings with its session."""
 
     def __init__(self, sessions: Sessions, session: AsyncSession, request: Request) -> None:

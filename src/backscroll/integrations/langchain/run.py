@@ -45,7 +45,7 @@ def _shortens(message: BaseMessage, whole: AIMessage) -> bool:
     return message.text == whole.text and (is_cut or message.tool_calls == whole.tool_calls)
 
 
-class Output(BaseCallbackHandler):
+class StreamWatcher(BaseCallbackHandler):
     """Notices whether the model has streamed anything: a retry would then say it twice."""
 
     run_inline = True
