@@ -96,14 +96,15 @@ class _Request:
         self._continues_last = self._prefix == self._last.prefix or (
             is_unsent and self._last.opening in ("", self._opening)
         )
-        for event, mark in zip(events[start:], marks[start:], strict=True):
+        for at, (event, mark) in enumerate(zip(events[start:], marks[start:], strict=True), start):
             if mark.signature and self._bind(event, mark.signature) != self._prefix:
                 self._stripped.add(event.seq)
                 shown = own_event(without_thinking(event.message), self._format, event.seq)
                 self._add(shown, f"{mark.digest} stripped")
             else:
                 self._add(event, mark.digest)
-            if self._prefix in self._new_turns:
+            # If someone else spoke before the model answered it, that opens the turn instead.
+            if self._prefix in self._new_turns and all(e.origin is Origin.ASSISTANT for e in events[at + 1 : at + 2]):
                 self._add_new_turn()
         if self._has_cut_turn():
             self._new_turns.append(self._prefix)
