@@ -77,6 +77,7 @@ class Settings(BaseModel):
     retain_tokens: NonNegativeInt | None = None
     prepare_ratio: Ratio = 0.6
     max_media_bytes: PositiveInt = 16 * 2**20
+    clearing: Literal["pressure", "early", "off"] = "pressure"
     keep_tools: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
 
     summary_model: str | None = None

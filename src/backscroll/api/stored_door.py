@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from backscroll.api.open_session import OpenSession
+from backscroll.compaction.clearing import Batch
 from backscroll.compaction.draft import Report
 from backscroll.compaction.summary_calls import Progress
 from backscroll.engine.calibration import Calibration, Terms
@@ -41,14 +42,15 @@ class StoredDoor:
         """Needs a transaction."""
         self.compactor = self.session.compactor
         view, store = self.session.record.view(), self.session.record.store
-        budget, whole = self.calibration.budget(self.terms, view), []
+        budget, whole, pinned = self.calibration.budget(self.terms, view), [], set()
         if store.pins.all():
             shown = pins.shown(store, budget)
             view, whole = with_pins(view, shown.text, store.format), [pin.seq for pin in shown.fitting]
-            budget = self.calibration.budget(self.terms, view)
+            budget, pinned = self.calibration.budget(self.terms, view), pins.pinned_seqs(store)
         fitted = fit(view, budget, store.format, whole=whole)
         self.sendable = fitted or fit(view, budget, store.format, squeeze=True, whole=whole)
         self._scale = budget.scale
+        may_change = budget.is_due(view) or self.terms.settings.clearing == "early"
         return Reading(
             view=view,
             budget=budget,
@@ -58,7 +60,9 @@ class StoredDoor:
             backoff=self.compactor.backoff(self.model.name) if self.model else None,
             can_fold=True,
             is_redo=self.is_redo,
-            was_undone=budget.is_due(view) and self.session.record.was_undone,
+            was_undone=may_change and self.session.record.was_undone,
+            can_clear=not store.db.is_read_only,
+            pinned_seqs=pinned,
             fits_folded=self.sendable is not None,
         )
 
@@ -77,6 +81,9 @@ class StoredDoor:
         draft = await write(decision.plan)
         await self.session.commit(draft, self.compactor)
         return draft.report
+
+    async def clear(self, batch: Batch) -> Report | None:
+        return await self.session.write(lambda: self.session.record.clear(batch))
 
     async def ask_host(self) -> bool:
         return False

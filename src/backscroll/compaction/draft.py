@@ -30,6 +30,7 @@ class Report:
     digest: bool = False
     partial: bool = False  # a model wrote it, but older events still wait under a digest
     external: bool = False  # a host's own compaction
+    cleared: bool = False  # stubs took the place of old tool output, and no checkpoint was written
 
     @classmethod
     def of(cls, view: View, span: Sequence[Event], checkpoint: Checkpoint, **details: Any) -> Self:

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from backscroll.compaction.clearing import Batch
 from backscroll.compaction.draft import Draft, Report
 from backscroll.compaction.plan import Plan
 from backscroll.dsh.diagnostics import reported
@@ -133,6 +134,9 @@ class LinkedDoor:
                 report = await self._write_and_commit(decision.plan, write)
         await self.session.note_success()
         return report
+
+    async def clear(self, batch: Batch) -> Report | None:
+        return None
 
     async def ask_host(self) -> bool:
         """With no plugin the request would go out, and stock would compact once the provider had refused it."""

@@ -67,11 +67,11 @@ class Compactor:
 
     async def summarise(self, plan: Plan, job: Job) -> Draft:
         started = time.monotonic()
-        plan, notes = await self.worker.read(lambda: self._masked_with_notes(plan))
+        shown, (plan, notes) = plan, await self.worker.read(lambda: self._masked_with_notes(plan))
         async with self._writing(plan, job, notes) as tree:
             work = await self.worker.read(lambda: self._work(plan, job, tree))
             roots, summary = await tree.grow(work)
-            draft = await self.worker.run(lambda: _draft(plan, summary, roots, tree.made, notes, started))
+            draft = await self.worker.run(lambda: _draft(shown, plan, summary, roots, tree.made, notes, started))
         await self.worker.write(self._store.cache.release)
         is_partial = any(root.awaits_summary for root in roots)
         spent = {**asdict(tree.calls.caller.usage), "reused": tree.calls.reused, "model": job.model.name}
@@ -83,7 +83,7 @@ class Compactor:
             masked, notes = self._masked_with_notes(plan)
             roots, made = grow_digests(masked.view.roots, masked.span)
             earlier = joined(masked.view.roots, summary_room(masked.shared_size)[0])
-            draft = _draft(masked, earlier, roots, made, notes, started)
+            draft = _draft(plan, masked, earlier, roots, made, notes, started)
             return replace(draft, report=replace(draft.report, digest=True))
 
         return await self.worker.read(write)
@@ -136,12 +136,19 @@ class Compactor:
             await self.worker.write(lambda: self._store.facts.set("backoff", None))
 
     def _masked_with_notes(self, plan: Plan) -> tuple[Plan, Notes]:
-        """The plan with its working state, masked if the session redacts; and the notes as they will be after it."""
+        """The plan with its originals and working state, masked if the session redacts; and the notes after it."""
         notes = notes_of(self._store, plan.view.checkpoint)
+        plan = replace(plan, span=self._whole(plan.span))
         if self._store.is_redacted:
             plan = masked_plan(plan)
         notes = notes.after(plan.span)
         return with_state(plan, notes, self._original), notes
+
+    def _whole(self, span: Sequence[Event]) -> tuple[Event, ...]:
+        """With the original of each event that the view, or a host, has cleared."""
+        rows = self._store.events.among(event.seq for event in span)
+        short = {seq: row for seq, row in rows.items() if row.clearing or row.original is not None}
+        return tuple(self._store.whole_event(short[event.seq]) if event.seq in short else event for event in span)
 
     def _original(self, seq: int) -> Event:
         """The event, or the one of which it is a host's shortened copy."""
@@ -180,7 +187,7 @@ class Compactor:
         return open_backlog(roots, self._store.node, self._event, tree, leaves)
 
     def _event(self, seq: int) -> Event:
-        event = self._store.event(self._store.event_row(seq))
+        event = self._store.whole_event(self._store.event_row(seq))
         return masked_events([event])[0] if self._store.is_redacted else event
 
 
@@ -191,9 +198,9 @@ def stored_backoff(store: SessionStore) -> Backoff | None:
 
 
 def _draft(
-    plan: Plan, summary: str, roots: Sequence[Node], made: Sequence[Node], notes: Notes, started: float
+    shown: Plan, plan: Plan, summary: str, roots: Sequence[Node], made: Sequence[Node], notes: Notes, started: float
 ) -> Draft:
     notes = notes.with_marks(made)
     checkpoint = write_checkpoint(plan, summary, roots, notes)
-    report = Report.of(plan.view, plan.span, checkpoint, seconds=time.monotonic() - started)
+    report = Report.of(shown.view, shown.span, checkpoint, seconds=time.monotonic() - started)
     return Draft.of(plan.view, plan.span, checkpoint, made, notes, report)

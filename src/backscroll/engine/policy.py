@@ -3,9 +3,12 @@
 Front doors hold no rule of their own. They take a `Reading`, and `runner.carry_out` does what `decide` answers.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from backscroll.compaction import clearing
+from backscroll.compaction.clearing import Batch, Reach
 from backscroll.compaction.plan import Plan, choose_span, is_worthwhile, rewrite, whole_view
 from backscroll.engine.backoff import Backoff
 from backscroll.errors import BackscrollError, CompactionError, ContextTooSmall, Failure
@@ -36,6 +39,7 @@ class Trigger(Enum):
 class Action(Enum):
     NOTHING = auto()
     WRITE_AHEAD = auto()
+    CLEAR = auto()  # put stubs in place of old tool output
     SUMMARISE = auto()
     ASK_HOST = auto()  # let the host do what it would do without us
     DIGEST = auto()
@@ -71,6 +75,9 @@ class Reading:
     host: HostEngine | None = None
     is_redo: bool = False  # what is asked for is the present checkpoint, written again
     was_undone: bool = False  # its owner wants this view, so it stays for as long as it fits
+    can_clear: bool = False
+    can_clear_arguments: bool = True
+    pinned_seqs: Collection[int] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +87,7 @@ class Tried:
     steps: int = 0
     failure: BackscrollError | None = None  # of a summary
     host: bool = False
+    clearing: bool = False
     refusals: int = 0
 
 
@@ -89,6 +97,7 @@ class Decision:
     plan: Plan | None = None
     cause: BackscrollError | None = None  # why it fails, or why a digest stands in
     is_probe: bool = False  # summarise with no retries
+    batch: Batch | None = None
 
 
 NOTHING = Decision(Action.NOTHING)
@@ -106,10 +115,20 @@ def decide(now: Reading, trigger: Trigger, tried: Tried = UNTRIED) -> Decision:
 
 
 def _under_pressure(now: Reading, trigger: Trigger) -> Decision:
-    """There is still time, so only a summary will do."""
+    """There is still time, so only stubs or a summary will do."""
+    if now.was_undone:
+        return NOTHING
     is_due = now.budget.is_due(now.view) or bool(now.host and now.host.failures >= HOST_TRIES)
     may_work_ahead = trigger is not Trigger.TURN and (is_due or now.view.history_tokens > now.budget.prepare)
-    if not (is_due or may_work_ahead) or now.was_undone or not _may_call(now) or (now.host and now.host.is_in_charge):
+    may_clear = trigger is not Trigger.PREPARE and _may_clear(now)
+    is_early = may_clear and now.settings.clearing == "early" and not is_due
+    if is_early and (batch := clearing.paying(now.view, now.budget, _reach(now))):
+        return Decision(Action.CLEAR, batch=batch)
+    if not (is_due or may_work_ahead):
+        return NOTHING
+    if (batch := _all_stubs(now)) and batch.gives_lasting_room(now.budget):  # so no summary is near, either
+        return Decision(Action.CLEAR, batch=batch) if is_due and may_clear else NOTHING
+    if not _may_call(now) or (now.host and now.host.is_in_charge):
         return NOTHING
     plan = choose_span(now.view, now.budget)
     if plan and is_due and trigger is not Trigger.PREPARE and is_worthwhile(plan, now.budget):
@@ -118,17 +137,23 @@ def _under_pressure(now: Reading, trigger: Trigger) -> Decision:
 
 
 def _make_fit(now: Reading, tried: Tried) -> Decision:
-    """What goes: all but the tail, then the bulk of the newest turn, then everything. How: see `_best_means`."""
+    """What goes: old tool output, all but the tail, then the bulk of the newest turn, then everything."""
     if tried.refusals >= MOST_REFUSALS:
         return NOTHING
     if tried.steps >= MOST_STEPS:
         cause = "the session kept changing while it was being summarised"
         return Decision(Action.FAIL, cause=CompactionError(Failure.STALE, cause))
+    batch = None if tried.clearing else _all_stubs(now)
+    if batch and batch.gives_lasting_room(now.budget):
+        return Decision(Action.CLEAR, batch=batch)
     plan = choose_span(now.view, now.budget, can_fold=now.can_fold)
     if plan is None and now.fits_folded:
         return NOTHING
     if plan := plan or whole_view(now.view, now.budget):
-        return _best_means(now, plan, tried)
+        decision = _best_means(now, plan, tried)
+        if decision.cause and batch and batch.leaves(now.budget.trigger, now.budget.media_bytes):
+            return Decision(Action.CLEAR, batch=batch)  # a little room loses less than a digest
+        return decision
     cause = (
         f"the system prompt, tools and output reserve leave about {now.budget.room:,} tokens of the "
         "context_window: too few for a checkpoint and the newest turn"
@@ -163,6 +188,22 @@ def _on_demand(now: Reading) -> Decision:
 
 def is_stale(error: BackscrollError) -> bool:
     return isinstance(error, CompactionError) and error.code is Failure.STALE
+
+
+def _may_clear(now: Reading) -> bool:
+    """Pressure is the business of a host's own engine, for as long as that is in charge."""
+    mode = now.settings.clearing
+    return now.can_clear and (mode == "early" or (mode == "pressure" and not (now.host and now.host.is_in_charge)))
+
+
+def _all_stubs(now: Reading) -> Batch | None:
+    if not _may_clear(now):
+        return None
+    return clearing.everything(now.view, now.budget, _reach(now), is_early=now.settings.clearing == "early")
+
+
+def _reach(now: Reading) -> Reach:
+    return Reach(now.pinned_seqs, now.can_clear_arguments, attachments=now.can_fold)
 
 
 def _may_call(now: Reading) -> bool:

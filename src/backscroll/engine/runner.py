@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
+from backscroll.compaction.clearing import Batch
 from backscroll.compaction.draft import Draft, Report
 from backscroll.compaction.plan import Plan
 from backscroll.engine.compactor import Compactor, Job
@@ -27,6 +28,9 @@ class FrontDoor(Protocol):
     async def commit(self, decision: Decision, write: Write) -> Report | None:
         """Have the decision's plan written, and make the draft live. None if it would shrink nothing."""
 
+    async def clear(self, batch: Batch) -> Report | None:
+        """Put the batch's stubs into the view. None if that cannot be done now."""
+
     async def ask_host(self) -> bool:
         """Whether the host's own engine has dealt with it."""
 
@@ -46,6 +50,9 @@ async def carry_out(door: FrontDoor, trigger: Trigger, tried: Tried = UNTRIED) -
                 if await door.ask_host():
                     return report
                 tried = replace(tried, host=True)
+            case Decision(Action.CLEAR, batch=Batch() as batch):
+                report = await door.clear(batch) or report
+                tried = replace(tried, clearing=True)
             case _:
                 try:
                     if (committed := await _compact(door, decision, trigger)) is None:

@@ -1,5 +1,6 @@
 """A message as the bytes that are stored, within the limits on size and nesting."""
 
+import hashlib
 import json
 from typing import Any
 
@@ -10,6 +11,11 @@ TOO_DEEP = f"the message is nested deeper than the limit of {limits.MAX_NESTING}
 
 _CONTAINERS = (dict, list, tuple)
 _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, allow_nan=False, separators=(",", ":")).encode
+_canonical = json.JSONEncoder(sort_keys=True, check_circular=False, separators=(",", ":")).encode
+
+
+def message_hash(message: Any) -> bytes:
+    return hashlib.blake2b(_canonical(message).encode(), digest_size=8).digest()
 
 
 def encode_message(message: object) -> bytes:

@@ -134,6 +134,7 @@ class Event:
     content: Content
     tokens: int
     hash: bytes
+    is_cleared: bool = False  # its message has stubs in it, and the record has the original
 
     @property
     def origin(self) -> Origin:

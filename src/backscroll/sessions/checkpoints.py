@@ -36,7 +36,7 @@ class _StoredSpan(Sequence[Event]):
     def __getitem__(self, at: int | slice) -> Event | Sequence[Event]:
         if isinstance(at, slice):
             return _StoredSpan(self._store, self._rows[at])
-        event = self._store.event(self._rows[at])
+        event = self._store.whole_event(self._rows[at])
         return masked_events([event])[0] if self._is_redacted else event
 
 

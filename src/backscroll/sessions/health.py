@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import islice
 
 from backscroll.errors import BackscrollError
+from backscroll.formats.encoding import message_hash
 from backscroll.history.nodes import Source
 from backscroll.history.tokens import estimate_content
 from backscroll.recall.expand import sources_under
@@ -16,7 +17,6 @@ from backscroll.recall.passages import origins_in, passages_of
 from backscroll.sessions import privacy
 from backscroll.sessions.catalogue import every_session
 from backscroll.sessions.indexing import entries_of, index_session
-from backscroll.sessions.record import message_hash
 from backscroll.store import integrity
 from backscroll.store.connection import Connection
 from backscroll.store.erasing import erase_all_terms

@@ -6,12 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from backscroll.errors import BackscrollError, NotFound
+from backscroll.formats.encoding import message_hash
 from backscroll.formats.frames import Frame, read_frames
 from backscroll.history.events import Message
 from backscroll.sessions import privacy
 from backscroll.sessions.bookmark import Bookmark
 from backscroll.sessions.catalogue import find_session, note_parent, open_session, reading_sessions
-from backscroll.sessions.record import Record, message_hash
+from backscroll.sessions.record import Record
 from backscroll.sessions.rewinding import rewind
 from backscroll.store import sessions
 from backscroll.store.connection import Connection

@@ -139,4 +139,5 @@ def _text_of(store: SessionStore, row: PinRow, mask: Mask) -> PinText:
         return PinText(row.id, None, (Passage(Origin.HOST, 0, mask.text(row.note)),))
     event = store.event_row(row.seq)
     passages = tuple(passage._replace(text=mask.text(passage.text)) for passage in store.event(event).content.passages)
-    return PinText(row.id, row.seq, passages, is_live=event.state in (State.LIVE, State.PINNED))
+    is_live = event.state in (State.LIVE, State.PINNED) and event.clearing is None
+    return PinText(row.id, row.seq, passages, is_live)

@@ -4,10 +4,15 @@ import json
 import re
 from typing import Any
 
+from backscroll.formats import blocks
+from backscroll.formats.fields import string
+from backscroll.formats.media import read_media
 from backscroll.formats.own_text import ACKNOWLEDGEMENT, NEW_TURN
 from backscroll.formats.signed_thinking import without_thinking
+from backscroll.formats.slots import IMAGE_BLOCKS
 from backscroll.history.events import RECALL_TOOL, Content, Message, Origin
 from backscroll.history.quoting import well_formed
+from backscroll.history.stubs import size_in
 
 FOLD_MARK = re.compile(rf"\n\[(\d[\d,]{{0,14}}) characters folded; {RECALL_TOOL} expand seq=\d{{1,10}}\]\n")
 
@@ -15,7 +20,7 @@ _FILLERS = {Origin.ASSISTANT: ACKNOWLEDGEMENT, Origin.HOST: NEW_TURN}
 
 
 def is_rendering_of(message: Message, original: Message) -> bool:
-    """Whether a view may show `original` as `message`: whole or folded, less its thinking or its lone surrogates."""
+    """Whether a view may show `original` as `message`: whole, folded or cleared, less thinking or lone surrogates."""
     return _is_fold_of(message, original) or _is_fold_of(message, without_thinking(original))
 
 
@@ -24,8 +29,21 @@ def is_filler(content: Content) -> bool:
     return len(content.parts) == 1 and content.text == _FILLERS.get(content.origin)
 
 
+def _is_stub_of(short: Any, whole: Any) -> bool:
+    """By its exact size. The fields around it, such as the call's id, are compared as they are."""
+    if isinstance(short, list) and len(short) == 1 and isinstance(short[0], dict):
+        short = short[0].get("text", short[0].get("stdout"))
+    if isinstance(short, dict) and isinstance(whole, dict) and whole.get("type") in IMAGE_BLOCKS:
+        return size_in(string(short, "text")) == read_media(whole).size
+    if not isinstance(short, str) or (size := size_in(short)) is None:
+        return False
+    return (isinstance(whole, str) and size == len(whole)) or size == len(blocks.result(whole)[0].text)
+
+
 def _is_fold_of(short: Any, whole: Any) -> bool:
     """A pointer alone proves nothing: a tool may print one, and another session's view has the same seqs."""
+    if _is_stub_of(short, whole):
+        return True
     if isinstance(short, dict) and isinstance(whole, dict):
         whole = {well_formed(key): value for key, value in whole.items()}
         short = {well_formed(key): value for key, value in short.items()}

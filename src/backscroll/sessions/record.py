@@ -1,15 +1,15 @@
 """One session's record, with its view kept in memory."""
 
-import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
-from backscroll.compaction.draft import Draft
+from backscroll.compaction.clearing import Batch
+from backscroll.compaction.draft import Draft, Report
 from backscroll.errors import CompactionError, Failure, InvalidInput, NotFound
-from backscroll.formats.encoding import encode_message
+from backscroll.formats.encoding import encode_message, message_hash
 from backscroll.formats.spill import unspilled
 from backscroll.history.events import Entry, Event, Message, Origin
 from backscroll.history.tokens import estimate_content
@@ -18,18 +18,14 @@ from backscroll.recall.masks import Mask
 from backscroll.recall.passages import origins_in
 from backscroll.sessions import checkpoints
 from backscroll.sessions.indexing import Indexer, index_again, is_indexed
+from backscroll.sessions.stubbing import stubbed
 from backscroll.store import sessions
 from backscroll.store.events import EventRow, State
 from backscroll.store.session import LATER_PROMPT, SessionStore
 
-_canonical = json.JSONEncoder(sort_keys=True, check_circular=False, separators=(",", ":")).encode
 LEFT_BRANCHES = "left branches"  # a fact of `sync`'s, which any other retraction ends
 _UNDONE = "undone"  # a fact
 _KEPT_IN_MEMORY = 2000  # a longer batch is an import, whose view may never be asked for
-
-
-def message_hash(message: Any) -> bytes:
-    return hashlib.blake2b(_canonical(message).encode(), digest_size=8).digest()
 
 
 class Record:
@@ -71,6 +67,7 @@ class Record:
         with self._changing():
             self.store.facts.set(LEFT_BRANCHES, None)
             later, pinned = self.store.later_prompt(), self.store.events.pinned()
+            self.store.clearings.drop_from(from_seq)
             self.store.events.retract(from_seq, self.store.graph.drop_from(from_seq))
             self._view = self._indexer = None
         if later is not None and not self.store.events.has_history():  # the prompt can be events again
@@ -122,16 +119,35 @@ class Record:
             self._view = View.of(view.pinned, checkpoints.save(self.store, draft), view.live[len(draft.span) :])
             self.store.facts.set(_UNDONE, None)
 
+    def clear(self, batch: Batch) -> Report | None:
+        """Compare and swap: only if the view still begins as it did when the batch was chosen."""
+        with self._changing():
+            view = self.view()
+            if not batch.applies_to(view):
+                return None
+            events = stubbed(batch, self.store.format, self.store.masking())
+            by_seq = {event.seq: event for event in events}
+            self._view = View.of(view.pinned, view.checkpoint, [by_seq.get(event.seq, event) for event in view.live])
+            after = batch.view.tokens - view.tokens + self._view.tokens
+            report = Report(tokens_before=batch.view.tokens, tokens_after=after, events=len(events), cleared=True)
+            self.store.clearings.add(view.checkpoint_id, batch.answered_at, asdict(report), events)
+            self.store.facts.set(_UNDONE, None)
+            return report
+
     def undo(self) -> None:
-        """Drop the newest checkpoint, and return to the view what it took."""
+        """Drop the newest checkpoint or batch of stubs, and return to the view what it took."""
         with self._changing():
             store = self.store
             if store.row().log is not None:
                 raise InvalidInput("DSH owns this session's view and has no undo; fork from before the compaction")
-            if (newest := store.graph.current()) is None:
+            newest, clearings = store.graph.current(), store.clearings.history()
+            if clearings and clearings[-1].checkpoint >= (newest.id if newest else 0):
+                store.clearings.drop(clearings[-1].id)
+            elif newest:
+                store.graph.drop(newest.id)
+                store.events.uncover(newest.id)
+            else:
                 raise NotFound(f"session {store.name!r} has no compaction to undo")
-            store.graph.drop(newest.id)
-            store.events.uncover(newest.id)
             self._view = None
             store.facts.set(_UNDONE, True)
 

@@ -79,7 +79,7 @@ def own_event(message: Message, format: WireFormat, seq: int = -1) -> Event:
 
 
 def is_original(event: Event) -> bool:
-    return bool(event.hash)
+    return bool(event.hash) and not event.is_cleared
 
 
 def _opening(view: View, format: WireFormat) -> list[Event]:

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from backscroll.errors import InvalidInput
 from backscroll.formats.base import WireFormat
+from backscroll.formats.encoding import message_hash
 from backscroll.history.events import Entry, Message
 from backscroll.sessions.alignment import Start
 from backscroll.sessions.branches import leaving_branch, trimmed_from
 from backscroll.sessions.recognition import is_rendering_of
-from backscroll.sessions.record import Record, message_hash
+from backscroll.sessions.record import Record
 from backscroll.sessions.restoring import restore, reuse
 from backscroll.sessions.saved_views import checkpoint_in, in_recorded_order, is_placeholder, original_of, shows_pins
 from backscroll.sessions.trimming import adopt_lead, find_start

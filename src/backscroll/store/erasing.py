@@ -21,6 +21,7 @@ def erase_from(db: Connection, session: int, seq: int) -> None:
     _erase_entries(db, "doc", [id for (id,) in db.execute(query, (session, *events))])
     for table in ("events", "bodies", "spills"):
         db.execute(f"DELETE FROM {table} WHERE id BETWEEN ? AND ?", events)
+    db.execute("DELETE FROM clearings WHERE session = ? AND last_seq >= ?", (session, seq))
     db.execute(f"DELETE FROM nodes WHERE {dropped}", (session,))
     db.execute("DELETE FROM checkpoints WHERE session = ? AND NOT standing", (session,))
 
@@ -54,6 +55,6 @@ def erase_sessions(db: Connection, sessions: Sequence[int]) -> None:
     for session in sessions:
         for table in ("events", "bodies", "spills"):
             db.execute(f"DELETE FROM {table} WHERE id BETWEEN ? AND ?", id_range(session))
-        for table in ("nodes", "checkpoints", "offers", "cache", "facts", "imports"):
+        for table in ("nodes", "checkpoints", "clearings", "offers", "cache", "facts", "imports"):
             db.execute(f"DELETE FROM {table} WHERE session = ?", (session,))
         db.execute("DELETE FROM sessions WHERE id = ?", (session,))

@@ -33,6 +33,7 @@ class EventRow(NamedTuple):
     frame: int | None = None
     checkpoint: int | None = None
     origins: str = ""  # of its passages, between spaces; every origin, if its text could not be read
+    clearing: int | None = None  # the batch that put stubs into it
 
 
 Standing = list[tuple[int, bytes]]  # the seq and hash of each event that is not retracted
@@ -46,7 +47,7 @@ class Events:
         self._ids = self._base, self._base + NODE_BIT - 1
 
     def add(self, row: EventRow, encoded: bytes | None) -> None:
-        self._db.execute("INSERT INTO events VALUES (?,?,?,?,?,?,?,?,?,?,?,?)", (self._base + row.seq, *row[1:]))
+        self._db.execute("INSERT INTO events VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)", (self._base + row.seq, *row[1:]))
         if encoded is not None:
             self._db.execute("INSERT INTO bodies VALUES (?, ?)", (self._base + row.seq, blobs.compress(encoded)))
 

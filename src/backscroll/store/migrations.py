@@ -131,6 +131,20 @@ def _format_2(db: "Connection") -> None:
     db.execute("ALTER TABLE sessions ADD COLUMN parent TEXT")  # a name, which may have no session yet
     # Until its text is read again, an event may hold any origin's.
     db.execute("ALTER TABLE events ADD COLUMN origins TEXT NOT NULL DEFAULT 'user assistant tool system host'")
+    script = """
+    ALTER TABLE events ADD COLUMN clearing INTEGER;
+    CREATE TABLE clearings (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        session INTEGER NOT NULL,
+        checkpoint INTEGER NOT NULL,           -- the one in the view at the time, or 0
+        last_seq INTEGER NOT NULL,             -- a retraction at or before this seq drops it
+        created REAL NOT NULL,
+        report TEXT NOT NULL,
+        body BLOB NOT NULL                     -- the messages with their stubs
+    );
+    CREATE INDEX clearings_of_session ON clearings (session, id);
+    """
+    _run_script(db, script)
     # Notes can be worked out from the events, so most checkpoints have empty ones, and offers have none.
     db.execute(
         """UPDATE checkpoints SET notes = x'' WHERE id NOT IN (

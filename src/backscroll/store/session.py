@@ -1,6 +1,7 @@
 """All that is stored for one session."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from backscroll.errors import InvalidInput, NotFound
@@ -12,6 +13,7 @@ from backscroll.history.view import View
 from backscroll.redaction import redact
 from backscroll.store import blobs, sessions
 from backscroll.store.cache import SummaryCache
+from backscroll.store.clearings import Clearings
 from backscroll.store.connection import Connection
 from backscroll.store.events import EventRow, Events, State
 from backscroll.store.graph import Graph
@@ -31,6 +33,7 @@ class SessionStore:
         self.format = format_named(row.format)
         self.events = Events(db, row.id)
         self.graph = Graph(db, row.id)
+        self.clearings = Clearings(db, row.id)
         self.index = Index(db, row.id)
         self.cache = SummaryCache(db, row.id)
         self.facts = sessions.Facts(db, row.id)
@@ -68,6 +71,14 @@ class SessionStore:
         message = self.message(row)
         return Event(row.seq, message, self.format.read(message), row.tokens, row.hash)
 
+    def whole_event(self, row: EventRow) -> Event:
+        """Under its own seq, but with the text of its original if it is a host's shortened copy."""
+        seq = row.seq
+        while row.original is not None and (earlier := self.events.get(row.original)):
+            row = earlier
+        event = self.event(row)
+        return event if event.seq == seq else replace(event, seq=seq)
+
     def text(self, row: EventRow) -> str:
         spill = self.events.spill(row.seq) if row.origin == Origin.TOOL else None
         return self.format.read(self.message(row)).text if spill is None else spill
@@ -81,7 +92,17 @@ class SessionStore:
     def view(self) -> View:
         rows, later = self.events.in_view(), self.later_prompt()
         pinned = [self.event(row) for row in rows if row.state == State.PINNED] if later is None else later
-        return View.of(pinned, self.graph.current(), [self.event(row) for row in rows if row.state == State.LIVE])
+        return View.of(pinned, self.graph.current(), self.shown([row for row in rows if row.state == State.LIVE]))
+
+    def shown(self, rows: Sequence[EventRow]) -> list[Event]:
+        """The events as a view has them: with their stubs, if they are cleared."""
+        stubbed = self.clearings.stubbed({row.clearing for row in rows if row.clearing})
+        return [
+            Event(row.seq, short.message, self.format.read(short.message), short.tokens, short.hash, is_cleared=True)
+            if row.clearing and (short := stubbed.get(row.seq))
+            else self.event(row)
+            for row in rows
+        ]
 
     def system_prompt(self) -> list[Event]:
         later = self.later_prompt()

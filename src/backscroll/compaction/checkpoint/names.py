@@ -61,7 +61,7 @@ def collect(earlier: Mapping[str, float], events: Sequence[Event]) -> dict[str, 
             if part.kind is Kind.RESULT and part.call_id in vendored:
                 continue
             if weight := _weight(part, event) * 0.5 ** (age / _HALF_LIFE_EVENTS):
-                for name in _own_names(part.text) if part.kind is Kind.RESULT else names_of(part):
+                for name in own_names(part.text) if part.kind is Kind.RESULT else names_of(part):
                     scores[name] = scores.get(name, 0) + weight
     return dict(sorted(scores.items(), key=lambda item: -item[1])[:_KEPT])
 
@@ -72,7 +72,7 @@ def _reads_vendored_files(part: Part) -> bool:
     return all(action == "read" and _VENDORED.search(path) for action, path in attempts_of(part))
 
 
-def _own_names(output: str) -> list[str]:
+def own_names(output: str) -> list[str]:
     """Without the lines about vendored or generated files, or the paths in a listing of a whole tree."""
     text = "\n".join(line for line in output[:_SCANNED_CHARS].split("\n") if not _VENDORED.search(line[:300]))
     found = list(names_in(text))

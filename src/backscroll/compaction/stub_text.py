@@ -1,0 +1,64 @@
+"""What the stubs of one batch say."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from backscroll.compaction.calls.endings import ending_of
+from backscroll.compaction.checkpoint.names import collect, names_in, names_of, own_names
+from backscroll.compaction.clearing import JSON_STRING, LONG_TEXT, Batch, Target
+from backscroll.history.events import Kind, Part
+from backscroll.history.fold import one_line
+from backscroll.history.quoting import well_formed
+from backscroll.history.stubs import stub
+
+_NAMES = 6
+_HEAD_CHARS = 60
+_SCANNED_CHARS = 60_000
+
+
+class StubWriter:
+    """Lists each name once, and only if the view would lose it otherwise."""
+
+    def __init__(self, batch: Batch, mask: Callable[[str], str]) -> None:
+        view, going = batch.view, {id(target.part) for target in batch.targets}
+        self._mask = mask
+        self._scores = collect({}, view.live)
+        self._shown = set(names_in(view.checkpoint.text)) if view.checkpoint else set()
+        for part in (part for event in view.live for part in event.parts):
+            if id(part) not in going:
+                self._shown.update(names_of(part))
+            elif part.kind is Kind.CALL:
+                self._shown.update(names_of(_without_long_strings(part)))
+
+    def result(self, target: Target, media: int) -> str:
+        assert target.call
+        part, text = target.part, self._mask(target.part.text)
+        ending = ending_of(target.call, part._replace(text=text))
+        status = ending.status.replace("_", " ")
+        details = [
+            f"{media} attached {'file' if media == 1 else 'files'}" if media else "",
+            f"{status}: {ending.line}" if ending.line else status,
+            self._names(own_names(text), text),
+        ]
+        return well_formed(stub(f"{target.call.tool} result", len(part.text), target.event.seq, details))
+
+    def argument(self, target: Target, value: str) -> str:
+        text = self._mask(value)
+        details = [f"began: {one_line(text, _HEAD_CHARS)}", self._names(names_in(text), text)]
+        return well_formed(stub("argument", len(value), target.event.seq, details))
+
+    def image(self, target: Target) -> str:
+        return well_formed(stub(self._mask(target.part.text), target.part.size, target.event.seq, unit="bytes"))
+
+    def _names(self, names: Iterable[str], text: str) -> str:
+        text = text[:_SCANNED_CHARS]
+        mentions = Counter({name: text.count(name) for name in names if name not in self._shown})
+        best = sorted(mentions, key=lambda name: (-mentions[name], -self._scores.get(name, 0)))[:_NAMES]
+        self._shown.update(best)
+        return f"names: {' '.join(best)}" if best else ""
+
+
+def _without_long_strings(call: Part) -> Part:
+    if not call.text.startswith("{"):
+        return call._replace(text="")
+    return call._replace(text=JSON_STRING.sub(lambda text: text[0] if len(text[0]) < LONG_TEXT else '""', call.text))
