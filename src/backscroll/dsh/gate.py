@@ -15,6 +15,10 @@ class Gate:
     def is_open(self) -> bool:
         return self.is_idle or self._held_steps > 0
 
+    @property
+    def is_step_held(self) -> bool:
+        return self._held_steps > 0
+
     def set_idle(self, is_idle: bool) -> None:
         self.is_idle = is_idle
         self._changed.set()

@@ -11,7 +11,7 @@ from backscroll.dsh.jobs import Running
 from backscroll.dsh.linked_door import LinkedDoor, LinkedSession
 from backscroll.dsh.rotation import Rotation
 from backscroll.dsh.routes import Route
-from backscroll.engine.policy import MOST_REFUSALS, UNTRIED, Action, Tried, Trigger, decide
+from backscroll.engine.policy import MOST_REFUSALS, UNTRIED, Action, Decision, Tried, Trigger, decide
 from backscroll.engine.runner import carry_out
 from backscroll.errors import BackscrollError, CompactionError, Failure
 
@@ -24,6 +24,7 @@ class Hooks:
         self.reader, self.jobs = session.reader, session.jobs
         self.editing = Editing(session)
         self.asked: Running | None = None  # the job that the user last started or joined
+        self.wants_step = False  # a clearing is due, and only a step that waits for us can have it
         self._is_child = is_child
         self._problem: str | None = None  # why there is no budget; logged once
         self._tried_since = (0, UNTRIED)  # about the request under way, and the reply before it
@@ -45,6 +46,8 @@ class Hooks:
         self.rotation.cancel()
         if is_held and (job := self.jobs.running) and job.trigger == "manual" and job.is_waiting:
             await self.jobs.finish_in_step()
+        if is_held and self.wants_step:
+            await self._clear_if_due()
         settings = self.reader.settings
         return not settings.automatic or (settings.mode == "rescue" and not self.reader.header.is_implausible)
 
@@ -62,7 +65,7 @@ class Hooks:
             failure = CompactionError(Failure.REJECTED, f"the stock engine failed: {error}")
             await self.jobs.note_error(failure.worded_as("failure.stock"), "stock")
         door = LinkedDoor(self.session)
-        if await self._next_action(door, Trigger.IDLE) is Action.SUMMARISE and not self.jobs.running:
+        if await self._next_action(door, Trigger.IDLE) in (Action.SUMMARISE, Action.CLEAR) and not self.jobs.running:
             self.jobs.start("rescue", lambda: carry_out(door, Trigger.IDLE))
             await self.jobs.finish_in_step()
 
@@ -73,9 +76,10 @@ class Hooks:
         self.reader.sent = door.request if action else None
         if not self.reader.settings.automatic:
             return True
+        self.wants_step = action is Action.NOTHING and decide(door.reading, Trigger.TURN).action is Action.CLEAR
         if action is Action.ASK_HOST:
             return await door.provider_would_refuse()
-        return action not in (Action.SUMMARISE, Action.DIGEST)
+        return action not in (Action.CLEAR, Action.SUMMARISE, Action.DIGEST)
 
     async def request_failed(self, failure: dict[str, object], was_held_back: bool) -> bool:
         """Returns whether to send the request again."""
@@ -87,7 +91,7 @@ class Hooks:
         door, before = LinkedDoor(self.session, was_held_back=was_held_back), (await self.reader.view()).checkpoint_id
 
         async def has_shrunk() -> bool:
-            return door.has_host_compacted or (await self.reader.view()).checkpoint_id != before
+            return door.has_host_compacted or door.has_cleared or (await self.reader.view()).checkpoint_id != before
 
         async def make_it_fit() -> Report | None:
             if not (was_held_back or await has_shrunk()):
@@ -112,6 +116,7 @@ class Hooks:
         # A subagent that has finished will not be prompted again.
         if self._is_child or not self.reader.settings.automatic:
             return
+        self.wants_step = action is Action.CLEAR
         if job := self.jobs.running:
             if job.trigger == "ahead" and action is Action.SUMMARISE:
                 await asyncio.wait([job.task])
@@ -140,12 +145,26 @@ class Hooks:
         self.asked = job
         return job
 
+    async def _clear_if_due(self) -> None:
+        """Not under a summary that is being written, which would then be stale."""
+        self.wants_step = False
+        if not self.reader.settings.automatic or ((job := self.jobs.running) and job.trigger != "ahead"):
+            return
+        door = LinkedDoor(self.session)
+        if (decision := await self._next_decision(door, Trigger.TURN)) and (batch := decision.batch):
+            self.jobs.start("clearing", lambda: door.clear(batch))
+            await self.jobs.finish_in_step()
+
     @property
     def _tried(self) -> Tried:
         replies, tried = self._tried_since
         return tried if replies == self.reader.replies else UNTRIED
 
     async def _next_action(self, door: LinkedDoor, trigger: Trigger, tried: Tried = UNTRIED) -> Action | None:
+        decision = await self._next_decision(door, trigger, tried)
+        return decision.action if decision else None
+
+    async def _next_decision(self, door: LinkedDoor, trigger: Trigger, tried: Tried = UNTRIED) -> Decision | None:
         """What the policy would do now; None if the session has no budget to go by."""
         try:
             now = await door.read()
@@ -155,7 +174,7 @@ class Hooks:
                 self._problem = str(error)
             return None
         self._problem = None
-        return decide(now, trigger, tried).action
+        return decide(now, trigger, tried)
 
 
 def _serves(job: Running, focus: str) -> bool:

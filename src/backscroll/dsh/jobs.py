@@ -18,7 +18,7 @@ from backscroll.store.worker import Worker
 
 log = logging.getLogger("backscroll")
 
-Occasion = Literal["manual", "pressure", "overflow", "rescue", "ahead"]
+Occasion = Literal["manual", "pressure", "overflow", "rescue", "ahead", "clearing"]
 
 INTERRUPTED = CompactionError(Failure.STALE, "Backscroll's sidecar ended before the compaction did").worded_as(
     "failure.interrupted"
@@ -69,7 +69,7 @@ class Jobs:
             except Exception as error:
                 await self.note_error(error, trigger, focus=focus, model=job.model)
                 raise
-            if report and not report.digest:
+            if report and not (report.digest or report.cleared):  # neither shows that the model works again
                 await self.set_fact("error", None)
             self._ended(Outcome(trigger, time.time(), report))
             return report
@@ -106,7 +106,7 @@ class Jobs:
                 try:
                     await asyncio.wait([job.task])
                 except asyncio.CancelledError:  # the user stopped the turn
-                    if job.trigger in ("overflow", "rescue"):
+                    if job.trigger in ("overflow", "rescue", "clearing"):
                         job.task.cancel()
                     raise
 

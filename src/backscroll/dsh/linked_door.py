@@ -2,14 +2,17 @@
 
 import asyncio
 import hashlib
+import logging
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from backscroll.compaction.clearing import Batch
 from backscroll.compaction.draft import Draft, Report
 from backscroll.compaction.plan import Plan
+from backscroll.dsh.clearing import Edit, edits_for, steps_to_keep
 from backscroll.dsh.diagnostics import reported
 from backscroll.dsh.host import Host, HostModel, provider_and_model
 from backscroll.dsh.jobs import Jobs
@@ -23,7 +26,11 @@ from backscroll.history.budget import SMALLEST_CHECKPOINT
 from backscroll.history.view import weigh
 from backscroll.history.working_state import SOURCES, Topic
 from backscroll.sessions import checkpoints
+from backscroll.sessions.pins import pinned_seqs
+from backscroll.sessions.stubbing import stubbed
 from backscroll.store.session import SessionStore
+
+log = logging.getLogger("backscroll")
 
 _HOST_CHARS_PER_TOKEN = 4
 _NO_MODEL = (
@@ -44,6 +51,8 @@ class LinkedSession:
     jobs: Jobs
     stock_failures: int = 0  # in a row
     stock_cannot_run: str | None = None  # the model on whose window it cannot
+    bundle_clears: bool = False  # an installed bundle can be older than that call
+    was_clearing_refused: bool = False  # then summaries do its work, until the sidecar starts again
 
     async def note_success(self) -> None:
         self.stock_failures = 0
@@ -66,7 +75,9 @@ class LinkedDoor:
     def __post_init__(self) -> None:
         self.compactor = self.session.compactor
         self.has_host_compacted: bool = False
-        self.request: NextRequest  # of the last reading
+        self.has_cleared: bool = False
+        self.reading: Reading  # the last one
+        self.request: NextRequest  # of that reading
 
     async def read(self) -> Reading:
         session = self.session
@@ -80,6 +91,7 @@ class LinkedDoor:
                 can_run=session.stock_cannot_run != session.reader.header.model,
                 has_rescue_failed=failed is not None and failed == _signature(now),
             )
+            pinned = pinned_seqs(session.store)
             return Reading(
                 view=now.view,
                 budget=now.budget,
@@ -90,9 +102,12 @@ class LinkedDoor:
                 no_model_advice=_NO_MODEL,
                 host=stock if now.settings.mode == "rescue" else None,
                 is_redo=self.is_redo,
+                can_clear=session.bundle_clears and not session.was_clearing_refused,
+                pinned_seqs=frozenset([*pinned, *steps_to_keep(now.view, pinned, now.budget.keep_tools)]),
             )
 
-        return await self.compactor.worker.read(reading)
+        self.reading = await self.compactor.worker.read(reading)
+        return self.reading
 
     async def job(self) -> Job:
         """All that a job will use, taken once: later changes of settings do not reach it."""
@@ -136,7 +151,21 @@ class LinkedDoor:
         return report
 
     async def clear(self, batch: Batch) -> Report | None:
-        return None
+        """Only while the host holds a step: a session that was cleared while idle can never be resumed."""
+        session, store, worker, started = self.session, self.session.store, self.compactor.worker, time.monotonic()
+        if not session.jobs.gate.is_step_held:
+            return None
+        edits = await worker.read(lambda: edits_for(batch.view, stubbed(batch, store.format, store.masking())))
+        if not (edits and await self._edit_view(edits)):
+            return None
+        self.has_cleared, session.stock_failures = True, 0  # stock failed on a view that is gone
+        view, tools = await session.reader.view(), session.reader.header.tools
+        report = Report(
+            tokens_before=batch.view.tokens + tools, tokens_after=view.tokens + tools, events=len(edits),
+            seconds=time.monotonic() - started, cleared=True,
+        )  # fmt: skip
+        await worker.write(lambda: store.clearings.add(view.checkpoint_id, store.row().next_seq - 1, asdict(report)))
+        return report
 
     async def ask_host(self) -> bool:
         """With no plugin the request would go out, and stock would compact once the provider had refused it."""
@@ -154,6 +183,17 @@ class LinkedDoor:
     @property
     def _summary_model(self) -> str | None:
         return self.request.terms.model if self.with_own_model else self.request.summary_model
+
+    async def _edit_view(self, edits: list[Edit]) -> bool:
+        session = self.session
+        try:
+            return bool(
+                await session.host.peer.call("clear", session=session.store.name, edits=[e._asdict() for e in edits])
+            )
+        except RemoteError as error:
+            log.warning("DSH refused a clearing, so this session is summarised instead: %s", error)
+            session.was_clearing_refused = True
+            return False
 
     @asynccontextmanager
     async def _as_rescue(self) -> AsyncIterator[None]:

@@ -64,6 +64,7 @@ class Sidecar:
         hooks.reader.model = params.get("model") or session.get("model")
         hooks.note_route(Route.of(session.get("route")), session.get("routeError"))
         hooks.rotation.events = session["events"]
+        hooks.session.bundle_clears = session.get("canClear", False)
         hooks.jobs.gate.set_idle(session["idle"])
         return await self._dispatch(method, params, hooks)
 
@@ -78,11 +79,12 @@ class Sidecar:
             case "stockEnded":
                 await hooks.stock_ended(params.get("error"), params["cannotRun"])
             case "request":
-                return {"tooLarge": not await hooks.request()}
+                return {"tooLarge": not await hooks.request(), "wantsStep": hooks.wants_step}
             case "requestFailed":
                 return {"retry": await hooks.request_failed(params["failure"], params["ours"])}
             case "idle":
                 await hooks.idle()
+                return {"wantsStep": hooks.wants_step}
             case "compact":
                 return await replies.compact(hooks, params["focus"].strip(), params.get("commandId"))
             case "jobEnded":

@@ -27,6 +27,7 @@ async def status_of(hooks: Hooks) -> dict[str, Any]:
     settings, header, compactor = hooks.reader.settings, hooks.reader.header, hooks.session.compactor
     backoff = await compactor.worker.read(compactor.backoff)
     error_fact = await jobs.masked_fact("error", "message")
+    clearings = await compactor.worker.read(hooks.session.store.clearings.history)
     job = jobs.running if jobs.running and jobs.running.trigger != "ahead" else None
     return {
         "mode": settings.mode,
@@ -41,6 +42,7 @@ async def status_of(hooks: Hooks) -> dict[str, Any]:
         "problemCause": problem,
         "job": job and {"trigger": job.trigger, "queued": job.is_waiting, **asdict(job.progress)},
         "last": jobs.last and asdict(jobs.last),
+        "clearings": {"count": len(clearings), "saved": sum(one.saved for one in clearings)} if clearings else None,
         "error": error_fact and {**error_fact, "cause": _cause_of(error_fact)},
         "backoffSeconds": round(backoff.seconds_left) if backoff else 0,
         "size": {"events": rotation.events, "bytes": rotation.log_bytes, "isLong": rotation.is_long(settings)},
@@ -76,6 +78,9 @@ def status_lines(status: dict[str, Any]) -> Iterator[CodedText]:
 def report_phrase(report: Report) -> CodedText:
     means = "a digest" if report.digest else f"{report.calls} summary call{'s' * (report.calls != 1)}"
     before, after, seconds = report.tokens_before, report.tokens_after, f"{report.seconds:.1f}"
+    if report.cleared:
+        message = f"cleared old tool output in {report.events} events, about {before:,} → {after:,} tokens (estimated)."
+        return phrase("report.cleared", message, events=report.events, before=before, after=after)
     message = f"{report.events} events, about {before:,} → {after:,} tokens (estimated), by {means} in {seconds} s."
     code = "report.digest" if report.digest else "report.summary"
     return phrase(code, message, events=report.events, before=before, after=after, calls=report.calls, seconds=seconds)
@@ -96,6 +101,9 @@ def _job_lines(status: dict[str, Any]) -> Iterator[CodedText]:
     if status["last"] and status["last"]["report"]:
         report = report_phrase(Report(**status["last"]["report"]))
         yield phrase("status.last", f"Last compaction: {report['message']}", report=report)
+    if clearings := status["clearings"]:
+        message = f"Clearings: {clearings['count']}, which saved about {clearings['saved']:,} tokens (estimated)."
+        yield phrase("status.clearings", message, **clearings)
     if status["hasDigest"]:
         yield phrase("status.digest", "A digest stands in for part of the summary, until the next good compaction.")
 

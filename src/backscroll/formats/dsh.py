@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from backscroll.errors import InvalidInput
 from backscroll.formats.base import Format
@@ -11,6 +12,7 @@ from backscroll.formats.origins import attribute
 from backscroll.history.events import Content, Entry, Message, Origin
 
 VERSION = 4
+QUOTED_STEP = "backscroll-cleared"  # the source of a message that stands for a cleared call, or one of its results
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 _SUMMARY_OPEN, _SUMMARY_CLOSE = "<compacted-summary>", "</compacted-summary>"
@@ -60,6 +62,11 @@ class Dsh(Format):
         return (string(header, "parentSession") or None) if header.get("origin") == "subagent" else None
 
 
+def blocks_of(row: Message) -> list[dict[str, Any]]:
+    content = require_content(_body(row))
+    return content if isinstance(content, list) else [{"type": "text", "text": content}]
+
+
 def _is_header(row: Message) -> bool:
     return row.get("type") == "session" and "createdAt" in row
 
@@ -86,7 +93,7 @@ def _entry(row: Message) -> Entry:
         raise InvalidInput(f'the "surfaceOp" of seq {seq} is not one of DSH format {VERSION}')
     if _source(row) == "compact-checkpoint":
         return Entry(row, seq, (start, end), summary=_unwrap(plain_text(_body(row).get("content"))))
-    pruned = row.get("type") == "tool/result" and start == end
+    pruned = start == end and (row.get("type") == "tool/result" or _source(row) == QUOTED_STEP)
     return Entry(row, seq, (start, end), original=start if pruned else None)
 
 

@@ -4,6 +4,7 @@ import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import Schema from "@deepseek-ai/schemastery";
 import { Bridge } from "./host/bridge.js";
+import { clear } from "./host/clearing.js";
 import { registerCommands } from "./host/commands.js";
 import { commit } from "./host/commit.js";
 import { offerRoutes } from "./host/compactors.js";
@@ -50,10 +51,12 @@ export function apply(ctx, config) {
       modelInfo: (params, signal) => modelInfo(ctx, params, signal),
       complete: (params, signal) => complete(ctx, routes, params, signal),
       commit: (params, signal) => commit(ctx, routes, params, signal),
+      clear: (params) => clear(ctx, bridge, params),
       stockCompact: (params, signal) => stockCompact(ctx, params, signal),
     },
     onRestart: () => bridge.tellAll("idle"),
   });
+  /** @type {Bridge} */
   const bridge = new Bridge(ctx, sidecar, settings, routes);
 
   ctx.effect(() => {

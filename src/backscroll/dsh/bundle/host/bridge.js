@@ -15,7 +15,9 @@ export class Bridge {
   /** @type {Set<string>} */
   #told = new Set();
   /** @type {WeakSet<Agent>} */
-  compactAsked = new WeakSet();
+  #holding = new WeakSet();
+  /** @type {WeakSet<Agent>} those whose next step must wait for the sidecar, which has work for it */
+  stepWanted = new WeakSet();
   language = new Language();
   #ctx;
   #sidecar;
@@ -54,7 +56,7 @@ export class Bridge {
    */
   async ask(agent, method, params = {}, signal = undefined) {
     const ctx = this.#ctx;
-    if (method.startsWith("compact")) this.compactAsked.add(agent);
+    if (method.startsWith("compact")) this.stepWanted.add(agent);
     const aside = !READ_ONLY.includes(method) && standingAside(ctx, agent);
     if (aside) {
       this.#tell(aside.off);
@@ -87,18 +89,42 @@ export class Bridge {
             : undefined,
         idle: agent.status === "idle",
         events: agent.session.seq,
+        canClear: true,
         ...this.#routeOf(agent),
       });
-      return await this.#sidecar.call(
+      const answer = await this.#sidecar.call(
         method,
         () => ({ ...params, session: session(), settings: this.#settings() }),
         signal,
       );
+      if (answer.wantsStep) this.stepWanted.add(agent);
+      return answer;
     } catch (error) {
       // Once we are unloaded, `ctx.agents` throws, and an unhandled rejection ends the host.
       if (!signal?.aborted && ctx.get("agents")?.get(agent.session.id)) this.#tell(messageOf(error));
       return offAfter(error);
     }
+  }
+
+  /**
+   * `ask`, from a hook that keeps the agent's turn open until the answer comes.
+   * @param {Agent} agent
+   * @param {string} method
+   * @param {object} params
+   * @param {AbortSignal} signal
+   */
+  async askHoldingTurn(agent, method, params, signal) {
+    this.#holding.add(agent);
+    try {
+      return await this.ask(agent, method, params, signal);
+    } finally {
+      this.#holding.delete(agent);
+    }
+  }
+
+  /** @param {Agent} agent */
+  isHoldingTurn(agent) {
+    return this.#holding.has(agent);
   }
 
   /**

@@ -25,12 +25,12 @@ export function hookTurns(ctx, bridge) {
     if (trigger !== "pressure") return stock();
     try {
       const result = await stock();
-      if (result) await bridge.ask(agent, "stockEnded", { cannotRun: false }, signal);
+      if (result) await bridge.askHoldingTurn(agent, "stockEnded", { cannotRun: false }, signal);
       restoreInstructions(agent);
       return result;
     } catch (/** @type {any} */ error) {
       const outcome = { error: messageOf(error), cannotRun: "targetKey" in Object(error) };
-      if (!signal.aborted) await bridge.ask(agent, "stockEnded", outcome, signal);
+      if (!signal.aborted) await bridge.askHoldingTurn(agent, "stockEnded", outcome, signal);
       if (!signal.aborted) restoreInstructions(agent);
       throw error;
     }
@@ -41,9 +41,9 @@ export function hookTurns(ctx, bridge) {
   async function beforeStep({ agent, signal }, next) {
     wrappers.wrap(engineOf(ctx, agent));
     // While the sidecar says that it has no use for a step, the step does not wait to hear so again.
-    const held = bridge.compactAsked.delete(agent) || lastStep.get(agent)?.holdNext !== false;
-    const answered = bridge.ask(agent, "step", { held }, signal).then((answer) => lastStep.set(agent, answer));
-    if (held) await answered;
+    const held = bridge.stepWanted.delete(agent) || lastStep.get(agent)?.holdNext !== false;
+    if (held) lastStep.set(agent, await bridge.askHoldingTurn(agent, "step", { held }, signal));
+    else void bridge.ask(agent, "step", { held }, signal).then((answer) => lastStep.set(agent, answer));
     retried.delete(agent);
     // Before the host's own listeners, which then find nothing missing.
     if (!lastStep.get(agent)?.off && !signal.aborted) restoreInstructions(agent);
@@ -62,7 +62,7 @@ export function hookTurns(ctx, bridge) {
   /** @type {Hook} */
   async function afterFailure({ agent, failure, signal }, next) {
     const ours = failure.message === TOO_LARGE.message;
-    const answer = await bridge.ask(agent, "requestFailed", { failure, ours }, signal);
+    const answer = await bridge.askHoldingTurn(agent, "requestFailed", { failure, ours }, signal);
     if (answer.off) lastStep.set(agent, answer);
     const decision = answer.retry ? { kind: "retry" } : await next();
     // Once a step: if the request does not fit with them, it must still go out.

@@ -1,6 +1,7 @@
 // Puts the message that shows the pins on the surface. The sidecar says when, and with what text.
 
 import { createUserMessage } from "@deepseek-ai/dsh-llm";
+import { replace } from "./clearing.js";
 import { nextModel } from "./models.js";
 
 /**
@@ -31,19 +32,9 @@ export function showPins(ctx, bridge) {
     const { session } = agent;
     if (!session.surface.nodes.length) return config;
     const { message, replaces } = await due(agent, `${config.provider}/${config.model}`, signal);
-    if (message && session.surface.nodes.includes(replaces)) replace(session, replaces, message);
+    if (message && session.surface.nodes.includes(replaces)) replace(ctx, session, replaces, "user/message", message);
     else if (message) session.append("user/message", message, { surfaceOp: "append" });
     return config;
-  }
-
-  /** @param {any} session @param {number} seq @param {object} message */
-  function replace(session, seq, message) {
-    // The host's meter takes the old message off its count only by this event.
-    const shadowedTokenCount = ctx.get("tokenMeter").estimateMessage(session.eventAt(seq).data);
-    const shadowedRange = { start: seq, end: seq };
-    session.append("compaction/prune", { shadowedRange, shadowedSeqs: [seq], shadowedTokenCount });
-    const surfaceOp = { op: "replace", startSeq: seq, endSeq: seq };
-    session.append("user/message", message, { surfaceOp, sourceEventSeqs: [seq] });
   }
 
   ctx.on("agent/pre-step", beforeFirstStep);

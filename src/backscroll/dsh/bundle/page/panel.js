@@ -23,7 +23,7 @@ const NO_MODEL = "failure.no_model";
 
 /** @param {Props} props */
 export function Panel({ status, error, percent, isVisible, compact, cancel, t }) {
-  const { job, off } = status;
+  const { job, off, clearings } = status;
   const actions = React.useRef(/** @type {HTMLDivElement | null} */ (null));
   const note = (/** @type {unknown} */ text) => text && h("p", { className: "bs-note" }, text);
 
@@ -82,6 +82,7 @@ export function Panel({ status, error, percent, isVisible, compact, cancel, t })
       note(off && t("off", { reason: worded(reasonOf(status), t("lang")) })),
       note(status.problemCause && worded(status.problemCause, t("lang"))),
       note(status.hasDigest && t("hasDigest")),
+      note(clearings && t("clearings", { count: clearings.count, saved: short(clearings.saved) })),
       h("div", { role: "status" }, note(!job && !error && outcomeOf(status.last, t))),
       error && h("p", { "data-backscroll": "error", className: "bs-error" }, causeOf(error, t)),
       h("div", { className: error ? "bs-choices" : "bs-actions", ref: actions }, ...buttons),
@@ -115,7 +116,8 @@ function Working({ job, isVisible, t }) {
 function outcomeOf(last, t) {
   if (!last) return null;
   if (!last.report) return t(last.is_cancelled ? "cancelled" : "nothing");
-  return t("result", { before: short(last.report.tokens_before), after: short(last.report.tokens_after) });
+  const { cleared, tokens_before: before, tokens_after: after } = last.report;
+  return t(cleared ? "clearedResult" : "result", { before: short(before), after: short(after) });
 }
 
 /**

@@ -61,6 +61,10 @@ export function SettingsPage({ t }) {
       ["direct", "rescue"].map((mode) => [mode, t(`mode.${mode}`)]),
     ),
     toggle("automatic"),
+    select(
+      "clearing",
+      ["pressure", "early", "off"].map((when) => [when, t(`clearing.${when}`)]),
+    ),
     toggle("redact"),
     select("summary_model", modelOptions(models, t("none")), {
       onChange: (/** @type {unknown} */ model) => change({ summary_model: model, reasoning_effort: null }),

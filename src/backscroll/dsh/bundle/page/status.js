@@ -16,6 +16,7 @@ const QUIET_MS = 1500;
  * @property {{ cause: Phrase, model?: string | null, dismissed?: boolean } | null} [error]
  * @property {Phrase | null} [problemCause]
  * @property {boolean} [implausible]
+ * @property {{ count: number, saved: number } | null} [clearings]
  * @property {boolean} [hasDigest]
  * @property {number | null} [estimate]
  * @property {number | null} [window]

@@ -22,6 +22,11 @@ const WORDS = {
   merging1: ["Putting it in order", "正在理清先后"],
   merging2: ["Tying the ribbon", "正在收尾"],
   result: ["Compacted: about {before} → {after} tokens (estimated).", "已压缩：约 {before} → {after} tokens（估算）。"],
+  clearedResult: [
+    "Cleared old tool output: about {before} → {after} tokens (estimated).",
+    "已清理旧的工具输出：约 {before} → {after} tokens（估算）。",
+  ],
+  clearings: ["Clearings so far: {count}, saving about {saved} tokens.", "累计清理 {count} 次，约节省 {saved} tokens。"],
   nothing: ["Nothing to compact yet.", "暂时没有可压缩的内容。"],
   cancelled: ["Cancelled. Nothing changed.", "已取消，没有任何改动。"],
   failed: ["Compaction failed", "压缩失败"],
@@ -54,6 +59,14 @@ const WORDS = {
     "Off, Backscroll compacts only when you ask; the stock engine still runs.",
     "关闭后 Backscroll 只在你要求时压缩，内置引擎照常运行。",
   ],
+  clearing: ["Clear old tool output", "清理旧的工具输出"],
+  "clearing.help": [
+    "One line takes its place, with no model call. The agent can always recall the full text.",
+    "以一行说明代替，不调用模型。智能体随时可以取回全文。",
+  ],
+  "clearing.pressure": ["When the context fills up", "上下文快满时"],
+  "clearing.early": ["Early, to save money", "尽早清理，节省费用"],
+  "clearing.off": ["Never", "从不"],
   redact: ["Redact credentials", "隐去凭据"],
   "redact.help": [
     "Keeps them out of summaries and search. Needs the redact extra.",
