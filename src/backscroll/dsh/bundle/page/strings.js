@@ -26,7 +26,10 @@ const WORDS = {
     "Cleared old tool output: about {before} → {after} tokens (estimated).",
     "已清理旧的工具输出：约 {before} → {after} tokens（估算）。",
   ],
-  clearings: ["Clearings so far: {count}, saving about {saved} tokens.", "累计清理 {count} 次，约节省 {saved} tokens。"],
+  clearings: [
+    "Clearings so far: {count}, saving about {saved} tokens.",
+    "累计清理 {count} 次，约节省 {saved} tokens。",
+  ],
   nothing: ["Nothing to compact yet.", "暂时没有可压缩的内容。"],
   cancelled: ["Cancelled. Nothing changed.", "已取消，没有任何改动。"],
   failed: ["Compaction failed", "压缩失败"],
