@@ -57,7 +57,7 @@ def test_every_request_has_the_pin_while_stock_compacts(host, server):
 
 def test_the_retry_after_a_compaction_in_mid_turn_has_the_pin(host, server):
     (host.work / "big").write_text(prose(1, 4000))
-    host.install().start().say("hello")
+    host.install(clearing="off").start().say("hello")
     host.command(f"/backscroll pin {NOTE}")
     calls = [Reply(calls=[("show", {"path": str(host.work / "big")})])] * 6
     server.on_turn = lambda request: calls.pop() if calls else Reply("done")
