@@ -1,7 +1,7 @@
 """Choosing the old results, arguments and images that one batch of stubs replaces."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -62,7 +62,7 @@ class Batch:
 class Reach(NamedTuple):
     """What a front door may clear, besides results."""
 
-    pinned: Collection[int] = ()  # the seqs that it may not
+    pinned: Container[int] = ()  # the seqs that it may not
     arguments: bool = True
     attachments: bool = False  # images in the user role
 

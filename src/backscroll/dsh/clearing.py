@@ -4,11 +4,13 @@ DSH lets a result be rewritten, but not an assistant's message. So a step whose 
 whole: its call and each of its results by a message of ours that quotes it.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from backscroll.formats.dsh import QUOTED_STEP, blocks_of
-from backscroll.history.events import Event, Kind, Origin
+from backscroll.history.events import Event, Kind, Origin, Part
 from backscroll.history.quoting import tagged
 from backscroll.history.view import View
 from backscroll.history.working_state import carrier_of
@@ -40,15 +42,29 @@ def edits_for(view: View, stubbed: Sequence[Event]) -> list[Edit]:
     return edits
 
 
-def steps_to_keep(view: View, pinned: Collection[int], keep_tools: Collection[str]) -> Iterator[int]:
-    """The seqs of the assistant's messages whose step would gain little by being quoted, or holds what must stay."""
-    pinned_calls = {id for event in view.live if event.seq in pinned for id in event.results} if pinned else set()
-    for event in view.live:
-        if event.calls and (
-            sum(len(call.text) for call in event.linked_parts) < _WORTH_QUOTING
-            or any(call.call_id in pinned_calls or carrier_of(call, keep_tools) for call in event.linked_parts)
-        ):
-            yield event.seq
+@dataclass
+class KeptWhole:
+    """The seqs that are not to be cleared: pins, and the calls of a step that is not to be quoted.
+
+    They are worked out when first asked for, which an ordinary step never does.
+    """
+
+    view: View
+    pinned: Collection[int]
+    keep_tools: Collection[str]
+
+    def __contains__(self, seq: object) -> bool:
+        return seq in self._seqs
+
+    @cached_property
+    def _seqs(self) -> set[int]:
+        pinned_calls = {id for event in self.view.live if event.seq in self.pinned for id in event.results}
+
+        def must_stay(calls: Sequence[Part]) -> bool:
+            gains_little = sum(len(call.text) for call in calls) < _WORTH_QUOTING
+            return gains_little or any(c.call_id in pinned_calls or carrier_of(c, self.keep_tools) for c in calls)
+
+        return {*self.pinned, *(event.seq for event in self.view.live if event.calls and must_stay(event.linked_parts))}
 
 
 def _quoted(event: Event) -> list[dict[str, Any]]:

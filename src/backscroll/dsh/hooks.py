@@ -11,7 +11,7 @@ from backscroll.dsh.jobs import Running
 from backscroll.dsh.linked_door import LinkedDoor, LinkedSession
 from backscroll.dsh.rotation import Rotation
 from backscroll.dsh.routes import Route
-from backscroll.engine.policy import MOST_REFUSALS, UNTRIED, Action, Decision, Tried, Trigger, decide
+from backscroll.engine.policy import MOST_REFUSALS, UNTRIED, Action, Decision, Reading, Tried, Trigger, decide
 from backscroll.engine.runner import carry_out
 from backscroll.errors import BackscrollError, CompactionError, Failure
 
@@ -24,7 +24,7 @@ class Hooks:
         self.reader, self.jobs = session.reader, session.jobs
         self.editing = Editing(session)
         self.asked: Running | None = None  # the job that the user last started or joined
-        self.wants_step = False  # a clearing is due, and only a step that waits for us can have it
+        self._is_clearing_due = False  # only a step that waits for us can have it
         self._is_child = is_child
         self._problem: str | None = None  # why there is no budget; logged once
         self._tried_since = (0, UNTRIED)  # about the request under way, and the reply before it
@@ -46,7 +46,7 @@ class Hooks:
         self.rotation.cancel()
         if is_held and (job := self.jobs.running) and job.trigger == "manual" and job.is_waiting:
             await self.jobs.finish_in_step()
-        if is_held and self.wants_step:
+        if is_held and self._is_clearing_due:
             await self._clear_if_due()
         settings = self.reader.settings
         return not settings.automatic or (settings.mode == "rescue" and not self.reader.header.is_implausible)
@@ -76,7 +76,8 @@ class Hooks:
         self.reader.sent = door.request if action else None
         if not self.reader.settings.automatic:
             return True
-        self.wants_step = action is Action.NOTHING and decide(door.reading, Trigger.TURN).action is Action.CLEAR
+        if action is Action.NOTHING and door.reading.can_clear:
+            asyncio.get_running_loop().call_soon(self._look_ahead, door.reading)
         if action is Action.ASK_HOST:
             return await door.provider_would_refuse()
         return action not in (Action.CLEAR, Action.SUMMARISE, Action.DIGEST)
@@ -116,7 +117,8 @@ class Hooks:
         # A subagent that has finished will not be prompted again.
         if self._is_child or not self.reader.settings.automatic:
             return
-        self.wants_step = action is Action.CLEAR
+        if action is Action.CLEAR:
+            self._ask_for_next_step()
         if job := self.jobs.running:
             if job.trigger == "ahead" and action is Action.SUMMARISE:
                 await asyncio.wait([job.task])
@@ -145,9 +147,18 @@ class Hooks:
         self.asked = job
         return job
 
+    def _look_ahead(self, now: Reading) -> None:
+        """Runs once the request has left, so that it delays nothing."""
+        if decide(now, Trigger.TURN).action is Action.CLEAR:
+            self._ask_for_next_step()
+
+    def _ask_for_next_step(self) -> None:
+        self._is_clearing_due = True
+        self.session.host.peer.notify("holdNextStep", session=self.session.store.name)
+
     async def _clear_if_due(self) -> None:
         """Not under a summary that is being written, which would then be stale."""
-        self.wants_step = False
+        self._is_clearing_due = False
         if not self.reader.settings.automatic or ((job := self.jobs.running) and job.trigger != "ahead"):
             return
         door = LinkedDoor(self.session)

@@ -12,7 +12,7 @@ from typing import Any
 from backscroll.compaction.clearing import Batch
 from backscroll.compaction.draft import Draft, Report
 from backscroll.compaction.plan import Plan
-from backscroll.dsh.clearing import Edit, edits_for, steps_to_keep
+from backscroll.dsh.clearing import Edit, KeptWhole, edits_for
 from backscroll.dsh.diagnostics import reported
 from backscroll.dsh.host import Host, HostModel, provider_and_model
 from backscroll.dsh.jobs import Jobs
@@ -91,7 +91,6 @@ class LinkedDoor:
                 can_run=session.stock_cannot_run != session.reader.header.model,
                 has_rescue_failed=failed is not None and failed == _signature(now),
             )
-            pinned = pinned_seqs(session.store)
             return Reading(
                 view=now.view,
                 budget=now.budget,
@@ -103,7 +102,7 @@ class LinkedDoor:
                 host=stock if now.settings.mode == "rescue" else None,
                 is_redo=self.is_redo,
                 can_clear=session.bundle_clears and not session.was_clearing_refused,
-                pinned_seqs=frozenset([*pinned, *steps_to_keep(now.view, pinned, now.budget.keep_tools)]),
+                pinned_seqs=KeptWhole(now.view, pinned_seqs(session.store), now.budget.keep_tools),
             )
 
         self.reading = await self.compactor.worker.read(reading)

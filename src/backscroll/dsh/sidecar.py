@@ -79,12 +79,11 @@ class Sidecar:
             case "stockEnded":
                 await hooks.stock_ended(params.get("error"), params["cannotRun"])
             case "request":
-                return {"tooLarge": not await hooks.request(), "wantsStep": hooks.wants_step}
+                return {"tooLarge": not await hooks.request()}
             case "requestFailed":
                 return {"retry": await hooks.request_failed(params["failure"], params["ours"])}
             case "idle":
                 await hooks.idle()
-                return {"wantsStep": hooks.wants_step}
             case "compact":
                 return await replies.compact(hooks, params["focus"].strip(), params.get("commandId"))
             case "jobEnded":

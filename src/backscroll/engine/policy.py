@@ -3,7 +3,7 @@
 Front doors hold no rule of their own. They take a `Reading`, and `runner.carry_out` does what `decide` answers.
 """
 
-from collections.abc import Collection
+from collections.abc import Container
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -77,7 +77,7 @@ class Reading:
     was_undone: bool = False  # its owner wants this view, so it stays for as long as it fits
     can_clear: bool = False
     can_clear_arguments: bool = True
-    pinned_seqs: Collection[int] = ()
+    pinned_seqs: Container[int] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

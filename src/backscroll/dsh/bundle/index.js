@@ -51,6 +51,7 @@ export function apply(ctx, config) {
       modelInfo: (params, signal) => modelInfo(ctx, params, signal),
       complete: (params, signal) => complete(ctx, routes, params, signal),
       commit: (params, signal) => commit(ctx, routes, params, signal),
+      holdNextStep: ({ session }) => void bridge.stepWanted.add(ctx.agents.get(session)),
       clear: (params) => clear(ctx, bridge, params),
       stockCompact: (params, signal) => stockCompact(ctx, params, signal),
     },

@@ -92,13 +92,11 @@ export class Bridge {
         canClear: true,
         ...this.#routeOf(agent),
       });
-      const answer = await this.#sidecar.call(
+      return await this.#sidecar.call(
         method,
         () => ({ ...params, session: session(), settings: this.#settings() }),
         signal,
       );
-      if (answer.wantsStep) this.stepWanted.add(agent);
-      return answer;
     } catch (error) {
       // Once we are unloaded, `ctx.agents` throws, and an unhandled rejection ends the host.
       if (!signal?.aborted && ctx.get("agents")?.get(agent.session.id)) this.#tell(messageOf(error));
