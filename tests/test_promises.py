@@ -74,6 +74,7 @@ class Agent(RuleBasedStateMachine):
     @initialize(window=st.sampled_from([3000, 4000, 6000]), texts=st.integers(0, 999), opening=stretches)
     def begin(self, window, texts, opening):
         self.window, self.turns = window, Turns(self.format, texts)
+        self.clearing = ("pressure", "early", "off")[texts % 3]
         self.db, self.session = self.open(self.model)
         self.beside = {"tools": [self.session.tool]}
         if self.format == "anthropic":
@@ -242,7 +243,9 @@ class Agent(RuleBasedStateMachine):
 
     def open(self, model):
         db = self.resources.enter_context(backscroll.connect(self.path))
-        return db, db.session("s", format=self.format, context_window=self.window, summary_model=model)
+        return db, db.session(
+            "s", format=self.format, context_window=self.window, summary_model=model, clearing=self.clearing
+        )
 
     def mend_the_model(self):
         self.model.share = 0

@@ -7,7 +7,7 @@ import pytest
 import backscroll
 from tests.explorer.story import write_story
 from tests.support.browser import browser, page  # noqa: F401 (fixtures)
-from tests.support.talk import assistant, user
+from tests.support.talk import assistant, prose, tool_step, user
 
 MARKUP = '<img src=x onerror="document.title=1"></pre><script>document.title=1</script>'
 LONG = "😀 filler line\n" * 1500 + "the needle_at_the_end"
@@ -19,6 +19,9 @@ def database(tmp_path_factory):
     write_story(path)
     with backscroll.connect(path) as db:
         db.session("odd & <b>").extend([user(MARKUP), assistant(LONG)])
+        cleared = db.session("cleared", context_window=32_000)
+        cleared.extend(message for n in range(30) for message in tool_step(f"c{n}", "bash", {}, prose(n, 1000)))
+        cleared.context()
     return path
 
 

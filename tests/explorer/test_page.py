@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from tests.explorer.conftest import LONG, MARKUP
 from tests.explorer.story import WARNING
+from tests.support.talk import prose
 
 
 @pytest.fixture
@@ -99,3 +100,13 @@ def test_language_and_theme_follow_the_address_and_then_the_parent(page, address
 def test_an_error_is_shown(page, address):
     page.goto(f"{address}&session=missing")
     expect(page.get_by_role("alert")).to_contain_text("there is no session 'missing'")
+
+
+def test_a_cleared_event_is_shown_both_ways_and_the_saving_is_counted(page, address):
+    page.goto(f"{address}&session=cleared")
+    expect(page.get_by_text("Clearing saved ~")).to_be_visible()
+    page.locator(".row", has_text="In view as a stub").first.click()
+    expect(page.locator(".reader .shown pre")).to_contain_text("[Cleared bash result")
+    expect(page.locator(".reader > pre")).to_contain_text(prose(0, 1000))
+    page.get_by_role("button", name="Compactions").click()
+    expect(page.locator(".row", has_text="Old tool output cleared")).to_contain_text("tokens saved")

@@ -349,7 +349,7 @@ def test_the_example_runs(server, tmp_path):
     example = Path(__file__).parents[2] / "examples" / "langchain_example.py"
     env = os.environ | {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "none", "OPENAI_MODEL": "agent"}
     done = subprocess.run([sys.executable, example], cwd=tmp_path, env=env, capture_output=True, text=True, check=True)
-    assert "build 1294" in done.stdout and server.summaries
+    assert "build 1294" in done.stdout and any("[Cleared" in request.text for request in server.requests)
 
 
 def test_the_app_can_pin_and_compact_through_the_middleware(build, server, invoke):

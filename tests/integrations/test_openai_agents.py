@@ -115,11 +115,13 @@ async def test_two_hundred_turns_with_a_restart_fit_and_a_planted_fact_is_recall
 
 @both_apis
 @both_ways
-async def test_long_tool_loop_in_one_run_is_compacted_and_summaries_stay_out_of_it(app, server):
+@pytest.mark.parametrize("clearing", ["off", "pressure"])
+async def test_long_tool_loop_in_one_run_is_compacted_and_summaries_stay_out_of_it(app, server, clearing):
     app.script(*(reads(page, -page, words=400) for page in range(1, 21)))
-    session = app.session()
+    session = app.session(clearing=clearing)
     result = await app.run(session, "Read it all.")
-    assert CHECKPOINT in app.sent[-1].text and server.summaries and not server.refused
+    assert (CHECKPOINT if clearing == "off" else "[Cleared read") in app.sent[-1].text and not server.refused
+    assert bool(server.summaries) == (clearing == "off")
     assert result.context_wrapper.usage.requests == 21
     assert CHECKPOINT not in str(await session.get_items())
     assert not [key for request in app.sent for key in ("_agents_", "created_by") if key in str(request.body)]

@@ -128,13 +128,14 @@ async def test_edited_history_is_retracted_from_the_edit(make, server, db):
     assert "Step 2:" in db.session("s").expand(seq=4).text
 
 
-async def test_long_tool_loop_is_compacted_inside_one_run(make, server, db):
+@pytest.mark.parametrize(("clearing", "sign"), [("off", CHECKPOINT), ("pressure", "[Cleared read")])
+async def test_long_tool_loop_is_compacted_inside_one_run(make, server, db, clearing, sign):
     pages = iter(range(40))
     server.on_turn = lambda request: next(
         (Reply(calls=[("read", {"page": p, "words": 500})]) for p in pages), Reply(".")
     )
-    result = await make().run("Read it all.", usage_limits=UsageLimits(request_limit=None))
-    assert CHECKPOINT in asked(server)[-1].text and not server.refused
+    result = await make(clearing=clearing).run("Read it all.", usage_limits=UsageLimits(request_limit=None))
+    assert sign in asked(server)[-1].text and not server.refused
     assert len(result.new_messages()) == 82
     assert_recorded_once(db, 82)
 
@@ -311,7 +312,7 @@ def test_example_runs(server, tmp_path):
     variables = {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "none", "OPENAI_MODEL": "agent"}
     done = subprocess.run([sys.executable, example], cwd=tmp_path, env=os.environ | variables, capture_output=True)
     assert done.returncode == 0, done.stderr
-    assert server.summaries and not server.refused
+    assert any("[Cleared" in request.text for request in server.requests) and not server.refused
 
 
 @pytest.mark.parametrize("count", [0, 60])

@@ -25,7 +25,11 @@ class Loop:
 
     def open(self, db, **options):
         self.session = db.session(
-            "s", format=self.format, context_window=4000, summary_model=self.summariser, **options
+            "s",
+            format=self.format,
+            context_window=4000,
+            summary_model=self.summariser,
+            **{"clearing": "off", **options},
         )
 
     def add(self, *messages):

@@ -174,7 +174,7 @@ class AsyncSession:
         return Preview(text="", report=await _unchanged(door))
 
     async def undo(self) -> None:
-        """Go back to the view before the last compaction, with all later messages. It then stays while it fits."""
+        """Go back to the view before the last compaction or clearing, plus later messages. It stays while it fits."""
         await self._session.write(self._record.undo)
 
     async def backoff(self) -> Backoff | None:

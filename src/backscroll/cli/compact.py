@@ -18,6 +18,7 @@ from backscroll.errors import InvalidInput
 from backscroll.history.budget import Budget
 from backscroll.sessions.catalogue import find_session
 from backscroll.sessions.importing import import_file
+from backscroll.sessions.record import Record
 from backscroll.settings import Settings, parse_assignments
 from backscroll.store.connection import Connection
 
@@ -99,10 +100,13 @@ def preview(
 
 
 def undo(context: typer.Context, session: SessionId) -> None:
-    """Go back to the view before the last compaction, with all later messages."""
-    with backscroll.connect(Home.of(context).holding(session)) as database:
-        database.session(session).undo()
-    show(f"Undid the last compaction of {session}.")
+    """Go back to the view before the last compaction or clearing, with all later messages."""
+    with closing(Connection(Home.of(context).holding(session))) as db, db.writing():
+        cleared = Record(find_session(db, session)).undo()
+    if cleared is None:
+        show(f"Undid the last compaction of {session}.")
+    else:
+        show(f"Undid the last clearing of {session}, which had saved about {cleared.saved:,} tokens.")
 
 
 def _settings(home: Home, flags: dict[str, Any], assignments: list[str] | None, model: str | None) -> Settings:

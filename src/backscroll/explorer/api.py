@@ -42,13 +42,16 @@ def answer(store: SessionStore, request: Json) -> Json:
 
 def _overview(store: SessionStore, request: Json) -> Json:
     events, tokens = Overview(store.db, store.id).totals()
-    checkpoint = store.graph.current()
+    checkpoint, in_view = store.graph.current(), store.events.in_view()
+    stubbed = store.clearings.stubbed({row.clearing for row in in_view if row.clearing})
+    shown = sum(stubbed.get(row.seq, row).tokens for row in in_view)
     return {
         "session": store.name,
         "events": events,
         "tokens": tokens,
         "last": max(0, store.row().next_seq - 1),
-        "viewTokens": sum(row.tokens for row in store.events.in_view()) + (checkpoint.tokens if checkpoint else 0),
+        "viewTokens": shown + (checkpoint.tokens if checkpoint else 0),
+        "clearedTokens": sum(clearing.saved for clearing in store.clearings.history()),
         "checkpoint": checkpoint and checkpoint.id,
         "compactions": len(store.graph.history()),
         "pins": [{**vars(pin), "text": one_line(pin.text, _PIN_CHARS)} for pin in pins.listed(store)],
@@ -97,6 +100,7 @@ def _event(store: SessionStore, request: Json) -> Json:
         "text": _text_page(whole.text, request),
         "path": [node_line(mask, node) for node in path[-_MOST_ANCESTORS:]],
         "original": whole.seq,
+        "shown": mask.text(store.shown([row])[0].content.text)[:PAGE_CHARS] if row.clearing else None,
         "before": before and before.seq,
         "after": after and after.seq,
     }
@@ -141,7 +145,9 @@ def _search(store: SessionStore, request: Json) -> Json:
 
 
 def _compactions(store: SessionStore, request: Json) -> Json:
-    return paged(_reports(store)[::-1], number(request, "offset", 0), dict)
+    clearings = [{**row.report, "created": row.created} for row in store.clearings.history()]
+    reports = sorted([*_reports(store), *clearings], key=lambda report: report["created"])
+    return paged(reports[::-1], number(request, "offset", 0), dict)
 
 
 def _compaction(store: SessionStore, request: Json) -> Json:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from backscroll.history.fold import one_line
 from backscroll.history.nodes import Node
 from backscroll.recall.masks import Mask, preview
-from backscroll.store.events import EventRow
+from backscroll.store.events import EventRow, State
 from backscroll.store.session import SessionStore
 
 Json = dict[str, Any]
@@ -27,6 +27,7 @@ def page_of(rows: list[Json], offset: int, total: int) -> Json:
 def event_line(store: SessionStore, row: EventRow, start: int = 0) -> Json:
     return {
         "seq": row.seq, "origin": row.origin, "tools": row.tools[:_PREVIEW_CHARS], "state": row.state,
+        "cleared": row.clearing is not None and row.state == State.LIVE,
         "tokens": row.tokens, "start": start, "preview": preview(store, row, _PREVIEW_CHARS, start),
     }  # fmt: skip
 

@@ -43,6 +43,8 @@ def replaced(value: Any, new: Replacements) -> Any:
         return _with_result(value, field, new)
     if field := _CALL_FIELDS.get(kind):
         return _with_arguments(value, field, string(value, "call_id", "id"), new)
+    if "args" in value and "id" in value:  # a call as LangChain has it
+        return _with_arguments(value, "args", string(value, "id"), new)
     for body, field in (("function", "arguments"), ("custom", "input")):
         if mapping(value, body):
             return value | {body: _with_arguments(value[body], field, string(value, "id"), new)}
@@ -54,9 +56,11 @@ def replaced(value: Any, new: Replacements) -> Any:
 
 def _with_result(holder: Message, field: str, new: Replacements) -> Message:
     content, call_id = holder.get(field), string(holder, "tool_use_id", "tool_call_id", "toolCallId", "call_id", "id")
-    if (text := new.result(call_id, blocks.result(content))) is None:
+    listed = objects(holder, field)
+    loads_tools = any(block.get("type") == "tool_reference" for block in listed)  # which would be gone with it
+    if loads_tools or (text := new.result(call_id, blocks.result(content))) is None:
         return holder
-    if not (listed := objects(holder, field)):
+    if not listed:
         return holder | {field: text}
     if holder.get("type") == "shell_call_output":
         return holder | {field: [listed[-1] | {"stdout": text, "stderr": ""}]}

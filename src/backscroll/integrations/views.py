@@ -25,7 +25,7 @@ def sources(view: Sequence[Message], records: Sequence[Message]) -> list[int | N
 def _shows(shown: Message, record: Message) -> bool:
     if shown == record or is_rendering_of(shown, record):
         return True
-    # A result may be cleared to a pointer. One of our placeholders has no pointer, and an id may be used twice.
+    # One of our placeholders has no pointer, and an id may be used twice.
     return bool(calls := _answered(shown)) and calls == _answered(record) and RECALL_TOOL in str(shown)
 
 

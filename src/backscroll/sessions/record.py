@@ -20,6 +20,7 @@ from backscroll.sessions import checkpoints
 from backscroll.sessions.indexing import Indexer, index_again, is_indexed
 from backscroll.sessions.stubbing import stubbed
 from backscroll.store import sessions
+from backscroll.store.clearings import ClearingRow
 from backscroll.store.events import EventRow, State
 from backscroll.store.session import LATER_PROMPT, SessionStore
 
@@ -134,15 +135,15 @@ class Record:
             self.store.facts.set(_UNDONE, None)
             return report
 
-    def undo(self) -> None:
-        """Drop the newest checkpoint or batch of stubs, and return to the view what it took."""
+    def undo(self) -> ClearingRow | None:
+        """Drop the newest checkpoint or batch of stubs, and return to the view what it took. Returns such a batch."""
         with self._changing():
             store = self.store
             if store.row().log is not None:
                 raise InvalidInput("DSH owns this session's view and has no undo; fork from before the compaction")
-            newest, clearings = store.graph.current(), store.clearings.history()
-            if clearings and clearings[-1].checkpoint >= (newest.id if newest else 0):
-                store.clearings.drop(clearings[-1].id)
+            newest, clearings = store.graph.current(), reversed(store.clearings.history())
+            if batch := next((row for row in clearings if row.checkpoint >= (newest.id if newest else 0)), None):
+                store.clearings.drop(batch.id)
             elif newest:
                 store.graph.drop(newest.id)
                 store.events.uncover(newest.id)
@@ -150,6 +151,7 @@ class Record:
                 raise NotFound(f"session {store.name!r} has no compaction to undo")
             self._view = None
             store.facts.set(_UNDONE, True)
+            return batch
 
     @property
     def was_undone(self) -> bool:

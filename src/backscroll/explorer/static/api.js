@@ -9,7 +9,8 @@ import { say } from "./words.js";
  * @typedef {{offset: number, size: number, total: number}} Paging
  * @typedef {Paging & {pieces: string[]}} TextPage
  * @typedef {{preview: string, pieces?: string[], kept?: boolean}} Preview
- * @typedef {Preview & {seq: number, origin: Word, tools: string, state: Word, tokens: number, start: number}} EventLine
+ * @typedef {Preview & {seq: number, origin: Word, tools: string, state: Word, tokens: number, start: number,
+ *   cleared: boolean}} EventLine
  * @typedef {Preview & Stretch & {id: string, kind: Word, level: number, parent?: string | null}} NodeLine
  * @typedef {Preview & Stretch & {checkpoint: number, tokens: number}} CheckpointLine
  * @typedef {EventLine | NodeLine | CheckpointLine} Line
@@ -20,19 +21,19 @@ import { say } from "./words.js";
  * @typedef {{name: string, seq: number, kept: boolean}} Mention
  * @typedef {{compaction: number, number: number, created: number, tokens_before: number, tokens_after: number,
  *   events: number, calls: number, reused: number, input_tokens: number, output_tokens: number, seconds: number,
- *   model: string | null, digest: boolean, external: boolean}} Cost
+ *   model: string | null, digest: boolean, external: boolean, cleared?: boolean}} Cost
  *
  * @typedef {object} Answers
  * @property {Paging & {rows: {id: string, format: string, events: number, tokens: number, updated: number}[]}} sessions
  * @property {{session: string, events: number, tokens: number, last: number, viewTokens: number,
- *   checkpoint: number | null, compactions: number, pins: Pin[]}} overview
+ *   clearedTokens: number, checkpoint: number | null, compactions: number, pins: Pin[]}} overview
  * @property {{id: number}} pin
  * @property {{id: number}} unpin
  * @property {Timeline} timeline
  * @property {Lines} view
  * @property {Lines} events
  * @property {EventLine & {text: TextPage, path: NodeLine[], original: number, before: number | null,
- *   after: number | null}} event
+ *   after: number | null, shown: string | null}} event
  * @property {NodeLine & {text: TextPage, path: NodeLine[], sources: Lines}} node
  * @property {CheckpointLine & {text: TextPage, sources: Lines}} checkpoint
  * @property {{rows: (EventLine | NodeLine)[], more: boolean, stoppedAt: number | null}} search

@@ -54,6 +54,11 @@ function drawMatches(found) {
 
 /** @param {import("./api.js").Cost} cost */
 function compactionRow(cost) {
+  if (cost.cleared) {
+    const saved = say("clearingSaved", cost.events, cost.tokens_before - cost.tokens_after);
+    const head = span("head", el("b", {}, say("clearing")), span("quiet", dateOf(cost)));
+    return el("div", { className: "row" }, head, span("preview", `${shrinkage(cost)} · ${saved}`));
+  }
   const kind = kindOf(cost);
   return link(
     { ask: "compaction", id: cost.compaction },

@@ -88,7 +88,12 @@ function sessionExplorer() {
         place: state.place ?? (checkpoint ? { ask: "checkpoint", id: checkpoint } : null),
         found: state.query ? ask("search", { query: state.query }) : null,
       });
-      return [el("h1", {}, session), span("quiet", say("size", events, tokens)), span("sees", say("sees", viewTokens))];
+      return [
+        el("h1", {}, session),
+        span("quiet", say("size", events, tokens)),
+        span("sees", say("sees", viewTokens)),
+        overview.clearedTokens > 0 && span("quiet", say("clearedTotal", overview.clearedTokens)),
+      ];
     });
   }
   return draw;

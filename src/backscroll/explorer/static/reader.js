@@ -57,6 +57,8 @@ function drawEvent(event) {
     refusal,
     ancestors(event.path),
     event.original !== event.seq && note(say("original", String(event.original))),
+    event.shown !== null &&
+      el("details", { className: "shown", open: true }, el("summary", {}, say("asSeen")), el("pre", {}, event.shown)),
     ...exactText(event.text),
   ];
 }

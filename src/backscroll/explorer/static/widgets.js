@@ -42,7 +42,9 @@ export function heading(line) {
       place: { ask: "event", seq: line.seq, at: line.start || undefined },
       look: `${line.state} from-${line.origin}`,
       title: `#${line.seq} ${say(line.origin)}`,
-      detail: [line.tools, say(line.state), say("tokens", line.tokens)].filter(Boolean).join(" · "),
+      detail: [line.tools, say(line.cleared ? "cleared" : line.state), say("tokens", line.tokens)]
+        .filter(Boolean)
+        .join(" · "),
     };
   }
   if ("id" in line) {

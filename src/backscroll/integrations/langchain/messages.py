@@ -14,6 +14,7 @@ from langchain_core.messages import (
 )
 from pydantic_core import to_jsonable_python
 
+from backscroll.formats.fields import objects, string
 from backscroll.formats.own_text import NEW_TURN
 from backscroll.formats.signed_thinking import may_bind_thinking, signature_of, without_thinking
 from backscroll.integrations.views import sources
@@ -128,14 +129,18 @@ def _may_be_claudes(reply: BaseMessage) -> bool:
 def _as_shown(message: AnyMessage, record: Json, shown: Json) -> AnyMessage:
     if shown == record:
         return message
-    if isinstance(message, ToolMessage) and type(record["content"]) is not type(shown["content"]):  # cleared
-        return message.model_copy(update={"content": shown["content"]})
+    if not isinstance(message, AIMessage) and _shape(record) != _shape(shown):  # stubs took the place of blocks
+        return message.model_copy(update={"content": _rebuilt(shown).content})
     if signature_of(record) and not signature_of(shown):
         record = without_thinking(record)
         if _may_be_claudes(message):
             rest = [block for block in message.content if not _is_reasoning(block)]
             message = message.model_copy(update={"content": rest or record["content"] or ""})
     return _folded(message, record, shown)
+
+
+def _shape(record: Json) -> list[str]:
+    return [string(block, "type") for block in objects(record, "content")]
 
 
 def _folded(message: AnyMessage, record: Json, shown: Json) -> AnyMessage:

@@ -59,8 +59,8 @@ def folded(part: P, blocks: list[Json]) -> P:
             change = {"args": first["input"]}
         case ai.SpeechPart():
             change = {"transcript": first["text"]}
-        case ai.NativeToolReturnPart():
-            return part  # the provider takes back only what it wrote
+        case ai.NativeToolReturnPart() | ai.ToolSearchReturnPart() | ai.LoadCapabilityReturnPart():
+            return part  # the provider, or the framework, takes back only what it wrote
         case _:
             inner = first.get("source", first).get("content", blocks)
             if isinstance(inner, str) or len(inner) != len(_items(part)):  # a cleared result
