@@ -49,7 +49,7 @@ def locomo(data: Path) -> Iterator[Haystack]:
 
 
 def longmemeval(data: Path) -> Iterator[Haystack]:
-    with gzip.open(next(data.glob("retrieval/longmemeval*.jsonl.gz"))) as lines:
+    with gzip.open(data / "retrieval/longmemeval-30.jsonl.gz") as lines:
         for sample in map(json.loads, lines):
             turns = [turn for session in sample["haystack_sessions"] for turn in session]
             if evidence := {at for at, turn in enumerate(turns) if turn.get("has_answer")}:

@@ -1,4 +1,4 @@
-"""Backscroll beside OpenLCM and Mnesis, wherever they do the same job."""
+"""Backscroll beside OpenLCM, wherever the two do the same job."""
 
 import sqlite3
 import statistics
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from backscroll.history.events import Message
 from benchmarks import data, fidelity, recall
-from benchmarks.rivals import with_mnesis, with_openlcm
+from benchmarks.rivals import with_openlcm
 from benchmarks.rivals.tool import Opener, for_fidelity, for_recall, ours, scratch
 from benchmarks.speed import PAIRS, cpu_seconds, milliseconds
 from benchmarks.table import print_table
@@ -48,12 +48,10 @@ def speed(opener: Opener, messages: list[Message], questions: list[str]) -> dict
         found = {"Ingest CPU": f"{cpu_seconds(lambda: tool.ingest(messages)):.1f} s"}
         size = database_bytes(path) / sum(len(message["content"].encode()) for message in messages)
         for name, queries in searches.items():
-            found[name] = "no search"
-            if search := tool.search:
-                # A search that finds nothing is quick, so the time alone would mislead.
-                answered = statistics.mean(bool(search(query, 10)) for query in queries)
-                taken = milliseconds(lambda query, search=search: search(query, 10), queries)
-                found[name] = f"{taken:.2f} ms ({answered:.0%} with hits)"
+            # A search that finds nothing is quick, so the time alone would mislead.
+            answered = statistics.mean(bool(tool.search(query, 10)) for query in queries)
+            taken = milliseconds(lambda query: tool.search(query, 10), queries)
+            found[name] = f"{taken:.2f} ms ({answered:.0%} with hits)"
         found["One ordinary turn"] = f"{ordinary_turn(tool.agent):.2f} ms"
     return found | {"Database ÷ source": f"{size:.2f}"}
 
@@ -71,13 +69,12 @@ def main(folder: Path) -> None:
         {
             "Backscroll": fidelity.ours,
             "OpenLCM, capped": for_fidelity(partial(with_openlcm.opened, **with_openlcm.CAPPED)),
-            "Mnesis": for_fidelity(with_mnesis.opened),
         },
         folder,
     )
     messages = data.long_session(folder, EVENTS)
     questions = [haystack.questions[0].text for haystack in data.longmemeval(folder)]
-    tools: dict[str, Opener] = {"Backscroll": ours, "OpenLCM": with_openlcm.opened, "Mnesis": with_mnesis.opened}
+    tools: dict[str, Opener] = {"Backscroll": ours, "OpenLCM": with_openlcm.opened}
     columns = [speed(opener, messages, questions) for opener in tools.values()]
     print_table(
         [f"At {EVENTS:,} events", *tools], ([name, *(column[name] for column in columns)] for name in columns[0])

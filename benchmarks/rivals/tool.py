@@ -15,7 +15,7 @@ from benchmarks.engine import FillerModel
 class Tool(NamedTuple):
     ingest: Callable[[list[Message]], object]  # stores a whole history by the cheapest public call
     agent: fidelity.Agent
-    search: recall.Search | None
+    search: recall.Search
 
 
 Opener = Callable[[Path], AbstractContextManager[Tool]]
@@ -47,7 +47,6 @@ def for_recall(opener: Opener) -> recall.Engine:
     @contextmanager
     def engine(messages: list[Message]) -> Iterator[recall.Search]:
         with scratch(opener) as (tool, _):
-            assert tool.search
             tool.ingest(messages)
             yield tool.search
 
