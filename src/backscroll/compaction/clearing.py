@@ -16,10 +16,10 @@ LONG_TEXT = 300  # characters; a shorter result or argument is hardly longer tha
 JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 
 _STUB_TOKENS = 60
-_EARLY_KEPT, _EARLY_BATCH = 8000, 16_000
+_EARLY_KEPT, _EARLY_BATCH = 8000, 8000
 # A cached token costs about a tenth, and a batch should have paid for the cache that it breaks within 20 steps.
 _CACHED_PRICE, _PAYBACK_STEPS = 0.1, 20
-_LASTING_SHARE = 2 / 3  # of the threshold
+_LASTING_SHARE = 0.5  # of the threshold; a view left any fuller costs more to reread than a summary would
 _DECLINED = "The user doesn't want to "  # and what follows may be their words
 
 

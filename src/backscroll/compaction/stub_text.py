@@ -1,8 +1,11 @@
 """What the stubs of one batch say."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
+from itertools import accumulate
 
+from backscroll.compaction.calls.actions import attempts_of
 from backscroll.compaction.calls.endings import ending_of
 from backscroll.compaction.checkpoint.names import collect, names_in, names_of, own_names
 from backscroll.compaction.clearing import JSON_STRING, LONG_TEXT, Batch, Target
@@ -11,7 +14,9 @@ from backscroll.history.fold import one_line
 from backscroll.history.quoting import well_formed
 from backscroll.history.stubs import stub
 
-_NAMES = 6
+# Names take up to this share of what they stand for, within these bounds in characters.
+_NAMES_SHARE, _LEAST_NAME_CHARS, _MOST_NAME_CHARS = 0.12, 100, 900
+_RANDOM_NAME = re.compile(r"^tmp[a-z0-9_]{8}$|(?:\d+[a-z_]+){4}")  # temporary folders and generated ids
 _HEAD_CHARS = 60
 _SCANNED_CHARS = 60_000
 
@@ -35,9 +40,11 @@ class StubWriter:
         part, text = target.part, self._mask(target.part.text)
         ending = ending_of(target.call, part._replace(text=text))
         status = ending.status.replace("_", " ")
+        # An editor that succeeds only repeats the path that its call shows.
+        is_plain_edit = ending.status == "done" and {one.action for one in attempts_of(target.call)} == {"changed"}
         details = [
             f"{media} attached {'file' if media == 1 else 'files'}" if media else "",
-            f"{status}: {ending.line}" if ending.line else status,
+            f"{status}: {ending.line}" if ending.line and not is_plain_edit else status,
             self._names(own_names(text), text),
         ]
         return well_formed(stub(f"{target.call.tool} result", len(part.text), target.event.seq, details))
@@ -51,9 +58,13 @@ class StubWriter:
         return well_formed(stub(self._mask(target.part.text), target.part.size, target.event.seq, unit="bytes"))
 
     def _names(self, names: Iterable[str], text: str) -> str:
+        room = min(max(len(text) * _NAMES_SHARE, _LEAST_NAME_CHARS), _MOST_NAME_CHARS)
         text = text[:_SCANNED_CHARS]
-        mentions = Counter({name: text.count(name) for name in names if name not in self._shown})
-        best = sorted(mentions, key=lambda name: (-mentions[name], -self._scores.get(name, 0)))[:_NAMES]
+        unseen = (name for name in names if name not in self._shown and not _RANDOM_NAME.search(name))
+        mentions = Counter({name: text.count(name) for name in unseen})
+        ranked = sorted(mentions, key=lambda name: (-mentions[name], -self._scores.get(name, 0)))
+        ends = accumulate(len(name) + 1 for name in ranked)
+        best = [name for name, end in zip(ranked, ends, strict=True) if end <= room]
         self._shown.update(best)
         return f"names: {' '.join(best)}" if best else ""
 
