@@ -1,4 +1,4 @@
-"""Backscroll as the benchmarks run it: default settings, a scratch database and a scripted summariser."""
+"""Backscroll as the benchmarks run it: a scratch database and a scripted summariser."""
 
 import re
 import tempfile
@@ -18,11 +18,13 @@ class FillerModel:
 
     def __init__(self) -> None:
         self.prompts: list[str] = []
+        self.replies: list[str] = []
 
     async def complete(self, request: backscroll.ModelRequest) -> backscroll.ModelReply:
         self.prompts.append(f"{request.system}\n{request.prompt}")
         words = int(re.findall(r"about (\d+) words", request.prompt)[-1])
-        return backscroll.ModelReply(text=prose(len(self.prompts), words))
+        self.replies.append(prose(len(self.prompts), words))
+        return backscroll.ModelReply(text=self.replies[-1])
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import re
 import statistics
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -47,10 +47,10 @@ Engine = Callable[[], AbstractContextManager[Agent]]
 
 
 @contextmanager
-def ours() -> Iterator[Agent]:
+def ours(clearing: str = "off") -> Iterator[Agent]:
     with scratch_database() as db:
         model = FillerModel()
-        session = db.session("s", context_window=WINDOW, summary_model=model)
+        session = db.session("s", context_window=WINDOW, summary_model=model, clearing=clearing)
 
         def step(messages: list[Message]) -> list[Message]:
             session.extend(messages)
@@ -88,7 +88,7 @@ def real_tokens(messages: list[Message]) -> int:
 
 
 @cache
-def _names(text: str) -> frozenset[str]:
+def names_in(text: str) -> frozenset[str]:
     return frozenset(NAME.findall(text.replace("\\n", " ").replace("\\t", " ")))
 
 
@@ -97,9 +97,9 @@ def needed_later(before: set[str], after: list[Message]) -> set[str]:
     needed: set[str] = set()
     unshown = set(before)
     for message in after[:LOOK_AHEAD]:
-        unshown -= _names(message.get("content") or "")
+        unshown -= names_in(message.get("content") or "")
         for call in message.get("tool_calls", ()):
-            needed |= unshown & _names(re.sub(r'"\w+":', " ", call["function"]["arguments"]))
+            needed |= unshown & names_in(re.sub(r'"\w+":', " ", call["function"]["arguments"]))
     return needed
 
 
@@ -110,7 +110,7 @@ def coding_sessions(engine: Engine, folder: Path) -> dict[str, str]:
             seen: set[str] = set()
             read = tokens = 0
             for end, view in replay(agent, messages):
-                seen.update(*(_names(data.text_of(message)) for message in messages[read:end]))
+                seen.update(*(names_in(data.text_of(message)) for message in messages[read:end]))
                 tokens, read = tokens + real_tokens(messages[read:end]), end
                 if tokens > WINDOW:
                     text, wanted = "\n".join(map(data.text_of, view)), needed_later(seen, messages[end:])
@@ -156,7 +156,8 @@ def report(engines: dict[str, Engine], folder: Path) -> None:
 
 if __name__ == "__main__":
     folder = data.data_folder(__doc__)
-    report({"Backscroll": ours, "Newest 12.8k tokens": newest_only}, folder)
+    engines = {f"Backscroll, `{clearing}`": partial(ours, clearing) for clearing in ("off", "pressure")}
+    report({**engines, "Newest 12.8k tokens": newest_only}, folder)
     sessions = {**data.transcripts(folder), "Chinese chat": data.chinese_chat(folder)}
     ratios = {name: tokens_of(messages) / real_tokens(messages) for name, messages in sessions.items()}
     print(f"\nEstimate ÷ true count, by session: {min(ratios.values()):.2f} to {max(ratios.values()):.2f}", end="")

@@ -34,7 +34,7 @@ def kept(engine: str, summariser: Callable[[Request], Reply]) -> dict[str, int]:
     """The goal is counted at a second compaction, which comes in its first round."""
     with host_with(engine) as host:
         if engine == "Backscroll":
-            host.install(mode="direct")
+            host.install(mode="direct", clearing="off")  # or stubs would make room, and no summary come
         host.server.on_summary = summariser
         begin(host, "small", stock={"headroomTokens": 4096})
         held = counts(first_request_after_compaction(host, text("request")))
