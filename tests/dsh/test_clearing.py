@@ -203,6 +203,7 @@ def test_pinned_result_stays(host, server):
     seq = seq_of(host, "heron0x")
     assert host.command(f"/backscroll pin #{seq}")["kind"] == "success"
     reads(host, server, range(2, 16))
+    assert stubs(host)
     assert not any(stub.endswith(f"seq={seq}]") for stub in stubs(host))
     assert file_text(1) not in server.requests[-1].text
     assert file_text(0) in server.requests[-1].text
