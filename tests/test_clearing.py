@@ -84,9 +84,9 @@ def test_the_prefix_changes_only_in_rare_batches_and_survives_restarts(tmp_path)
             view = session.context()
         if json.dumps(view[: len(last)]) != json.dumps(last):
             breaks += 1
-            assert stubs_in(view) - stubs_in(last) >= 10
+            assert stubs_in(view) - stubs_in(last) >= 5
         last = view
-    assert 2 <= breaks <= 5
+    assert 2 <= breaks <= 11
 
 
 def test_a_batch_that_would_not_pay_for_the_lost_cache_is_left(db):

@@ -106,7 +106,7 @@ def test_summariser_reads_what_was_cleared(host, server):
 
 
 def test_request_that_cannot_fit_is_cleared_and_sent_again(host, server):
-    host.install(retain_tokens=1000).start("large")
+    host.install().start("large")
     reads(host, server, range(20))
     assert not stubs(host)
     host.start("small", resume=["s"])

@@ -56,7 +56,8 @@ class Batch:
         return self.view.history_tokens - self.saving <= tokens and self.view.media_bytes - media <= media_bytes
 
     def gives_lasting_room(self, budget: Budget) -> bool:
-        return self.leaves(budget.trigger * _LASTING_SHARE, budget.media_bytes * _LASTING_SHARE)
+        after_a_summary = budget.tail + budget.checkpoint  # which is the larger on a small window
+        return self.leaves(max(budget.trigger * _LASTING_SHARE, after_a_summary), budget.media_bytes * _LASTING_SHARE)
 
 
 class Reach(NamedTuple):
