@@ -135,6 +135,7 @@ class Event:
     tokens: int
     hash: bytes
     is_cleared: bool = False  # its message has stubs in it, and the record has the original
+    time: float | None = None  # seconds since the epoch
 
     @property
     def origin(self) -> Origin:
@@ -184,3 +185,4 @@ class Entry:
     summary: str | None = None
     keeps: int = 0
     frame: int | None = None  # where a linked session's log holds it; we then keep no copy
+    time: float | None = None  # seconds since the epoch; None if its log does not say

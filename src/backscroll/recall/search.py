@@ -3,9 +3,11 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import islice
 
 from backscroll.history.events import RECALL_TOOL, Origin, Passage
+from backscroll.history.times import moment
 from backscroll.recall import terms
 from backscroll.recall.masks import Mask
 from backscroll.recall.passages import passages_of
@@ -35,6 +37,7 @@ class Hit:
     node: str | None = None
     exact: bool = False  # it holds the whole query, and not just some of its words
     score: float = 0.0
+    time: datetime | None = None  # None for a summary, or if the log gave none
 
 
 class Hits(list[Hit]):
@@ -114,7 +117,7 @@ def _event_hit(
     tool = row.tools if passage.origin in (Origin.TOOL, Origin.ASSISTANT) else None
     return Hit(
         session=store.name, seq=row.seq, snippet=text, offset=passage.offset + offset, origin=passage.origin.value,
-        tool=tool or None, exact=exact, score=score,
+        tool=tool or None, exact=exact, score=score, time=moment(row.time),
     )  # fmt: skip
 
 
@@ -135,10 +138,7 @@ def _scan(store: SessionStore, query: Query, scope: Scope, limit: int, deadline:
         if chars > SCAN_CHARS or time.monotonic() > deadline:
             hits.scan_stopped_at = row.seq
             return
-        is_in_scope = (scope.origin is None or scope.origin in row.origins) and (
-            not scope.tool or scope.tool.lower() in row.tools.lower().split()
-        )
-        if is_in_scope and _is_searched(row):
+        if scope.holds(row) and _is_searched(row):
             chars += row.chars
             found = [passage for passage in _in_scope(store, row, scope) if needle in flatten(passage.text)]
             if found := [passage for passage in found if needle in flatten(store.masking()(passage.text))]:

@@ -18,6 +18,7 @@ from backscroll.recall.masks import Mask
 from backscroll.recall.passages import origins_in
 from backscroll.sessions import checkpoints
 from backscroll.sessions.indexing import Indexer, index_again, is_indexed
+from backscroll.sessions.labels import Labeller
 from backscroll.sessions.stubbing import stubbed
 from backscroll.store import sessions
 from backscroll.store.clearings import ClearingRow
@@ -35,6 +36,7 @@ class Record:
         self._view: View | None = None
         self._revision = -1
         self.next_seq = 0
+        self._has_title = False
         self._indexer: Indexer | None = None
 
     def view(self) -> View:
@@ -47,6 +49,7 @@ class Record:
         seqs: list[int] = []
         appended: list[Event] = []
         with self._changing():
+            labeller = Labeller(self.store, has_title=self._has_title)
             is_opening = not (self._view and self._view.live) and not self.store.events.has_history()
             for entry in entries:
                 try:
@@ -58,8 +61,10 @@ class Record:
                     self._view = None
                 self._put(entry, event, encoded, State.PINNED if is_opening else State.LIVE)
                 seqs.append(event.seq)
+                labeller.note(event)
                 if self._view:
                     appended.append(event)
+            labeller.save()
             if self._view:
                 self._view = self._view.extended(appended)
         return seqs
@@ -182,7 +187,7 @@ class Record:
         if not self.next_seq <= seq < sessions.NODE_BIT:
             raise InvalidInput(f"seq {seq} is out of order, or belongs to another log; choose another session")
         self.next_seq = seq + 1
-        return Event(seq, message, content, estimate_content(content), message_hash(message)), encoded
+        return Event(seq, message, content, estimate_content(content), message_hash(message), time=entry.time), encoded
 
     def _put(self, entry: Entry, event: Event, encoded: bytes, state: State) -> None:
         position = event.seq
@@ -203,7 +208,7 @@ class Record:
         chars = sum(len(passage.text) for passage in passages)
         row = EventRow(
             event.seq, position, state, event.origin, tools, event.tokens, chars, event.hash,
-            entry.original, entry.frame, origins=origins_in(passages),
+            entry.original, entry.frame, origins=origins_in(passages), time=event.time,
         )  # fmt: skip
         self.store.events.add(row, encoded if entry.frame is None else None)
 
@@ -215,6 +220,7 @@ class Record:
     def _refresh(self) -> None:
         """Forget what is in memory if another handle or process has written."""
         row = self.store.row()
+        self._has_title = row.title is not None
         if row.revision != self._revision:
             self._view = self._indexer = None
             self._revision, self.next_seq = row.revision, row.next_seq

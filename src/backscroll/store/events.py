@@ -34,6 +34,7 @@ class EventRow(NamedTuple):
     checkpoint: int | None = None
     origins: str = ""  # of its passages, between spaces; every origin, if its text could not be read
     clearing: int | None = None  # the batch that put stubs into it
+    time: float | None = None
 
 
 Standing = list[tuple[int, bytes]]  # the seq and hash of each event that is not retracted
@@ -47,7 +48,7 @@ class Events:
         self._ids = self._base, self._base + NODE_BIT - 1
 
     def add(self, row: EventRow, encoded: bytes | None) -> None:
-        self._db.execute("INSERT INTO events VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)", (self._base + row.seq, *row[1:]))
+        self._db.execute("INSERT INTO events VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)", (self._base + row.seq, *row[1:]))
         if encoded is not None:
             self._db.execute("INSERT INTO bodies VALUES (?, ?)", (self._base + row.seq, blobs.compress(encoded)))
 
@@ -143,6 +144,10 @@ class Events:
     def set_origins(self, origins: Mapping[int, str]) -> None:
         query = "UPDATE events SET origins = ? WHERE id = ?"
         self._db.executemany(query, ((names, self._base + seq) for seq, names in origins.items()))
+
+    def set_times(self, times: Mapping[int, float]) -> None:
+        query = "UPDATE events SET time = ? WHERE id = ?"
+        self._db.executemany(query, ((time, self._base + seq) for seq, time in times.items()))
 
     def set_sizes(self, sizes: Mapping[int, tuple[int, int]]) -> None:
         """The tokens and characters of each seq."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from backscroll.store.connection import Connection
+from backscroll.store.events import EventRow
 from backscroll.store.sessions import HAS_RETRACTIONS, NODE_BIT, Facts
 
 
@@ -21,6 +22,18 @@ class Scope(NamedTuple):
     tool: str | None = None
     first_seq: int | None = None
     last_seq: int | None = None
+    since: float | None = None  # seconds since the epoch; an event with no time is never within either
+    until: float | None = None  # the first moment that is left out
+
+    def holds(self, row: EventRow) -> bool:
+        """Whether an event is within all but the range of seqs."""
+        if self.origin is not None and self.origin not in row.origins:
+            return False
+        if self.tool and self.tool.lower() not in row.tools.lower().split():
+            return False
+        if row.time is None:
+            return self.since is None and self.until is None
+        return (self.since is None or row.time >= self.since) and (self.until is None or row.time < self.until)
 
 
 class Index:
@@ -40,6 +53,8 @@ class Index:
         conditions = {
             "instr(origins, :origin)": scope.origin,
             "instr(lower(' ' || tools || ' '), lower(' ' || :tool || ' '))": scope.tool,
+            "time >= :since": scope.since is not None,
+            "time < :until": scope.until is not None,
             "state IS NOT 'retracted'": self._facts.get(HAS_RETRACTIONS),  # or old drafts could crowd out the new
         }
         on_events = "".join(f" AND {condition}" for condition, is_needed in conditions.items() if is_needed)
@@ -52,7 +67,7 @@ class Index:
             ORDER BY {"" if newest else "score DESC,"} terms.rowid DESC LIMIT :limit"""
         values = {"base": self._base, "first": min(scope.first_seq or 0, NODE_BIT), "last": last, "limit": limit}
         match = " AND ".join(map(_quoted, phrases))
-        return dict(self._db.execute(query, {**values, "match": match, "origin": scope.origin, "tool": scope.tool}))
+        return dict(self._db.execute(query, {**scope._asdict(), **values, "match": match}))
 
 
 def best_sessions(db: Connection, phrases: Sequence[Phrase], entries: int) -> list[int]:

@@ -133,6 +133,11 @@ def _format_2(db: "Connection") -> None:
     db.execute("ALTER TABLE events ADD COLUMN origins TEXT NOT NULL DEFAULT 'user assistant tool system host'")
     script = """
     ALTER TABLE events ADD COLUMN clearing INTEGER;
+    ALTER TABLE events ADD COLUMN time REAL;
+    ALTER TABLE sessions ADD COLUMN title TEXT;
+    ALTER TABLE sessions ADD COLUMN project TEXT;
+    ALTER TABLE sessions ADD COLUMN first_time REAL;
+    ALTER TABLE sessions ADD COLUMN last_time REAL;
     CREATE TABLE clearings (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         session INTEGER NOT NULL,

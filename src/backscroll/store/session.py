@@ -69,7 +69,7 @@ class SessionStore:
 
     def event(self, row: EventRow) -> Event:
         message = self.message(row)
-        return Event(row.seq, message, self.format.read(message), row.tokens, row.hash)
+        return Event(row.seq, message, self.format.read(message), row.tokens, row.hash, time=row.time)
 
     def whole_event(self, row: EventRow) -> Event:
         """Under its own seq, but with the text of its original if it is a host's shortened copy."""

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from backscroll.store.connection import Connection
 
-_COLUMNS = "id, name, format, log, next_seq, revision, created, updated, parent"
+_COLUMNS = "id, name, format, log, next_seq, revision, created, updated, parent, title, project, first_time, last_time"
+_LAST_ACTIVE = "coalesce(last_time, updated)"
 NODE_BIT = 1 << 31
 HAS_RETRACTIONS = "has retractions"  # a fact
 # For a write by a job that may outlive its session, whose id is the first parameter.
@@ -22,8 +23,20 @@ class SessionRow(NamedTuple):
     next_seq: int
     revision: int
     created: float
-    updated: float
+    updated: float  # when its record last changed, which for an import is not when it took place
     parent: str | None
+    title: str | None
+    project: str | None
+    first_time: float | None  # of its events
+    last_time: float | None
+
+    @property
+    def started(self) -> float:
+        return self.created if self.first_time is None else self.first_time
+
+    @property
+    def last_active(self) -> float:
+        return self.updated if self.last_time is None else self.last_time
 
 
 def id_range(session: int) -> tuple[int, int]:
@@ -41,7 +54,7 @@ def exists(db: Connection, session: int) -> bool:
 
 
 def every(db: Connection) -> list[SessionRow]:
-    return [SessionRow(*row) for row in db.execute(f"SELECT {_COLUMNS} FROM sessions ORDER BY updated DESC")]
+    return [SessionRow(*row) for row in db.execute(f"SELECT {_COLUMNS} FROM sessions ORDER BY {_LAST_ACTIVE} DESC")]
 
 
 def create(db: Connection, name: str, format: str, log: str | None = None) -> None:
@@ -58,6 +71,21 @@ def link(db: Connection, session: int, log: str) -> None:
 def set_parent(db: Connection, session: int, parent: str) -> None:
     """Unless it has one."""
     db.execute("UPDATE sessions SET parent = ?1 WHERE id = ?2 AND parent IS NULL AND name != ?1", (parent, session))
+
+
+def label(db: Connection, session: int, *, title: str | None = None, project: str | None = None) -> None:
+    """None leaves one as it is."""
+    query = "UPDATE sessions SET title = coalesce(?, title), project = coalesce(?, project) WHERE id = ?"
+    db.execute(query, (title, project, session))
+
+
+def note_times(db: Connection, session: int, first: float, last: float) -> None:
+    """Widen its dates to hold these."""
+    db.execute(
+        """UPDATE sessions SET first_time = min(coalesce(first_time, ?1), ?1),
+           last_time = max(coalesce(last_time, ?2), ?2) WHERE id = ?3""",
+        (first, last, session),
+    )
 
 
 def descendants(db: Connection, names: Sequence[str]) -> list[SessionRow]:

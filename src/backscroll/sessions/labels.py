@@ -1,0 +1,47 @@
+"""A session's title, project and dates. Everything here runs inside the caller's transaction."""
+
+import math
+
+from backscroll.history.events import Event, Kind, Origin
+from backscroll.history.fold import one_line
+from backscroll.history.quoting import well_formed
+from backscroll.store import sessions
+from backscroll.store.session import SessionStore
+
+_TITLE_CHARS, _PROJECT_CHARS = 100, 1000
+
+
+def label(store: SessionStore, *, title: str | None = None, project: str | None = None) -> None:
+    """Set what the owner or a host's log says. None leaves one as it is."""
+    title = _printable(one_line(store.masking()(title), _TITLE_CHARS)) if title else None
+    project = _printable(project)[:_PROJECT_CHARS] if project else None
+    sessions.label(store.db, store.id, title=title or None, project=project or None)
+
+
+class Labeller:
+    """Follows new events. The first real request is the title, until someone gives another."""
+
+    def __init__(self, store: SessionStore, *, has_title: bool) -> None:
+        self._store, self._has_title = store, has_title
+        self._first, self._last = math.inf, -math.inf
+
+    def note(self, event: Event) -> None:
+        if event.time is not None:
+            self._first, self._last = min(self._first, event.time), max(self._last, event.time)
+        if not self._has_title and (request := _request_in(event)):
+            label(self._store, title=request)
+            self._has_title = True
+
+    def save(self) -> None:
+        if self._first <= self._last:
+            sessions.note_times(self._store.db, self._store.id, self._first, self._last)
+
+
+def _request_in(event: Event) -> str:
+    if event.origin is not Origin.USER:
+        return ""
+    return " ".join(part.text for part in event.parts if part.kind is Kind.TEXT).strip()[:4000]
+
+
+def _printable(text: str) -> str:
+    return "".join(filter(str.isprintable, well_formed(text)))
