@@ -79,7 +79,8 @@ def paying(view: View, budget: Budget, reach: Reach) -> Batch | None:
     """The batch that saves most, after the cost of sending all that follows its first stub uncached."""
     least, live = min(_EARLY_BATCH, budget.trigger // 2), view.live
     end = _old_end(live, min(budget.tail, _EARLY_KEPT))
-    if sum(event.tokens for event in live[:end] if event.linked_parts and not event.is_cleared) < least:
+    bulky = (event for event in live[:end] if not event.is_cleared and event.tokens > 2 * _STUB_TOKENS)
+    if sum(event.tokens - _STUB_TOKENS for event in bulky if event.linked_parts) < least:
         return None  # as on nearly every turn
     targets = list(_targets(live, end, budget.keep_tools, reach._replace(attachments=False)))
     at, saving, after = len(targets), 0, 0
