@@ -6,14 +6,18 @@ import json
 import random
 import re
 from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from backscroll.formats.files import read_transcript
 from backscroll.formats.to_chat import as_chat
 from backscroll.history.events import Message
 
 CODING_AGENTS = ("pi", "claude-code", "codex")
+
+# Settings are chosen on the "tuning" part of a set of questions. The "unseen" part is only ever reported.
+Split = Literal["tuning", "unseen"]
 
 
 class Question(NamedTuple):
@@ -32,9 +36,10 @@ def data_folder(description: str | None) -> Path:
     return Path(parser.parse_args().data)
 
 
-def locomo(data: Path) -> Iterator[Haystack]:
-    """All but the adversarial questions, which have no answer in the conversation."""
-    for sample in json.loads(next(data.glob("retrieval/locomo*.json")).read_bytes()):
+def locomo(data: Path, split: Split) -> Iterator[Haystack]:
+    """Three conversations for tuning and two unseen, less the adversarial questions, which have no answer there."""
+    samples = json.loads((data / "retrieval/locomo-5.json").read_bytes())
+    for sample in samples[:3] if split == "tuning" else samples[3:]:
         talk = sample["conversation"]
         turns = [turn for name, value in talk.items() if re.fullmatch(r"session_\d+", name) for turn in value]
         place = {turn["dia_id"]: at for at, turn in enumerate(turns)}
@@ -48,13 +53,23 @@ def locomo(data: Path) -> Iterator[Haystack]:
         yield Haystack(messages, [question for question in questions if question.evidence])
 
 
-def longmemeval(data: Path) -> Iterator[Haystack]:
-    with gzip.open(data / "retrieval/longmemeval-30.jsonl.gz") as lines:
+def longmemeval(data: Path, split: Split) -> Iterator[Haystack]:
+    """The file of 30 questions and the first 40 of the file of 120 for tuning, and the other 80 unseen."""
+    with (
+        gzip.open(data / "retrieval/longmemeval-30.jsonl.gz") as thirty,
+        gzip.open(data / "retrieval/longmemeval-120.jsonl.gz") as others,
+    ):
+        lines = chain(thirty, islice(others, 40)) if split == "tuning" else islice(others, 40, None)
         for sample in map(json.loads, lines):
             turns = [turn for session in sample["haystack_sessions"] for turn in session]
             if evidence := {at for at, turn in enumerate(turns) if turn.get("has_answer")}:
                 messages = [{"role": turn["role"], "content": turn["content"]} for turn in turns]
                 yield Haystack(messages, [Question(sample["question"], evidence)])
+
+
+def english_chats(data: Path) -> Iterator[Haystack]:
+    """Thirty long chats, for the benchmarks that need text and no labels."""
+    return islice(longmemeval(data, "tuning"), 30)
 
 
 def chinese_chat(data: Path) -> list[Message]:
@@ -91,7 +106,7 @@ def long_session(data: Path, events: int) -> list[Message]:
     rng = random.Random(0)
     sources = [
         (0.6, [text_of(message) for messages in transcripts(data, CODING_AGENTS).values() for message in messages]),
-        (0.3, [message["content"] for haystack in longmemeval(data) for message in haystack.messages]),
+        (0.3, [message["content"] for haystack in english_chats(data) for message in haystack.messages]),
         (0.1, [message["content"] for message in chinese_chat(data)]),
     ]
     shares, texts = [share for share, _ in sources], ["\n".join(texts) for _, texts in sources]

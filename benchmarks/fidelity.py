@@ -124,7 +124,7 @@ def coding_sessions(engine: Engine, folder: Path) -> dict[str, str]:
 
 def rules(engine: Engine, folder: Path) -> dict[str, str]:
     """Each rule is given once, early in a real conversation that then goes on for 400 turns."""
-    talks = {"English": next(data.longmemeval(folder)).messages * 2, "Chinese": data.chinese_chat(folder)}
+    talks = {"English": next(data.english_chats(folder)).messages * 2, "Chinese": data.chinese_chat(folder)}
     results = {}
     for language, given in RULES.items():
         messages = talks[language][: 2 * (400 + 5 * len(given))]

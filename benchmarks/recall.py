@@ -73,7 +73,8 @@ def typed_queries(engine: Engine, folder: Path) -> dict[str, float]:
 def report(engines: dict[str, Engine], folder: Path) -> None:
     sets = {"LoCoMo, evidence recall@10": data.locomo, "LongMemEval, evidence recall@10": data.longmemeval}
     columns = [
-        {name: evidence_recall(engine, load(folder)) for name, load in sets.items()} | typed_queries(engine, folder)
+        {name: evidence_recall(engine, load(folder, "unseen")) for name, load in sets.items()}
+        | typed_queries(engine, folder)
         for engine in engines.values()
     ]
     print_table(["Query", *engines], ([kind, *(f"{column[kind]:.3f}" for column in columns)] for kind in columns[0]))

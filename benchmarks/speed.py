@@ -139,7 +139,7 @@ def thousand_message_view(folder: Path, messages: list[Message]) -> tuple[float,
 
 def main(data_folder: Path) -> None:
     messages = data.long_session(data_folder, SIZES[-1])
-    questions = [haystack.questions[0].text for haystack in data.longmemeval(data_folder)]
+    questions = [haystack.questions[0].text for haystack in data.english_chats(data_folder)]
     with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
         small, large = (
             measure(Path(at), messages[:size], questions) for at, size in zip((first, second), SIZES, strict=True)
