@@ -38,6 +38,7 @@ class Hit:
     exact: bool = False  # it holds the whole query, and not just some of its words
     score: float = 0.0
     time: datetime | None = None  # None for a summary, or if the log gave none
+    neighbour: bool = False  # it holds none of the query's words, and stands near an event that does
 
 
 class Hits(list[Hit]):
