@@ -6,7 +6,7 @@ import json
 import random
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, cycle, islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -65,6 +65,15 @@ def longmemeval(data: Path, split: Split) -> Iterator[Haystack]:
             if evidence := {at for at, turn in enumerate(turns) if turn.get("has_answer")}:
                 messages = [{"role": turn["role"], "content": turn["content"]} for turn in turns]
                 yield Haystack(messages, [Question(sample["question"], evidence)])
+
+
+def coding_logs(data: Path, split: Split) -> Iterator[Haystack]:
+    """Model-labelled questions over the coding agents' logs. They go to the two parts in turn."""
+    labels = json.loads(Path(__file__).with_name("coding_questions.json").read_bytes())
+    parts = cycle(("tuning", "unseen"))
+    for name, messages in transcripts(data, CODING_AGENTS).items():
+        chosen = [label for label in labels.get(name, ()) if next(parts) == split]
+        yield Haystack(messages, [Question(label["question"], set(label["evidence"])) for label in chosen])
 
 
 def english_chats(data: Path) -> Iterator[Haystack]:
