@@ -2,10 +2,12 @@
 
 import random
 import re
+import sqlite3
 import statistics
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
+from typing import get_args
 
 from backscroll.history.events import Message
 from benchmarks import data
@@ -46,6 +48,21 @@ def ours(messages: list[Message]) -> Iterator[Search]:
         yield lambda query, limit: [hit.seq for hit in session.search(query, limit=limit)]
 
 
+@contextmanager
+def plain_bm25(messages: list[Message]) -> Iterator[Search]:
+    """FTS5 with its own English stemmer, matching any word of the query."""
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.execute("CREATE VIRTUAL TABLE texts USING fts5 (text, content = '', tokenize = 'porter unicode61')")
+        db.executemany("INSERT INTO texts (rowid, text) VALUES (?, ?)", enumerate(map(data.text_of, messages)))
+
+        def search(query: str, limit: int) -> list[int]:
+            match = " OR ".join(f'"{word}"' for word in re.findall(r"\w+", query))
+            rows = db.execute("SELECT rowid FROM texts WHERE texts MATCH ? ORDER BY rank LIMIT ?", (match, limit))
+            return [at for (at,) in rows]
+
+        yield search
+
+
 def evidence_recall(engine: Engine, haystacks: Iterable[data.Haystack]) -> float:
     """The mean share of a question's evidence turns that are among the first ten hits."""
     shares = []
@@ -71,14 +88,17 @@ def typed_queries(engine: Engine, folder: Path) -> dict[str, float]:
 
 
 def report(engines: dict[str, Engine], folder: Path) -> None:
-    sets = {"LoCoMo, evidence recall@10": data.locomo, "LongMemEval, evidence recall@10": data.longmemeval}
-    columns = [
-        {name: evidence_recall(engine, load(folder, "unseen")) for name, load in sets.items()}
-        | typed_queries(engine, folder)
-        for engine in engines.values()
-    ]
-    print_table(["Query", *engines], ([kind, *(f"{column[kind]:.3f}" for column in columns)] for kind in columns[0]))
+    sets = {"LoCoMo": data.locomo, "LongMemEval": data.longmemeval, "Coding logs": data.coding_logs}
+    rows = []
+    for name, load in sets.items():
+        for split in get_args(data.Split):
+            haystacks = list(load(folder, split))
+            recalls = (f"{evidence_recall(engine, haystacks):.3f}" for engine in engines.values())
+            rows.append([f"{name}, {split}", str(sum(len(each.questions) for each in haystacks)), *recalls])
+    print_table(["Evidence recall@10", "Questions", *engines], rows)
+    columns = [typed_queries(engine, folder) for engine in engines.values()]
+    print_table(["Query", *engines], ([kind, *(f"{column[kind]:.2f}" for column in columns)] for kind in TYPED))
 
 
 if __name__ == "__main__":
-    report({"Backscroll": ours}, data.data_folder(__doc__))
+    report({"Backscroll": ours, "Plain FTS5 BM25": plain_bm25}, data.data_folder(__doc__))

@@ -5,6 +5,7 @@ from itertools import islice
 
 from backscroll.history.events import Origin, Passage
 from backscroll.recall import terms
+from backscroll.recall.escapes import meant
 from backscroll.store.events import EventRow
 from backscroll.store.index import Phrase, Scope
 from backscroll.store.session import SessionStore
@@ -57,6 +58,4 @@ class ScopedIndex:
         texts = [passage.text for passage in passages if passage.origin == self._scope.origin]
         if len(texts) == len(passages):
             return None
-        # In a call's JSON, the index reads "\n" as a break between words.
-        text = "\n".join(texts).replace("\\n", "\n") if self._scope.origin == Origin.ASSISTANT else "\n".join(texts)
-        return f" {terms.cut(text)} "
+        return f" {terms.cut(meant(' '.join(texts)))} "

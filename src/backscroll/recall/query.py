@@ -2,19 +2,32 @@
 
 import re
 from dataclasses import dataclass
-from typing import Self
+from os.path import commonprefix
+from typing import NamedTuple, Self
 
 from backscroll.errors import InvalidInput
 from backscroll.history.quoting import well_formed
 from backscroll.limits import MAX_QUERY_CHARS
-from backscroll.recall import terms
+from backscroll.recall import languages, terms
+from backscroll.recall.escapes import meant, unescaped
+from backscroll.recall.irregular import OTHER_FORMS
 from backscroll.recall.stop_words import STOP_WORDS
 from backscroll.store.index import Phrase
 
 _MOST_CLAUSES = 48
+_SHORTEST_ROOT = 5
 _QUOTED = re.compile(r'"([^"]+)"|“([^“”]+)”|`([^`]+)`')
 _ASCII_RUN = re.compile(r"[!-~]+")
 _APOSTROPHE = re.compile(r"\w'\w")
+
+
+class Word(NamedTuple):
+    """One of a query's telling words."""
+
+    phrase: Phrase
+    forms: list[str]  # the terms under which the index may hold its other forms
+    root: str  # what its forms start with, if it is not English; empty if too little is left
+    needles: list[str]  # what to look for in a hit's plain text: the first, or failing that the next
 
 
 @dataclass(frozen=True)
@@ -22,8 +35,9 @@ class Query:
     literal: str  # as typed, less any quotes around the whole
     whole: Phrase | None
     phrases: list[Phrase]  # identifiers, paths and quoted stretches inside it
-    words: list[Phrase]
-    needles: list[str]  # what to look for in a hit's plain text
+    telling: list[Word]
+    is_quoted: bool = False  # then only that very text is an exact match
+    unescaped: Phrase | None = None  # the whole, if it reads otherwise as a piece of a JSON string
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -32,16 +46,28 @@ class Query:
         literal = well_formed(text).strip()
         if quoted := _QUOTED.fullmatch(literal):
             literal = quoted[quoted.lastindex or 0]
-        whole = phrase_of(literal)
-        stretches = ["".join(groups) for groups in _QUOTED.findall(literal)]
-        stretches += [name for name in _ASCII_RUN.findall(literal) if not _APOSTROPHE.search(name)]
+        read = meant(literal)
+        whole, in_string = phrase_of(read), phrase_of(unescaped(literal, breaks=True).text)
+        stretches = ["".join(groups) for groups in _QUOTED.findall(read)]
+        stretches += [name for name in _ASCII_RUN.findall(read) if not _APOSTROPHE.search(name)]
         phrases = [p for stretch in stretches if (p := phrase_of(stretch)) and len(p.terms) > 1 and p != whole]
-        pieces = [piece for word in terms.words(literal) for piece in _pieces(word)]
+        pieces = [piece for word in terms.words(read) for piece in _pieces(word)]
         telling = [piece for piece in pieces if piece.lower() not in STOP_WORDS] or pieces
         telling = list(dict.fromkeys(telling))[:_MOST_CLAUSES]
-        words = [Phrase((_term(piece),), len(piece) == 1 and terms.is_unspaced(piece)) for piece in telling]
-        needles = [_needle(piece) for piece in telling]
-        return cls(literal, whole, list(dict.fromkeys(phrases))[:8], list(dict.fromkeys(words)), needles)
+        words = {word.phrase: word for word in map(_word, telling)}
+        return cls(
+            literal, whole, list(dict.fromkeys(phrases))[:8], list(words.values()),
+            is_quoted=bool(quoted), unescaped=None if in_string == whole else in_string,
+        )  # fmt: skip
+
+    @property
+    def words(self) -> list[Phrase]:
+        return [word.phrase for word in self.telling]
+
+    @property
+    def needles(self) -> list[str]:
+        """What the words start with in a hit's plain text. `snippets.matches` also finds their other forms."""
+        return [word.needles[0] for word in self.telling]
 
     @property
     def has_punctuation(self) -> bool:
@@ -80,11 +106,19 @@ def _pieces(word: str) -> list[str]:
     return parts if len(parts) == 1 else [*parts, word]
 
 
-def _term(piece: str) -> str:
-    return piece if terms.is_unspaced(piece) else terms.term(piece)
+def _word(piece: str) -> Word:
+    if terms.is_unspaced(piece):
+        return Word(Phrase((piece,), len(piece) == 1), [], "", [piece])
+    term, plain = terms.term(piece), terms.plain(piece)
+    irregular, stems = OTHER_FORMS.get(term, []), languages.stems_of_word(piece)
+    starts = {commonprefix([plain, terms.plain(stem)]) for stem in stems}  # noqa: RUF071 (words, not paths)
+    starts = {start for start in starts if len(start) >= max(3, len(plain) // 2)}
+    roots = [start for start in starts if max(_SHORTEST_ROOT, len(plain) - 3) <= len(start) < len(term)]
+    needles = [_needle(plain, term), *irregular, *sorted(starts, key=len, reverse=True)]
+    forms = [*irregular, *dict.fromkeys(map(terms.stem_term, stems))]
+    return Word(Phrase((term,)), forms, min(roots, key=len, default=""), list(dict.fromkeys(needles)))
 
 
-def _needle(piece: str) -> str:
+def _needle(word: str, stem: str) -> str:
     """What every form of a word starts with: "studies" has the stem "studi", and "study" does not hold it."""
-    word, stem = terms.plain(piece), _term(piece)
     return stem if word.startswith(stem) and not (stem.endswith("i") and len(stem) > 3) else stem[:-1] or word

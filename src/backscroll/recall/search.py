@@ -2,18 +2,19 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
 
 from backscroll.history.events import RECALL_TOOL, Origin, Passage
 from backscroll.history.times import moment
 from backscroll.recall import terms
+from backscroll.recall.escapes import meant
 from backscroll.recall.masks import Mask
 from backscroll.recall.passages import passages_of
 from backscroll.recall.query import Query
-from backscroll.recall.ranking import rank
-from backscroll.recall.snippets import flatten, locate, snippet
+from backscroll.recall.ranking import Scores, rank
+from backscroll.recall.snippets import holds, locate, snippet
 from backscroll.store.events import EventRow, State
 from backscroll.store.index import Scope
 from backscroll.store.session import SessionStore
@@ -57,16 +58,23 @@ def search(
     hits = Hits()
     if not query.literal:
         return hits
-    exact, loose = rank(store, query, scope, limit, newest=newest)
+    exact, loose, borrowers = rank(store, query, scope, limit, newest=newest)
+    candidates = len(exact)
     if newest:
-        exact, loose = (dict(sorted(s.items(), key=_age)) for s in (exact, {} if exact else loose))
+        exact = dict(sorted(exact.items(), key=_age))
+    if query.is_quoted:
+        exact, alike = _verbatim_and_alike(store, query, scope, exact, limit)
+        loose = alike | loose
+    if newest:
+        loose = {} if exact else dict(sorted(loose.items(), key=_age))
     found = _hits(store, query, scope, exact, exact=True)
     if newest or not query.has_punctuation:
         hits += islice(found, limit)
     else:
-        candidates = list(islice(found, max(limit, _CHECKED_FOR_SPELLING)))
-        hits += sorted(candidates, key=lambda hit: query.literal not in hit.snippet)[:limit]
-    if not hits and (query.is_one_name or not loose) and not all(map(terms.is_unspaced, query.literal)):
+        checked = list(islice(found, max(limit, _CHECKED_FOR_SPELLING)))
+        hits += sorted(checked, key=lambda hit: not holds(hit.snippet, query, same_case=True))[:limit]
+    may_be_unindexed = query.is_one_name or not loose or (query.is_quoted and candidates >= _CHECKED_FOR_SPELLING)
+    if not hits and may_be_unindexed and not all(map(terms.is_unspaced, query.literal)):
         _scan(store, query, scope, limit, deadline, hits)
     elif hits and _is_drowned(query, hits, len(exact)):
         spelt = Hits()
@@ -75,21 +83,47 @@ def search(
         hits.scan_stopped_at = spelt.scan_stopped_at
     seen = {hit.seq for hit in hits if not hit.node}
     others = {number: score for number, score in loose.items() if number not in seen}
-    hits += islice(_hits(store, query, scope, others, exact=False), limit - len(hits))
+    for hit in islice(_hits(store, query, scope, others, exact=False), limit - len(hits)):
+        is_neighbour = not hit.node and hit.seq in borrowers and not _has_a_word(store, query, hit.seq)
+        hits.append(replace(hit, neighbour=True) if is_neighbour else hit)
     return hits
+
+
+def _verbatim_and_alike(
+    store: SessionStore, query: Query, scope: Scope, scores: Scores, limit: int
+) -> tuple[Scores, Scores]:
+    """Terms cannot tell a quoted phrase from its words in other forms, or with other punctuation."""
+    verbatim: Scores = {}
+    alike: Scores = {}
+    for number, score in scores.items():
+        if number < NODE_BIT:
+            text = "".join(passage.text for passage in _in_scope(store, store.event_row(number), scope))
+        else:
+            text = node.text if (node := store.graph.standing_node(number)) else ""
+        (verbatim if holds(store.masking()(text), query) else alike)[number] = score
+        if len(verbatim) == limit + _CHECKED_FOR_SPELLING:
+            break
+    return verbatim, alike
+
+
+def _has_a_word(store: SessionStore, query: Query, seq: int) -> bool:
+    """The ranking saw only the best events for each word, so it cannot say that this one has none."""
+    text = "".join(passage.text for passage in passages_of(store, store.event_row(seq)))
+    held = set(terms.cut(meant(store.masking()(text))).split())
+    return any(held.intersection((*word.phrase.terms, *word.forms)) for word in query.telling)
 
 
 def _is_drowned(query: Query, hits: Hits, matches: int) -> bool:
     """Whether a symbol such as `--all` may be lost among the many events that hold its bare word."""
     is_symbol = query.is_one_name and not query.literal.isalnum() and query.literal[-1] not in "?.,"
-    return is_symbol and matches >= _CHECKED_FOR_SPELLING and flatten(query.literal) not in flatten(hits[0].snippet)
+    return is_symbol and matches >= _CHECKED_FOR_SPELLING and not holds(hits[0].snippet, query)
 
 
 def _age(item: tuple[int, float]) -> tuple[bool, int]:
     return item[0] >= NODE_BIT, -item[0]
 
 
-def _hits(store: SessionStore, query: Query, scope: Scope, scores: dict[int, float], *, exact: bool) -> Iterator[Hit]:
+def _hits(store: SessionStore, query: Query, scope: Scope, scores: Scores, *, exact: bool) -> Iterator[Hit]:
     if not scores:
         return
     mask = Mask(store)
@@ -133,7 +167,7 @@ def _best(passages: list[Passage], query: Query) -> Passage:
 
 def _scan(store: SessionStore, query: Query, scope: Scope, limit: int, deadline: float, hits: Hits) -> None:
     """Read the text itself, newest first, for what no term starts with: a piece from inside a word."""
-    needle, chars = flatten(query.literal), 0
+    chars = 0
     last = NODE_BIT if scope.last_seq is None else scope.last_seq
     for row in store.events.between(min(scope.first_seq or 0, NODE_BIT), last, newest_first=True):
         if chars > SCAN_CHARS or time.monotonic() > deadline:
@@ -141,8 +175,8 @@ def _scan(store: SessionStore, query: Query, scope: Scope, limit: int, deadline:
             return
         if scope.holds(row) and _is_searched(row):
             chars += row.chars
-            found = [passage for passage in _in_scope(store, row, scope) if needle in flatten(passage.text)]
-            if found := [passage for passage in found if needle in flatten(store.masking()(passage.text))]:
+            found = [passage for passage in _in_scope(store, row, scope) if holds(passage.text, query)]
+            if found := [passage for passage in found if holds(store.masking()(passage.text), query)]:
                 hits.append(_event_hit(store, row, found, query, True, 0))
                 if len(hits) == limit:
                     return

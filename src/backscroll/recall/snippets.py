@@ -1,10 +1,17 @@
 """Finding the best stretch of a hit."""
 
+import re
+from collections.abc import Iterator
+from itertools import islice
+
 from backscroll.recall import terms
+from backscroll.recall.escapes import unescaped
 from backscroll.recall.query import Query
 
 SNIPPET_CHARS = 480
 _MATCHES_PER_NEEDLE = 40
+
+Stretch = tuple[int, int]  # offsets in the text as it is stored
 
 
 class _Plain(dict[int, str]):
@@ -22,32 +29,57 @@ def flatten(text: str) -> str:
     return text.lower() if text.isascii() else text.translate(_PLAIN)
 
 
-def locate(text: str, query: Query) -> tuple[int, int]:
+def verbatim(text: str, query: Query, *, same_case: bool = False) -> Iterator[Stretch]:
+    """Where the query itself stands, whatever the escapes and the kind of white space in either."""
+    fold = str if same_case else flatten
+    for breaks in (False, True) if "\\" in text or "\\" in query.literal else (False,):
+        read, pieces = unescaped(text, breaks=breaks), fold(unescaped(query.literal, breaks=breaks).text).split()
+        if pieces and pieces[0] in (flat := fold(read.text)):
+            match = None
+            for match in re.finditer(r"\s+".join(map(re.escape, pieces)), flat):
+                yield read.source_offset(match.start()), read.source_offset(match.end())
+            if match:
+                return
+
+
+def holds(text: str, query: Query, *, same_case: bool = False) -> bool:
+    return any(verbatim(text, query, same_case=same_case))
+
+
+def matches(text: str, query: Query) -> list[Stretch]:
+    """In order: the query itself wherever it stands, or else the starts of its words."""
+    return list(verbatim(text, query)) or sorted(at for found in _words_in(text, query, None) for at in found)
+
+
+def locate(text: str, query: Query) -> Stretch:
     """Where the query itself stands in the text; or else the stretch that holds most of its words."""
-    at = text.find(query.literal)
-    if at < 0:
-        text = flatten(text)
-        at = text.find(flatten(query.literal))
-    if at >= 0:
+    if (at := text.find(query.literal)) >= 0:
         return at, at + len(query.literal)
-    found = {needle: starts for needle in query.needles if (starts := occurrences(text, needle))}
-    matches = sorted((start, needle) for needle, starts in found.items() for start in starts)
+    if whole := next(verbatim(text, query), None):
+        return whole
+    found = _words_in(text, query, _MATCHES_PER_NEEDLE)
+    places = sorted((start, end, word) for word, stretches in enumerate(found) for start, end in stretches)
     best, best_score = (0, 0), 0.0
-    for first, (start, _) in enumerate(matches):
-        near = [match for match in matches[first : first + 60] if match[0] < start + SNIPPET_CHARS * 2 // 3]
-        score = sum(1 + 1 / len(found[needle]) for needle in {needle for _, needle in near})
+    for first, (start, _, _) in enumerate(places):
+        near = [place for place in places[first : first + 60] if place[0] < start + SNIPPET_CHARS * 2 // 3]
+        score = sum(1 + 1 / len(found[word]) for word in {word for _, _, word in near})
         if score > best_score:
-            best, best_score = (start, near[-1][0] + len(near[-1][1])), score
+            best, best_score = (start, near[-1][1]), score
     return best
 
 
-def occurrences(flat: str, needle: str) -> list[int]:
-    starts: list[int] = []
-    at = flat.find(needle)
-    while at >= 0 and len(starts) < _MATCHES_PER_NEEDLE:
-        starts.append(at)
-        at = flat.find(needle, at + max(1, len(needle)))
-    return starts
+def _words_in(text: str, query: Query, most: int | None) -> list[list[Stretch]]:
+    read = unescaped(text)
+    flat = flatten(read.text)
+    found = []
+    for word in query.telling:
+        own, *others = map(re.escape, word.needles)
+        # Other forms can be short, so they count only at the start of a word, which may follow an escaped break.
+        for pattern in (own, *(rf"{other}(?:(?<!\w{other})|(?<=\\[nt]{other}))" for other in others)):
+            if places := list(islice(re.finditer(pattern, flat), most)):
+                found.append([(read.source_offset(at.start()), read.source_offset(at.end())) for at in places])
+                break
+    return found
 
 
 def snippet(text: str, query: Query) -> tuple[str, int]:

@@ -9,6 +9,8 @@ from typing import Literal
 
 import Stemmer
 
+from backscroll.recall import languages
+
 # Scripts that join their words, or glue particles to them: Thai and its neighbours, kana, Han, Hangul.
 _UNSPACED = (
     "\u0e01-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af"
@@ -23,6 +25,7 @@ _RUN_OF_MARKS = re.compile(r"((?:[^\w\x00-\x7f]|[\uff9e\uff9f]){64})")  # or of 
 _ACCENTS = dict.fromkeys([*range(0x300, 0x370), *range(0x591, 0x5C8), *range(0x64B, 0x660)], "")
 _ACCENTS |= {ord(letter): plain for letter, plain in zip("øłđıæœ", ("o", "l", "d", "i", "ae", "oe"), strict=True)}
 _LONGEST_TERM = 48
+_STEM_MARK = "·"  # keeps the stems of other languages apart from English words that are spelt alike
 _CACHED_WORDS = 60_000
 
 _stem = Stemmer.Stemmer("english", 0).stemWord
@@ -59,6 +62,11 @@ def term(word: str) -> str:
     return _stem(word) if word.isalpha() and word.isascii() else word
 
 
+def stem_term(stem: str) -> str:
+    """The term for a stem that `languages` gave."""
+    return _STEM_MARK + plain(stem)
+
+
 def grams(run: str) -> list[str]:
     """Every pair of characters, then the last alone: so each character starts a term."""
     return [run[at : at + 2] for at in range(len(run))]
@@ -87,6 +95,9 @@ def cut(text: str) -> str:
     """The terms of a text, in order, between spaces."""
     found = words(text)
     terms = list(map(_terms.__getitem__, found))
-    # A camelCase name is also a term as a whole. It goes last, so as not to break a phrase.
+    # A camelCase name is also a term as a whole. It goes last, as other languages' stems do, not to break a phrase.
     wholes = {word for word, cut in zip(found, terms, strict=True) if " " in cut and word.isascii()}
-    return " ".join([*terms, *map(term, sorted(wholes))])
+    is_ascii = text.isascii()
+    spaced = set(found) if is_ascii else {word for word in set(found) if word.isascii() or not is_unspaced(word)}
+    stems = languages.stems_in_text(spaced, is_ascii=is_ascii)
+    return " ".join([*terms, *map(term, sorted(wholes)), *map(stem_term, sorted(stems))])

@@ -5,11 +5,12 @@ from contextlib import suppress
 from itertools import islice
 from typing import Self
 
-from backscroll.errors import NotFound
+from backscroll.errors import NotFound, StoreError
 from backscroll.history.events import RECALL_TOOL, Content, Kind, Origin, Part
 from backscroll.history.nodes import Node, NodeKind
 from backscroll.history.quoting import well_formed
 from backscroll.recall import terms
+from backscroll.recall.escapes import meant
 from backscroll.redaction import redact
 from backscroll.store import integrity
 from backscroll.store.events import State
@@ -46,8 +47,7 @@ class Indexer:
         """Without recall's own traffic, which would otherwise find itself."""
         return self._cut(
             "\n".join(
-                # In JSON, "\n" would glue an "n" to the word after it.
-                part.text.replace("\\n", "\n").replace("\\t", " ") if part.kind is Kind.CALL else part.text
+                part.text
                 for part in content.parts
                 if part.kind is not Kind.MEDIA and not self._tool(part).endswith(RECALL_TOOL)
             )
@@ -60,7 +60,11 @@ class Indexer:
         return part.tool or (self._tools.get(part.call_id, "") if part.kind is Kind.RESULT else "")
 
     def _cut(self, text: str) -> str:
-        return terms.cut(redact(text) if self._is_redacted else text)
+        if not self._is_redacted:
+            return terms.cut(meant(text))
+        masked = redact(text)
+        read = meant(masked)
+        return terms.cut(read if read == masked else redact(read))  # an escape may have hidden a secret
 
 
 def is_indexed(state: str, original: int | None) -> bool:
@@ -71,14 +75,15 @@ def entries_of(store: SessionStore) -> Iterator[tuple[int, str]]:
     """All that the index should hold for a session: seqs or node numbers, with their terms."""
     indexer = Indexer(store)
     for row in store.events.between():
-        with suppress(NotFound):  # a host's log is gone
+        with suppress(NotFound, StoreError):  # a host's log is gone, or the event is damaged
             content = store.event(row).content
             indexer.tools_of(content)
             if (whole := store.events.spill(row.seq)) is not None:
                 content = content._replace(parts=(content.parts[0]._replace(text=whole),))
             yield row.seq, indexer.terms_of(content) if is_indexed(row.state, row.original) else ""
-    for number, node in store.graph.nodes():
-        yield number, indexer.terms_of_node(node)
+    with suppress(StoreError):  # a damaged summary must not keep a database from being migrated
+        for number, node in store.graph.nodes():
+            yield number, indexer.terms_of_node(node)
 
 
 def index_again(store: SessionStore, seqs: set[int]) -> None:

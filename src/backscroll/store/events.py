@@ -62,10 +62,6 @@ class Events:
         query = f"{_SELECT} WHERE id IN (SELECT value + ? FROM json_each(?))"
         return {row[0]: EventRow(*row) for row in self._db.execute(query, (self._base, json.dumps(list(seqs))))}
 
-    def tokens_of(self, seqs: Iterable[int]) -> dict[int, int]:
-        query = "SELECT value, tokens FROM json_each(?) JOIN events ON events.id = value + ? WHERE value >= 0"
-        return dict(self._db.execute(query, (json.dumps(list(seqs)), self._base)))
-
     def between(self, first: int = 0, last: int = NODE_BIT - 1, *, newest_first: bool = False) -> Iterator[EventRow]:
         query = f"{_SELECT} WHERE id BETWEEN ? AND ? ORDER BY id {'DESC' if newest_first else 'ASC'}"
         ids = self._base + max(first, 0), self._base + min(last, NODE_BIT - 1)

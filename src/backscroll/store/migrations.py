@@ -162,4 +162,4 @@ def _format_2(db: "Connection") -> None:
             db.execute("UPDATE offers SET body = ? WHERE rowid = ?", (blobs.pack(offer), rowid))
 
 
-MIGRATIONS = [Migration(_format_1), Migration(_format_2, rereads_events=True)]
+MIGRATIONS = [Migration(_format_1), Migration(_format_2, rebuilds_index=True, rereads_events=True)]
