@@ -25,6 +25,7 @@ Ratio = Annotated[float, Field(gt=0, le=1)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 DEFAULT_LEAF_TOKENS = 24_000
+DEFAULT_SEMANTIC_MODEL = "minishlab/potion-multilingual-128M"
 DEFAULT_GUIDANCE = (
     "Prefer facts to narration. Keep exact file paths, commands, identifiers, numbers and error messages. "
     "Say what was tried and failed, so that it is not tried again. Leave out pleasantries and routine output."
@@ -93,6 +94,8 @@ class Settings(BaseModel):
     truncation_retries: Annotated[int, Field(ge=0, le=10)] = 2
     last_resort: bool = True
     redact: bool = False
+    semantic: bool = False
+    semantic_model: Annotated[str, Field(min_length=1)] = DEFAULT_SEMANTIC_MODEL
 
     model_policies: tuple[ModelPolicy, ...] = ()
 
@@ -115,6 +118,11 @@ class Settings(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             raise InvalidInput(explain(error)) from None
+
+    @property
+    def embedding_model(self) -> str | None:
+        """The model that search goes by, if it goes by meaning."""
+        return self.semantic_model if self.semantic else None
 
     def for_model(self, name: str | None) -> Self:
         """The settings in force for the working model `provider/model`."""

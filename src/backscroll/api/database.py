@@ -13,6 +13,8 @@ from backscroll.compaction.model_calls import check_summary_room
 from backscroll.engine.calibration import Terms
 from backscroll.errors import InvalidInput
 from backscroll.models.protocol import Model
+from backscroll.recall.semantic.background import Embedder
+from backscroll.recall.semantic.loading import check_extra
 from backscroll.sessions import privacy
 from backscroll.sessions.catalogue import open_session
 from backscroll.settings import Settings
@@ -25,6 +27,8 @@ class AsyncDatabase:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
         self._open: WeakValueDictionary[int, OpenSession] = WeakValueDictionary()
+        files = [worker.db.path.resolve()]
+        self._embedder = Embedder(lambda: files)
 
     async def session(
         self,
@@ -46,11 +50,16 @@ class AsyncDatabase:
         chosen = Settings.of({**settings, "context_window": context_window}).for_model(model)
         if summary_model is not None:
             check_summary_room(summary_model, chosen)
+        if chosen.semantic:
+            check_extra()
         store = await self._worker.run(lambda: open_session(self._worker.db, id, format, parent))
         if chosen.redact:
             await self._worker.run(lambda: privacy.start_redacting(store))
         shared = self._open.setdefault(store.id, OpenSession(self._worker, store))
         await self._worker.read(shared.note_terms)
+        if chosen.semantic:
+            shared.record.store.semantic_model = chosen.semantic_model
+            self._embedder.watch(store.name, chosen.semantic_model)
         return AsyncSession(shared, Terms(chosen, model or ""), summary_model)
 
     async def forget(self, id: str) -> None:
@@ -61,6 +70,7 @@ class AsyncDatabase:
         """Cancel any running compaction, which then commits nothing, and close the file."""
         for session in list(self._open.values()):
             await session.slot.close()
+        await self._worker.run(self._embedder.close)
         await self._worker.close()
 
     async def __aenter__(self) -> Self:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from backscroll.errors import NotFound
 from backscroll.recall.query import Query
 from backscroll.recall.search import SCAN_SECONDS, Hit, Hits, search
+from backscroll.recall.semantic.fusion import nearest_sessions
 from backscroll.store.index import Scope, best_sessions
 from backscroll.store.session import SessionStore
 
@@ -54,4 +55,5 @@ def _likeliest(stores: Sequence[SessionStore], query: Query, limit: int) -> list
         if phrases
         for session in best_sessions(db, phrases, 20 * limit)[: max(limit, _FEW_SESSIONS)]
     }
+    chosen |= {(store.db, store.id) for store in nearest_sessions(stores, query, limit)}
     return [store for store in stores if (store.db, store.id) in chosen]

@@ -14,7 +14,8 @@ from backscroll.recall.masks import Mask
 from backscroll.recall.passages import passages_of
 from backscroll.recall.query import Query
 from backscroll.recall.ranking import Scores, rank
-from backscroll.recall.snippets import holds, locate, snippet
+from backscroll.recall.semantic.fusion import with_meaning
+from backscroll.recall.snippets import holds, locate, snippet, stretch
 from backscroll.store.events import EventRow, State
 from backscroll.store.index import Scope
 from backscroll.store.session import SessionStore
@@ -82,9 +83,12 @@ def search(
         hits[:] = [*spelt, *hits][:limit]
         hits.scan_stopped_at = spelt.scan_stopped_at
     seen = {hit.seq for hit in hits if not hit.node}
+    is_settled = newest or len(hits) == limit or (hits and query.is_one_name)
+    loose, starts = (loose, {}) if is_settled else with_meaning(store, query, scope, loose, limit)
     others = {number: score for number, score in loose.items() if number not in seen}
     for hit in islice(_hits(store, query, scope, others, exact=False), limit - len(hits)):
         is_neighbour = not hit.node and hit.seq in borrowers and not _has_a_word(store, query, hit.seq)
+        hit = hit if hit.node or hit.seq not in starts else _opened_at(store, hit, starts[hit.seq])
         hits.append(replace(hit, neighbour=True) if is_neighbour else hit)
     return hits
 
@@ -154,6 +158,15 @@ def _event_hit(
         session=store.name, seq=row.seq, snippet=text, offset=passage.offset + offset, origin=passage.origin.value,
         tool=tool or None, exact=exact, score=score, time=moment(row.time),
     )  # fmt: skip
+
+
+def _opened_at(store: SessionStore, hit: Hit, start: int) -> Hit:
+    """For a hit by meaning alone, which has no word to centre on."""
+    row = store.event_row(hit.seq)
+    passage = [passage for passage in passages_of(store, row) if passage.offset <= start][-1]
+    text = stretch(store.masking()(passage.text), start - passage.offset)
+    tool = row.tools if passage.origin in (Origin.TOOL, Origin.ASSISTANT) else None
+    return replace(hit, snippet=text, offset=start, origin=passage.origin.value, tool=tool or None)
 
 
 def _best(passages: list[Passage], query: Query) -> Passage:

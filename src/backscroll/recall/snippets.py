@@ -88,5 +88,9 @@ def snippet(text: str, query: Query) -> tuple[str, int]:
         return text, 0
     first, last = locate(text, query)
     start = max(0, min(first, (first + last - SNIPPET_CHARS) // 2, len(text) - SNIPPET_CHARS))
+    return stretch(text, start), start
+
+
+def stretch(text: str, start: int) -> str:
     end = start + SNIPPET_CHARS
-    return "…" * (start > 0) + text[start:end] + "…" * (end < len(text)), start
+    return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))

@@ -69,6 +69,7 @@ def start_redacting(store: SessionStore) -> None:
             return
         store.facts.set("redact", True)
         note_secret_places(store)
+        store.vectors.erase()
         if next_seq := store.row().next_seq:
             erasing.erase_terms(store.db, [store.id])
             index_session(store)

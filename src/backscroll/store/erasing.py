@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from backscroll.store.connection import Connection
 from backscroll.store.sessions import NODE_BIT, id_range
+from backscroll.store.vectors import Vectors
 
 
 def erase_terms(db: Connection, sessions: Sequence[int]) -> None:
@@ -21,6 +22,7 @@ def erase_from(db: Connection, session: int, seq: int) -> None:
     _erase_entries(db, "doc", [id for (id,) in db.execute(query, (session, *events))])
     for table in ("events", "bodies", "spills"):
         db.execute(f"DELETE FROM {table} WHERE id BETWEEN ? AND ?", events)
+    Vectors(db, session).erase()  # all: the seqs will be used again, and searches keep vectors in memory
     db.execute("DELETE FROM clearings WHERE session = ? AND last_seq >= ?", (session, seq))
     db.execute(f"DELETE FROM nodes WHERE {dropped}", (session,))
     db.execute("DELETE FROM checkpoints WHERE session = ? AND NOT standing", (session,))
@@ -53,6 +55,7 @@ def erase_all_terms(db: Connection) -> None:
 def erase_sessions(db: Connection, sessions: Sequence[int]) -> None:
     erase_terms(db, sessions)
     for session in sessions:
+        Vectors(db, session).erase()
         for table in ("events", "bodies", "spills"):
             db.execute(f"DELETE FROM {table} WHERE id BETWEEN ? AND ?", id_range(session))
         for table in ("nodes", "checkpoints", "clearings", "offers", "cache", "facts", "imports"):

@@ -148,6 +148,21 @@ def _format_2(db: "Connection") -> None:
         body BLOB NOT NULL                     -- the messages with their stubs
     );
     CREATE INDEX clearings_of_session ON clearings (session, id);
+    CREATE TABLE vector_sets (
+        id INTEGER PRIMARY KEY,
+        session INTEGER NOT NULL,
+        model TEXT NOT NULL,
+        next_seq INTEGER NOT NULL,             -- the first that is not embedded yet
+        UNIQUE (session, model)
+    );
+    CREATE TABLE vectors (
+        vector_set INTEGER NOT NULL,
+        seq INTEGER NOT NULL,
+        origin TEXT NOT NULL,
+        start INTEGER NOT NULL,                -- of the piece, in the event's text
+        vector BLOB NOT NULL
+    );
+    CREATE INDEX vectors_of_set ON vectors (vector_set, seq);
     """
     _run_script(db, script)
     # Notes can be worked out from the events, so most checkpoints have empty ones, and offers have none.

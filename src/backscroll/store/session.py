@@ -19,6 +19,7 @@ from backscroll.store.events import EventRow, Events, State
 from backscroll.store.graph import Graph
 from backscroll.store.index import Index
 from backscroll.store.pins import Pins
+from backscroll.store.vectors import Vectors
 
 LATER_PROMPT = "later prompt"  # a fact
 
@@ -26,6 +27,7 @@ LATER_PROMPT = "later prompt"  # a fact
 class SessionStore:
     def __init__(self, db: Connection, row: sessions.SessionRow) -> None:
         self.db = db
+        self.semantic_model: str | None = None  # set by a front door whose searches go by meaning too
         self.point_at(row)
 
     def point_at(self, row: sessions.SessionRow) -> None:
@@ -35,6 +37,7 @@ class SessionStore:
         self.graph = Graph(db, row.id)
         self.clearings = Clearings(db, row.id)
         self.index = Index(db, row.id)
+        self.vectors = Vectors(db, row.id)
         self.cache = SummaryCache(db, row.id)
         self.facts = sessions.Facts(db, row.id)
         self.pins = Pins(self.facts)

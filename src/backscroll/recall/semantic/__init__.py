@@ -1,0 +1,1 @@
+"""Search by meaning. Nothing here imports the `semantic` extra until a model is loaded."""

@@ -1,0 +1,76 @@
+"""Keeping vectors up to date on a thread and a connection of their own, so that no write waits for a model."""
+
+import atexit
+import logging
+import threading
+from collections.abc import Callable, Collection
+from contextlib import closing, suppress
+from pathlib import Path
+
+from backscroll.errors import BackscrollError, NotFound
+from backscroll.recall.semantic import loading
+from backscroll.recall.semantic.embedding import embed
+from backscroll.store import sessions
+from backscroll.store.connection import Connection
+from backscroll.store.session import SessionStore
+
+_POLL_SECONDS = 2.0
+
+_log = logging.getLogger("backscroll")
+
+
+class Embedder:
+    """Watches sessions for new events, whichever process adds them."""
+
+    def __init__(self, databases: Callable[[], Collection[Path]]) -> None:
+        self._databases = databases
+        self._models: dict[str | None, str] = {}  # by session; None stands for every session
+        self._done: dict[tuple[Path, int, str], int] = {}  # the revision at which each was last up to date
+        self._stopped = threading.Event()
+        self._busy = threading.Event()
+        self._thread: threading.Thread | None = None
+        self._last_problem = ""
+
+    def watch(self, session: str | None, model: str | None) -> None:
+        """A model of None ends the watch."""
+        if model is None:
+            self._models.pop(session, None)
+            return
+        self._models[session] = model
+        if not (self._thread and self._thread.is_alive()):  # a fork does not inherit the thread
+            self._thread = threading.Thread(target=self._run, name="backscroll-embedder", daemon=True)
+            self._thread.start()
+            atexit.register(self.close)
+
+    def close(self) -> None:
+        """Waits for the event in hand, but not for a download."""
+        self._stopped.set()
+        atexit.unregister(self.close)
+        if self._thread and self._busy.is_set():
+            self._thread.join()
+
+    def _run(self) -> None:
+        while not self._stopped.is_set():
+            ready = {name for name in {*self._models.values()} if loading.try_to_load(name, may_download=True)}
+            self._busy.set()
+            for path in self._databases() if ready else ():
+                try:
+                    if not self._stopped.is_set() and path.exists():
+                        self._catch_up(path, ready)
+                except BackscrollError as error:
+                    if str(error) != self._last_problem:
+                        _log.warning("Embedding is behind, and will be tried again: %s", error)
+                    self._last_problem = str(error)
+            self._busy.clear()
+            self._stopped.wait(_POLL_SECONDS)
+
+    def _catch_up(self, path: Path, ready: Collection[str]) -> None:
+        with closing(Connection(path)) as db:
+            with db.reading():
+                rows = [] if db.is_read_only else sessions.every(db)
+            for row in rows:
+                model = self._models.get(row.name) or self._models.get(None)
+                if model and model in ready and self._done.get((path, row.id, model)) != row.revision:
+                    with suppress(NotFound):  # it was forgotten, or its log is gone
+                        embed(SessionStore(db, row), loading.load(model), self._stopped.is_set)
+                        self._done[path, row.id, model] = row.revision

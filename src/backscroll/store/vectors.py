@@ -1,0 +1,84 @@
+"""A session's vectors. Each model has a set of its own, which grows from the oldest event on."""
+
+import json
+import secrets
+from collections.abc import Iterable
+from itertools import islice
+from typing import NamedTuple
+
+from backscroll.store.connection import Connection
+from backscroll.store.index import Scope
+from backscroll.store.sessions import NODE_BIT, STILL_THERE
+
+
+class Piece(NamedTuple):
+    """A stretch of an event's text, as a vector of signed bytes."""
+
+    seq: int
+    origin: str
+    start: int
+    vector: bytes
+
+
+class Nearness(NamedTuple):
+    """Of an event's nearest piece."""
+
+    similarity: float  # the cosine
+    start: int
+
+
+class VectorSet(NamedTuple):
+    id: int  # random, so that a set that was erased is never mistaken for its successor
+    next_seq: int  # this event and later ones are not embedded yet
+
+
+class Vectors:
+    def __init__(self, db: Connection, session: int) -> None:
+        self._db, self._session = db, session
+
+    def set_of(self, model: str) -> VectorSet | None:
+        query = "SELECT id, next_seq FROM vector_sets WHERE session = ? AND model = ?"
+        row = self._db.execute(query, (self._session, model)).fetchone()
+        return VectorSet(*row) if row else None
+
+    def begin(self, model: str) -> None:
+        query = f"INSERT OR IGNORE INTO vector_sets SELECT ?2, ?1, ?3, 0 WHERE {STILL_THERE}"
+        self._db.execute(query, (self._session, secrets.randbits(63), model))
+
+    def add(self, to: VectorSet, pieces: Iterable[Piece], next_seq: int) -> None:
+        """Does nothing if the set was erased since it was read, or another process was quicker."""
+        query = "UPDATE vector_sets SET next_seq = ? WHERE id = ? AND next_seq = ?"
+        if self._db.execute(query, (next_seq, *to)).rowcount:
+            self._db.executemany("INSERT INTO vectors VALUES (?, ?, ?, ?, ?)", ((to.id, *piece) for piece in pieces))
+
+    def nearest(self, within: VectorSet, vector: bytes, scope: Scope, limit: int) -> dict[int, Nearness]:
+        """By seq, nearest first. Retracted events are left out."""
+        from backscroll.store.vector_matrix import matrix_of  # NumPy comes only with the extra
+
+        def pieces(first_seq: int) -> Iterable[tuple[int, str, int, bytes]]:
+            query = "SELECT seq, origin, start, vector FROM vectors WHERE vector_set = ? AND seq >= ? ORDER BY seq"
+            return self._db.execute(query, (within.id, first_seq))
+
+        matrix = matrix_of((self._db.path, within.id), within.next_seq, pieces)
+        scan = matrix.scan(vector, scope.origin, scope.first_seq, scope.last_seq)
+        found = scan.best(2 * limit)
+        held = self._held(scope, found)
+        if len(held) < limit and len(found) == 2 * limit:  # a narrow scope: look at all that it holds
+            found = scan.best(limit, among=(held := self._held(scope, None)))
+        return dict(islice(((seq, Nearness(*near)) for seq, near in found.items() if seq in held), limit))
+
+    def erase(self) -> None:
+        sets = "SELECT id FROM vector_sets WHERE session = ?"
+        self._db.execute(f"DELETE FROM vectors WHERE vector_set IN ({sets})", (self._session,))
+        self._db.execute("DELETE FROM vector_sets WHERE session = ?", (self._session,))
+
+    def _held(self, scope: Scope, seqs: Iterable[int] | None) -> set[int]:
+        """Which of these events, or of all, stand and are of the scope's tool and time."""
+        every = f"BETWEEN :base AND :base + {NODE_BIT - 1}"
+        query = f"""
+            SELECT id - :base FROM events
+            WHERE id {every if seqs is None else "IN (SELECT :base + value FROM json_each(:seqs))"}
+            AND state != 'retracted' AND (:since IS NULL OR time >= :since) AND (:until IS NULL OR time < :until)
+            AND (:tool IS NULL OR instr(lower(' ' || tools || ' '), lower(' ' || :tool || ' ')))"""
+        values = {**scope._asdict(), "base": self._session << 32, "seqs": json.dumps(list(seqs or ()))}
+        return {seq for (seq,) in self._db.execute(query, values)}
