@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from backscroll.cli import care, compact, dsh, explore, mcp, pin, recall, transfer
+from backscroll.cli import care, compact, dsh, embed, explore, mcp, pin, recall, transfer
 from backscroll.cli.options import Home
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -36,6 +36,7 @@ app.command("import")(transfer.import_files)
 app.command("export")(transfer.export)
 # A query may be a flag, such as --dry-run.
 app.command("search", context_settings={"ignore_unknown_options": True})(recall.search)
+app.command("embed")(embed.embed)
 app.command("expand")(recall.expand)
 app.command("describe")(recall.describe)
 app.command("sessions")(recall.sessions)

@@ -11,6 +11,7 @@ from importlib.metadata import requires, version
 from pathlib import Path
 from typing import Any
 
+from backscroll.dsh.extras import requirements_of
 from backscroll.dsh.sidecar import PROTOCOL
 from backscroll.errors import InvalidInput
 from backscroll.history.events import RECALL_TOOL
@@ -30,6 +31,7 @@ name = "backscroll"
 version = "{version}"
 dependencies = {dependencies}
 optional-dependencies.redact = {redact}
+optional-dependencies.semantic = {semantic}
 
 [tool.hatch.build.targets.wheel]
 ignore-vcs = true
@@ -86,7 +88,8 @@ def _write_project(folder: Path) -> None:
     project = _PROJECT.format(
         version=version("backscroll"),
         dependencies=json.dumps(["".join(parts) for parts in marked if "extra" not in parts[2]]),
-        redact=json.dumps([name for name, _, marker in marked if "redact" in marker]),
+        redact=json.dumps(requirements_of("redact")),
+        semantic=json.dumps(requirements_of("semantic")),
     )
     (folder / "pyproject.toml").write_text(project, encoding="utf-8")
 

@@ -9,8 +9,10 @@ from typing import Any
 from pydantic import ConfigDict, ValidationError
 
 from backscroll import redaction
+from backscroll.dsh.extras import install_command
 from backscroll.dsh.settings import PluginSettings
 from backscroll.errors import InvalidInput
+from backscroll.recall.semantic.loading import has_extra
 from backscroll.settings import OLD_KEYS, problems
 
 # DSH's prompt and tools alone take more. A smaller figure was meant in thousands.
@@ -94,6 +96,12 @@ def _unusable(settings: PluginSettings) -> Iterator[Problem]:
             redaction.patterns()
         except InvalidInput as error:
             yield _problem("redact", "no_redact_extra", str(error))
+    if settings.semantic and not has_extra():
+        command = install_command("semantic")
+        yield {
+            **_problem("semantic", "no_semantic_extra", f"semantic needs its extra: run {command}"),
+            "command": command,
+        }
 
 
 def _problem(field: str, code: str, message: str, limit: float | None = None) -> Problem:

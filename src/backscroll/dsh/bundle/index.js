@@ -43,7 +43,7 @@ export function apply(ctx, config) {
     },
   );
   const sidecar = new Sidecar({
-    python: () => settings().python ?? engine.python ?? environment.python(),
+    python: () => settings().python ?? engine.python ?? environment.python(settings().semantic),
     database: ctx.dshHomePath("backscroll", "backscroll.db"),
     protocol: engine.protocol,
     handlers: {

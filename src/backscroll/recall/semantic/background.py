@@ -72,5 +72,5 @@ class Embedder:
                 model = self._models.get(row.name) or self._models.get(None)
                 if model and model in ready and self._done.get((path, row.id, model)) != row.revision:
                     with suppress(NotFound):  # it was forgotten, or its log is gone
-                        embed(SessionStore(db, row), loading.load(model), self._stopped.is_set)
+                        sum(embed(SessionStore(db, row), loading.load(model), self._stopped.is_set))
                         self._done[path, row.id, model] = row.revision

@@ -28,18 +28,18 @@ def events_left(store: SessionStore, encoder: "Encoder") -> int:
         return max(0, store.row().next_seq - (done.next_seq if done else 0))
 
 
-def embed(store: SessionStore, encoder: "Encoder", should_stop: Callable[[], bool] = lambda: False) -> None:
-    """Until the session has no event left, or `should_stop`."""
+def embed(store: SessionStore, encoder: "Encoder", should_stop: Callable[[], bool] = lambda: False) -> Iterator[int]:
+    """Until the session has no event left, or `should_stop`. Yields how many seqs each batch covered."""
     while not should_stop() and events_left(store, encoder):
-        _embed_batch(store, encoder, should_stop)
+        yield _embed_batch(store, encoder, should_stop)
 
 
-def _embed_batch(store: SessionStore, encoder: "Encoder", should_stop: Callable[[], bool]) -> None:
+def _embed_batch(store: SessionStore, encoder: "Encoder", should_stop: Callable[[], bool]) -> int:
     with store.db.writing():
         store.vectors.begin(encoder.id)
     with store.db.reading():  # together: redaction erases the set, which then takes nothing that was read before
         if (vector_set := store.vectors.set_of(encoder.id)) is None:
-            return
+            return 0
         store.check_log()
         store.forget_frame()
         batch, next_seq = _read_batch(store, vector_set.next_seq)
@@ -55,6 +55,7 @@ def _embed_batch(store: SessionStore, encoder: "Encoder", should_stop: Callable[
                     pieces.append(Piece(seq, passage.origin.value, passage.offset + start, vector))
     with store.db.writing():
         store.vectors.add(vector_set, pieces, next_seq)
+    return next_seq - vector_set.next_seq
 
 
 def _read_batch(store: SessionStore, first_seq: int) -> tuple[dict[int, tuple[Passage, ...]], int]:

@@ -15,7 +15,7 @@ from backscroll.forks import ForkSafeLock
 if TYPE_CHECKING:
     from backscroll.recall.semantic.encoders import Encoder
 
-EXTRA = ("model2vec", "onnxruntime")
+_EXTRA = ("model2vec", "onnxruntime")
 _STATIC_WEIGHTS = ("model.safetensors",)
 _ONNX_WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 _RETRY_SECONDS = 300
@@ -26,8 +26,12 @@ _loaded: dict[str, "Encoder"] = {}
 _next_try: dict[str, float] = {}
 
 
+def has_extra() -> bool:
+    return all(map(find_spec, _EXTRA))
+
+
 def check_extra() -> None:
-    if not all(map(find_spec, EXTRA)):
+    if not has_extra():
         raise InvalidInput('semantic needs its extra: in the clone, run pip install ".[semantic]"')
 
 
@@ -47,13 +51,17 @@ def load(model: str) -> "Encoder":
 
 def try_to_load(model: str, *, may_download: bool) -> "Encoder | None":
     """A failure is logged, and the model is then left alone for some minutes."""
-    if model not in _loaded and time.monotonic() >= _next_try.get(model, 0) and (may_download or _on_disk(model)):
+    if model not in _loaded and time.monotonic() >= _next_try.get(model, 0) and (may_download or is_on_disk(model)):
         try:
             load(model)
         except InvalidInput as error:
             _next_try[model] = time.monotonic() + _RETRY_SECONDS
             _log.warning("%s. Search goes by words alone.", error)
     return _loaded.get(model)
+
+
+def is_on_disk(model: str) -> bool:
+    return _on_disk(model) is not None
 
 
 def _on_disk(model: str) -> tuple[Path, Path] | None:

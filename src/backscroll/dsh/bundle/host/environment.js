@@ -43,8 +43,11 @@ export class Environment {
     this.#onEnded = onEnded;
   }
 
-  /** Never waits: until there is an interpreter it throws the reason, and sets one up in the background. */
-  python() {
+  /**
+   * Never waits: until there is an interpreter it throws the reason, and sets one up in the background.
+   * @param {boolean} [isSemantic] whether a new one gets that extra, which is too large to give to everyone
+   */
+  python(isSemantic) {
     if (this.#python && existsSync(this.#python)) return this.#python;
     if (Date.now() < this.#nextTry) throw this.#notReady;
     const version = versionOf(this.#project);
@@ -54,7 +57,7 @@ export class Environment {
       return this.#python;
     }
     this.#nextTry = Number.POSITIVE_INFINITY;
-    this.#setUp(version)
+    this.#setUp(version, isSemantic ? "redact,semantic" : "redact")
       .then(
         () => {
           this.#nextTry = 0;
@@ -72,8 +75,11 @@ export class Environment {
     this.#stopped.abort();
   }
 
-  /** @param {string} version */
-  async #setUp(version) {
+  /**
+   * @param {string} version
+   * @param {string} extras
+   */
+  async #setUp(version, extras) {
     /** @type {unknown} */
     let failure = NO_PYTHON;
     for (const install of await findInstallers(this.#stopped.signal)) {
@@ -81,7 +87,7 @@ export class Environment {
       await mkdir(this.#parent, { recursive: true });
       const folder = await mkdtemp(join(this.#parent, `${version}-${process.pid}-`));
       try {
-        await install(folder, `${this.#project}[redact]`);
+        await install(folder, `${this.#project}[${extras}]`);
         await writeFile(join(folder, FINISHED), "");
         return await this.#removeStale(version);
       } catch (error) {

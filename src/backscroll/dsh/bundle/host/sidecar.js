@@ -8,6 +8,8 @@ const SILENCE_MS = 30_000; // without an answer to a ping, it counts as hung
 const MOST_STARTS_A_MINUTE = 6;
 // It calls models through the host, so it is given no key.
 const INHERITED = /^(PATH|HOME|USERPROFILE|APPDATA|SYSTEMROOT|TE?MP|TMPDIR|LANG|LC_.*|PYTHON.*|(DY)?LD_LIBRARY_PATH)$/i;
+// What it takes to fetch the model for search by meaning.
+const FOR_THE_HUB = /^(HF_(HOME|ENDPOINT|HUB_.*)|XDG_CACHE_HOME|SSL_CERT_(FILE|DIR)|(HTTPS?|ALL|NO)_PROXY)$/i;
 
 /**
  * @typedef {object} Options
@@ -67,7 +69,8 @@ export class Sidecar {
   #start(python) {
     const { database, protocol, handlers, onRestart } = this.#options;
     this.#starts = [...this.#starts.filter((time) => Date.now() - time < 60_000), Date.now()];
-    const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => INHERITED.test(name)));
+    const inherited = Object.entries(process.env).filter(([name]) => INHERITED.test(name) || FOR_THE_HUB.test(name));
+    const env = Object.fromEntries(inherited);
     // -P keeps a "backscroll" folder in the user's project from being imported in our place.
     const child = spawn(python, ["-P", "-m", "backscroll.dsh.sidecar", database], { env, windowsHide: true });
     const peer = new Peer(child.stdout, child.stdin, handlers);

@@ -4,7 +4,7 @@ import { h, React, ui } from "./host.js";
 
 /**
  * @typedef {{ id: string, provider: string, name: string, efforts: { id: string, name?: string }[] }} Model
- * @typedef {{ field: string, type: string, limit?: number, ours?: string, policy?: number, key?: string }} Problem
+ * @typedef {{ field: string, type: string, limit?: number, ours?: string, command?: string, policy?: number, key?: string }} Problem
  */
 
 /**
@@ -31,9 +31,9 @@ export function alertOf(text) {
  * @param {Problem} problem
  * @param {Translate} t
  */
-export function explain({ type, limit, ours }, t) {
+export function explain({ type, limit, ours, command }, t) {
   const key = `problem.${type}`;
-  const text = t(key, { limit, ours });
+  const text = t(key, { limit, ours, command });
   return text === key ? t("problem.other") : text;
 }
 

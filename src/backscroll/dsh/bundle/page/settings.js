@@ -66,6 +66,16 @@ export function SettingsPage({ t }) {
       ["pressure", "early", "off"].map((when) => [when, t(`clearing.${when}`)]),
     ),
     toggle("redact"),
+    toggle("semantic"),
+    inForce("semantic") &&
+      field("semantic_model", (props, set) =>
+        h(ui.Input, {
+          ...props,
+          value: given.semantic_model ?? "",
+          placeholder: defaults.semantic_model,
+          onChange: (/** @type {any} */ e) => set(e.target.value || null),
+        }),
+      ),
     select("summary_model", modelOptions(models, t("none")), {
       onChange: (/** @type {unknown} */ model) => change({ summary_model: model, reasoning_effort: null }),
     }),

@@ -75,6 +75,13 @@ const WORDS = {
     "Keeps them out of summaries and search. Needs the redact extra.",
     "不让凭据进入总结和搜索。需要安装 redact 扩展。",
   ],
+  semantic: ["Search by meaning", "按语义搜索"],
+  "semantic.help": [
+    "Finds text that shares no word with the query. Downloads a model once, and runs it on this computer.",
+    "即使与查询没有相同的词也能找到。模型只下载一次，并在本机运行。",
+  ],
+  semantic_model: ["Model for search", "搜索模型"],
+  "semantic_model.help": ["Its name on Hugging Face, or its folder.", "它在 Hugging Face 上的名称，或它所在的文件夹。"],
   summary_model: ["Summary model", "总结模型"],
   "summary_model.help": [
     "With none, direct uses the session's model, and rescue spends no quota.",
@@ -168,6 +175,10 @@ const WORDS = {
   ],
   "problem.not_above_retain": ["Must be above “Share to keep”, which is {limit}.", "必须大于“保留比例”（{limit}）。"],
   "problem.not_below_threshold": ["Must be below “Compact at”, which is {limit}.", "必须小于“压缩阈值”（{limit}）。"],
+  "problem.no_semantic_extra": [
+    "The semantic extra is not installed. Run this, and save again: {command}",
+    "尚未安装 semantic 扩展。请运行以下命令，然后再次保存：{command}",
+  ],
   "problem.no_redact_extra": [
     "The redact extra is not installed. Run “pip install detect-secrets” with Backscroll's Python.",
     "尚未安装 redact 扩展。请用 Backscroll 所用的 Python 运行“pip install detect-secrets”。",
