@@ -111,7 +111,8 @@ def test_a_tail_torn_anywhere_is_a_warning(read, whole, last):
         (b"[" + FIRST + b",\n]", "trailing comma"),
         (dump(MESSAGES)[:-1], "ends too soon"),
         (FIRST + b"\n7\n", "line 3: a message must be a JSON object"),
-        (dump([*MESSAGES, {"role": "robot"}]), "message 2: unknown role 'robot'"),
+        (dump([*MESSAGES, {"role": "robot"}]), 'message 2: the message has no "content"'),
+        (dump([{"role": "admin", "content": "hi"}]), "message 0: unknown role 'admin'"),
         (b'{"role": "user", "content": "", "n": NaN}', "line 1: .* not JSON"),
         (b"[" * 100_000, "nested deeper"),
         (b"[" + b"1" * 5000 + b"]", "too many digits"),
@@ -145,7 +146,7 @@ def test_a_pipe_is_read():
 def test_a_bad_last_message_leaves_nothing_imported(run, tmp_path):
     (tmp_path / "log").write_bytes(FIRST + SECOND + b'{"role": "robot"}')
     error = run("import", tmp_path / "log").err
-    assert ("log: line 3: unknown role" in error, error.count(str(tmp_path))) == (True, 1)
+    assert ("log: line 3: the message has no" in error, error.count(str(tmp_path))) == (True, 1)
     assert run("sessions", "--json").json == []
 
 

@@ -108,9 +108,9 @@ def test_a_dsh_command_fails_by_its_last_line(output, failed):
     assert DSH.read({"type": "tool/result", "data": {"message": message}}).parts[0].failed is failed
 
 
-def test_another_dsh_version_is_refused():
-    with pytest.raises(InvalidInput, match=r"format 3.*only format 4"):
-        list(DSH.entries([{"type": "session", "version": 3, "createdAt": 1}]))
+def test_a_newer_dsh_version_is_refused():
+    with pytest.raises(InvalidInput, match=r"format 5.*only formats up to 4"):
+        list(DSH.entries([{"type": "session", "version": 5, "createdAt": 1}]))
 
 
 @needs_data

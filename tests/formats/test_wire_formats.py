@@ -153,4 +153,5 @@ def test_unknown_blocks_and_items_are_kept_as_json():
 )
 def test_what_is_no_message_is_refused_with_the_cause(format, message, cause):
     with pytest.raises(InvalidInput, match=cause):
+        format.check_role(message)
         format.read(message)

@@ -1,27 +1,44 @@
 """`mcp`."""
 
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from backscroll.cli.options import Home
+from backscroll.cli.output import complain
 from backscroll.errors import InvalidInput
+from backscroll.sessions.watching import Watcher
+from backscroll.settings import Settings
 
 
 def mcp(
     context: typer.Context,
     session: Annotated[str | None, typer.Option(metavar="ID", help="Serve this session alone.")] = None,
     all_sessions: Annotated[bool, typer.Option("--all-sessions", help="List and search every session.")] = False,
+    watch: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FOLDER...", help="Keep importing these folders of logs. Alone, it serves every session."),
+    ] = None,
+    more_folders: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
 ) -> None:
-    """Serve lcm_recall to an MCP client, read-only, on standard input and output."""
-    if (session is not None) == all_sessions:
+    """Serve lcm_recall to an MCP client, on standard input and output. Its tools only read."""
+    if more_folders and not watch:
+        raise InvalidInput(f"to keep up with {more_folders[0]}, put --watch before it")
+    if (session is not None and all_sessions) or (session is None and not (all_sessions or watch)):
         raise InvalidInput("pass either --session ID or --all-sessions")
     if find_spec("mcp") is None:
         raise InvalidInput('the MCP server needs its extra: in the clone, run pip install ".[mcp]"')
     from backscroll.integrations.mcp import serve
 
     home = Home.of(context)
+    if watch:
+        folders = [folder.expanduser() for folder in (*watch, *(more_folders or ()))]  # a client starts no shell
+        redact = Settings.of(home.config()).redact
+        with Watcher(home.db, folders, redact=redact, warn=lambda text: complain(f"warning: {text}")) as watcher:
+            serve(lambda: home.databases, session, watcher.catch_up)
+        return
     if session is not None:
         home.holding(session, read_only=True)
     serve(lambda: home.databases, session)

@@ -11,8 +11,8 @@ from backscroll.cli.options import Assignments, FormatName, Home, NewSessionId, 
 from backscroll.cli.output import check_output, complain, counted, progress_bar, show, show_json
 from backscroll.errors import InvalidInput
 from backscroll.formats.files import NoMessages
-from backscroll.sessions.importing import import_file, logs_under
-from backscroll.sessions.privacy import is_forgotten
+from backscroll.formats.folders import SUFFIXES, logs_under
+from backscroll.sessions.importing import import_file, was_forgotten
 from backscroll.settings import Settings, parse_assignments
 from backscroll.store.connection import Connection
 
@@ -27,16 +27,19 @@ def import_files(
     """Import transcripts. Importing again reads only the files that changed, and adds only what is new."""
     home = Home.of(context)
     settings = Settings.of({**home.config(), **parse_assignments(assignments or [])})
-    files = {file: path.is_dir() for path in paths for file in (logs_under(path) if path.is_dir() else [path])}
+    found = {path: logs_under(path) for path in paths if path.is_dir()}
+    files = {file: path in found for path in paths for file in (found[path].logs if path in found else [path])}
+    others = sum(folder.passed_over for folder in found.values())
+    passed_over = f"; {counted(others, 'other file')} passed over" if others else ""
     if not files:
-        raise InvalidInput(f"no .jsonl, .jsonl.zstd or .json file under {', '.join(map(str, paths))}")
+        raise InvalidInput(f"no file under {', '.join(map(str, paths))} ends in {' or '.join(SUFFIXES)}{passed_over}")
     if session and len(files) > 1:
         raise InvalidInput("--session names one session, and each file is one: import them one at a time")
     tally: Counter[str] = Counter()
     lines = []
     with closing(Connection(home.db)) as db, progress_bar(is_shown=len(files) > 1) as bar:
         for file, is_found in bar.track(files.items(), description="Importing"):
-            if is_found and is_forgotten(db, file.resolve()):
+            if is_found and was_forgotten(db, file):
                 tally["forgotten"] += 1
                 continue
             try:
@@ -56,7 +59,8 @@ def import_files(
     for line in lines:  # only now, or they would break into the bar
         show(line)
     if len(files) > 1 or any(files.values()):
-        complain(f"{counted(len(files), 'file')}: {', '.join(f'{count} {fate}' for fate, count in tally.items())}")
+        fates = ", ".join(f"{count} {fate}" for fate, count in tally.items())
+        complain(f"{counted(len(files), 'file')}: {fates}{passed_over}")
     if tally["failed"]:
         raise typer.Exit(2)
 

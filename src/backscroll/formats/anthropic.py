@@ -11,12 +11,11 @@ from backscroll.formats.origins import attribute
 from backscroll.formats.unread import with_unread
 from backscroll.history.events import Content, Message
 
-# The API takes the system prompt beside the messages, but saved lists often begin with it.
-_ROLES = ("user", "assistant", "system")
-
 
 class Anthropic(WireFormat):
     name = "anthropic"
+    # The API takes the system prompt beside the messages, but saved lists often begin with it.
+    roles = ("user", "assistant", "system")
     carries_signed_thinking = True
 
     def recognises(self, row: Message) -> bool:
@@ -27,7 +26,7 @@ class Anthropic(WireFormat):
         return bool(row.get("tool_calls")) or row.get("role") in ("tool", "developer")
 
     def read(self, message: Message) -> Content:
-        role = require_role(message, _ROLES)
+        role = require_role(message)
         refuse_chat_calls(message)
         return with_unread(attribute(role, read_blocks(require_content(message))), message)
 

@@ -2,9 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
 
+from backscroll.errors import InvalidInput
+from backscroll.formats.fields import seconds
 from backscroll.history.events import Content, Entry, Kind, Message
+
+
+class Labels(NamedTuple):
+    """What a log says of its session. Either may be empty."""
+
+    title: str = ""
+    project: str = ""  # the working folder
 
 
 class Format(ABC):
@@ -22,6 +32,22 @@ class Format(ABC):
     @abstractmethod
     def read(self, message: Message) -> Content:
         """Read one entry's message. Raises `InvalidInput` with the cause if it is not one."""
+
+    def check_role(self, message: Message) -> None:
+        """Raises `InvalidInput` for a role that no provider takes. `read` takes such a message as the host's."""
+        return
+
+    def time_of(self, message: Message) -> float | None:
+        """In seconds since the epoch, if an entry's message says."""
+        return seconds(message, "timestamp", "time", "created_at")
+
+    def whole(self, message: Message, log: Path, warnings: list[str]) -> Content | None:
+        """The message's content with the text that its host kept in a file beside the log, if it did."""
+        return None
+
+    def labels(self, rows: Iterable[Message], log: Path | None = None) -> Labels:
+        """Reads `rows` once. They may be any part of a log."""
+        return Labels()
 
     def entries(self, rows: Iterable[Message]) -> Iterator[Entry]:
         """The rows that the model saw, whole and unchanged. A log's bookkeeping is left out.
@@ -44,6 +70,11 @@ class WireFormat(Format):
     """A format in which requests are sent, so that a view can be written in it."""
 
     carries_signed_thinking: ClassVar[bool] = False  # Claude's, which is tied to all that was sent before it
+    roles: ClassVar[tuple[str, ...]]
+
+    def check_role(self, message: Message) -> None:
+        if "role" in message and message["role"] not in self.roles:
+            raise InvalidInput(f"unknown role {message['role']!r:.40}; expected one of {', '.join(self.roles)}")
 
     @abstractmethod
     def user_message(self, text: str) -> Message: ...

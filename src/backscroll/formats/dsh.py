@@ -2,19 +2,20 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from backscroll.errors import InvalidInput
-from backscroll.formats.base import Format
+from backscroll.formats.base import Format, Labels
 from backscroll.formats.blocks import plain_text, read_blocks, tool_message
-from backscroll.formats.fields import mapping, require_content, require_object, require_role, string
+from backscroll.formats.fields import mapping, objects, require_content, require_object, require_role, string
 from backscroll.formats.origins import attribute
 from backscroll.history.events import Content, Entry, Message, Origin
 
 VERSION = 4
 QUOTED_STEP = "backscroll-cleared"  # the source of a message that stands for a cleared call, or one of its results
 
-_ROLES = ("system", "developer", "user", "assistant", "tool")
+_RENAMED_SOURCES = {"compact": "compact-checkpoint", "@deepseek-ai/dsh-system-prompt": "runtime-context"}
 _SUMMARY_OPEN, _SUMMARY_CLOSE = "<compacted-summary>", "</compacted-summary>"
 # The shell tools report a failed command in their last line, not in `isError`. A spill notice may follow it.
 _BAD_EXIT = re.compile(
@@ -32,7 +33,7 @@ class Dsh(Format):
     def read(self, message: Message) -> Content:
         require_object(message, "data")
         body = _body(message)
-        role = require_role(body, _ROLES)
+        role = require_role(body)
         if role == "tool":
             result, *media = tool_message(body)
             failed = result.failed or bool(_BAD_EXIT.search(result.text, max(0, len(result.text) - 2000)))
@@ -46,13 +47,24 @@ class Dsh(Format):
 
     def entries(self, rows: Iterable[Message]) -> Iterator[Entry]:
         for row in rows:
-            if _is_header(row) and row.get("version") != VERSION:
+            if _is_header(row) and row.get("version") not in range(VERSION + 1):
                 raise InvalidInput(
                     f"this is a DSH log of format {row.get('version')!r:.20}, "
-                    f"and only format {VERSION} (session.v{VERSION}.jsonl) can be read"
+                    f"and only formats up to {VERSION} can be read"
                 )
             if row.get("surfaceOp"):
                 yield _entry(row)
+
+    def labels(self, rows: Iterable[Message], log: Path | None = None) -> Labels:
+        title = project = ""
+        for row in rows:
+            if _is_header(row):
+                project = string(row, "cwd")
+            elif row.get("type") == "session/title":
+                data = mapping(row, "data")
+                if mapping(data, "source").get("kind") != "fallback":  # which is only a request's first words
+                    title = string(data, "title")
+        return Labels(title, project)
 
     def session_id(self, rows: Iterable[Message]) -> str | None:
         return string(next(filter(_is_header, rows), {}), "id") or None
@@ -74,11 +86,17 @@ def _is_header(row: Message) -> bool:
 def _body(row: Message) -> Message:
     """A user row's data is the message itself; the other rows wrap theirs."""
     data = mapping(row, "data")
-    return mapping(data, "message") or data
+    body = mapping(data, "message") or data
+    if row.get("type") == "tool/result" and body.get("role") == "user":  # before format 4, a result was a block
+        return next((block | {"role": "tool"} for block in objects(body, "content") if "toolCallId" in block), body)
+    return body
 
 
 def _source(row: Message) -> str:
-    return string(mapping(_body(row), "source"), "kind")
+    source = mapping(_body(row), "source")
+    if source.get("kind") == "plugin" and (plugin := string(source, "plugin")):  # before format 4
+        return _RENAMED_SOURCES.get(plugin, plugin)
+    return string(source, "kind")
 
 
 def _entry(row: Message) -> Entry:
@@ -88,7 +106,7 @@ def _entry(row: Message) -> Entry:
     if row["surfaceOp"] == "append":
         return Entry(row, seq)
     operation = mapping(row, "surfaceOp")
-    start, end = operation.get("startSeq"), operation.get("endSeq")
+    start, end = operation.get("startSeq", operation.get("start")), operation.get("endSeq", operation.get("end"))
     if operation.get("op") != "replace" or not isinstance(start, int) or not isinstance(end, int):
         raise InvalidInput(f'the "surfaceOp" of seq {seq} is not one of DSH format {VERSION}')
     if _source(row) == "compact-checkpoint":

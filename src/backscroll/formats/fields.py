@@ -1,13 +1,15 @@
 """Typed look-ups in JSON of any shape. A missing or mistyped field reads as empty."""
 
 import json
-from collections.abc import Collection
+from datetime import UTC, datetime
 from typing import Any
 
 from backscroll.errors import InvalidInput
 from backscroll.history.events import Message
 
 to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
+
+_EARLIEST, _LATEST = 1e8, 1e10  # 1973 and 2286: a number outside them is a duration or a count
 
 
 def string(source: Message, *keys: str) -> str:
@@ -34,6 +36,22 @@ def objects(source: Message, key: str) -> list[Message]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list | tuple) else []
 
 
+def seconds(source: Message, *keys: str) -> float | None:
+    """The first of these fields that holds a time: ISO 8601, in UTC unless it says; or seconds or milliseconds."""
+    for value in map(source.get, keys):
+        if isinstance(value, str):
+            try:
+                time = datetime.fromisoformat(value)
+            except ValueError:
+                continue
+            value = time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+        elif isinstance(value, int | float) and _LATEST <= value < 1000 * _LATEST:
+            value /= 1000
+        if isinstance(value, int | float) and _EARLIEST <= value < _LATEST:
+            return float(value)
+    return None
+
+
 def require_object(source: Message, key: str) -> Message:
     value = source.get(key)
     if not isinstance(value, dict):
@@ -41,12 +59,10 @@ def require_object(source: Message, key: str) -> Message:
     return value
 
 
-def require_role(message: Message, roles: Collection[str]) -> str:
-    role = string(message, "role")
-    if role not in roles:
-        found = f"unknown role {message['role']!r:.40}" if "role" in message else 'the message has no "role"'
-        raise InvalidInput(f"{found}; expected one of {', '.join(roles)}")
-    return role
+def require_role(message: Message) -> str:
+    if role := string(message, "role"):
+        return role
+    raise InvalidInput(f"unknown role {message['role']!r:.40}" if "role" in message else 'the message has no "role"')
 
 
 def require_content(message: Message) -> Any:

@@ -1,16 +1,18 @@
 """Read a transcript file, or refuse it with the file, the place and the cause."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from backscroll.errors import InvalidInput
 from backscroll.formats import FORMATS, format_named
-from backscroll.formats.base import Format
+from backscroll.formats.base import Format, Labels, WireFormat
 from backscroll.formats.encoding import encode_message
 from backscroll.formats.rows import Rows
-from backscroll.history.events import Entry
+from backscroll.history.events import Content, Entry, Message
+
+_MOST_WARNINGS = 20
 
 
 class NoMessages(InvalidInput):
@@ -26,30 +28,73 @@ class Transcript:
 
 
 class TranscriptFile:
-    """An open file, all of whose JSON is sound. Its messages are checked as they are read."""
+    """An open file. Its messages are checked as they are read.
+
+    A list of messages is taken whole or not at all. An agent's log cannot be written again, so what is damaged
+    in one is left out with a warning.
+    """
 
     def __init__(self, path: Path, rows: Rows, format: Format | None) -> None:
-        recognised = _recognise(rows)
+        try:
+            recognised = _recognise(rows)
+        except InvalidInput:
+            if not (recognised := _recognise_damaged(rows)) or isinstance(format or recognised, WireFormat):
+                raise
         if not (format := format or recognised):
             raise NoMessages(
                 'no messages found: expected a JSON list, JSON Lines, or one object with "messages" or "history", '
                 f"in one of the formats {', '.join(FORMATS)}"
             )
-        self._rows, self.format = rows, format
-        self.warnings = [f"{path}: {text}" for text in rows.warnings]
+        self._path, self._rows, self.format = path, rows, format
+        self._file_warnings = list(rows.warnings)
+        self._entry_warnings: list[str] = []
         self.session_id, self.parent_id = format.session_id(rows), format.parent_id(rows)
 
+    @property
+    def warnings(self) -> list[str]:
+        """Complete once the entries have been read."""
+        found = self._file_warnings + self._entry_warnings
+        if len(found) > _MOST_WARNINGS:
+            found[_MOST_WARNINGS:] = [f"and {len(found) - _MOST_WARNINGS} more warnings"]
+        return [f"{self._path}: {text}" for text in found]
+
+    def labels(self) -> Labels:
+        return self.format.labels(self._rows, self._path)
+
+    def whole(self, message: Message) -> Content | None:
+        """For the entry that was read last."""
+        warnings: list[str] = []
+        content = self.format.whole(message, self._path, warnings)
+        self._entry_warnings += [f"{self._rows.place}: {text}" for text in warnings]
+        return content
+
     def entries(self) -> Iterator[Entry]:
-        entry = None
+        self._entry_warnings = []
+        has_sound_message, first_fault = False, ""
         for entry in self.format.entries(self._rows):
             try:
                 encode_message(entry.message)
                 self.format.read(entry.message)
             except InvalidInput as error:
-                raise InvalidInput(f"{self._rows.place}: {error} (read as {self.format.name})") from None
-            yield entry
-        if entry is None:
-            raise NoMessages(f"no messages found when read as {self.format.name}")
+                fault = f"{self._rows.place}: {error} (read as {self.format.name})"
+                if isinstance(self.format, WireFormat):
+                    raise InvalidInput(fault) from None
+                first_fault = first_fault or fault
+                self._entry_warnings.append(f"{fault}; it was left out")
+                continue
+            try:
+                self.format.check_role(entry.message)
+                has_sound_message = True
+            except InvalidInput as error:
+                first_fault = first_fault or f"{self._rows.place}: {error} (read as {self.format.name})"
+                self._entry_warnings.append(f"{self._rows.place}: {error}. It is kept as the host's message")
+            yield replace(entry, time=entry.time or self.format.time_of(entry.message), is_imported=True)
+        if not has_sound_message:
+            raise (
+                InvalidInput(first_fault)
+                if first_fault
+                else NoMessages(f"no messages found when read as {self.format.name}")
+            )
 
 
 @contextmanager
@@ -72,6 +117,13 @@ def read_transcript(path: Path, format: str | None = None) -> Transcript:
     """The whole of a file, in memory."""
     with open_transcript(path, format) as file:
         return Transcript(file.format, list(file.entries()), file.session_id, file.warnings)
+
+
+def _recognise_damaged(rows: Rows) -> Format | None:
+    rows.salvage()
+    with suppress(InvalidInput):
+        return _recognise(rows)
+    return None
 
 
 def _recognise(rows: Rows) -> Format | None:

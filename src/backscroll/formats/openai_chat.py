@@ -12,18 +12,17 @@ from backscroll.formats.origins import attribute
 from backscroll.formats.unread import with_unread
 from backscroll.history.events import Content, Kind, Message, Part
 
-_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
-
 
 class OpenAIChat(WireFormat):
     name = "openai-chat"
+    roles = ("system", "developer", "user", "assistant", "tool", "function")
     carries_signed_thinking = True
 
     def recognises(self, row: Message) -> bool:
         return "role" in row
 
     def read(self, message: Message) -> Content:
-        role = require_role(message, _ROLES)
+        role = require_role(message)
         content = require_content(message)
         if role in ("tool", "function"):
             return with_unread(attribute(role, _results(message)), message)

@@ -13,13 +13,13 @@ from backscroll.formats.origins import attribute
 from backscroll.formats.unread import with_unread
 from backscroll.history.events import Content, Kind, Message, Origin, Part
 
-_ROLES = ("system", "developer", "user", "assistant")
 _OWN_BLOCKS = ("input_text", "output_text", "input_image", "input_file")
 _ENVELOPE = ("type", "id", "call_id", "status")
 
 
 class OpenAIResponses(WireFormat):
     name = "openai-responses"
+    roles = ("system", "developer", "user", "assistant")
 
     def recognises(self, row: Message) -> bool:
         return _is_own(row)
@@ -27,7 +27,7 @@ class OpenAIResponses(WireFormat):
     def read(self, message: Message) -> Content:
         kind = items.kind_of(message)
         if kind == "message":
-            role = require_role(message, _ROLES)
+            role = require_role(message)
             refuse_chat_calls(message)
             content = attribute(role, blocks.read_blocks(require_content(message)))
         elif kind == "reasoning":

@@ -1,14 +1,16 @@
 """The session logs of the pi coding agent."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from backscroll.errors import InvalidInput
-from backscroll.formats.base import Format
+from backscroll.formats.base import Format, Labels
 from backscroll.formats.blocks import read_blocks, tool_message
 from backscroll.formats.fields import mapping, require_content, require_object, string
 from backscroll.formats.media import readable_json
 from backscroll.formats.origins import attribute
+from backscroll.formats.row_tree import RowTree
 from backscroll.history.events import Content, Entry, Message, Origin, Part
 
 _SEEN = ("message", "custom_message", "branch_summary")
@@ -51,13 +53,30 @@ class Pi(Format):
 
     def entries(self, rows: Iterable[Message]) -> Iterator[Entry]:
         earlier: list[_Outline] = []
-        for row in rows:
+        undone = _left_branches(rows)
+        for number, row in enumerate(rows):
+            if number in undone:
+                if _was_seen(row) or row.get("type") == "compaction":
+                    yield Entry(row, is_undone=True)
+                continue
             if row.get("type") == "compaction":
                 kept = earlier[_first_kept(row, earlier) :]
                 yield Entry(row, summary=string(row, "summary"), keeps=sum(outline.was_seen for outline in kept))
             elif _was_seen(row):
                 yield Entry(row)
             earlier.append(_Outline.of(row))
+
+    def time_of(self, message: Message) -> float | None:
+        return super().time_of(message) or super().time_of(mapping(message, "message"))
+
+    def labels(self, rows: Iterable[Message], log: Path | None = None) -> Labels:
+        title = project = ""
+        for row in rows:
+            if _is_header(row):
+                title, project = title or string(row, "title"), project or string(row, "cwd")
+            elif row.get("type") == "session_info":
+                title = string(row, "name")
+        return Labels(title, project)
 
     def session_id(self, rows: Iterable[Message]) -> str | None:
         first = next(iter(rows), {})
@@ -70,6 +89,16 @@ def _is_header(row: Message) -> bool:
 
 def _was_seen(row: Message) -> bool:
     return row.get("type") in _SEEN and not mapping(row, "message").get("excludeFromContext")
+
+
+def _left_branches(rows: Iterable[Message]) -> set[int]:
+    """The conversation is the path that leads to the last row. The oldest logs have no ids, and are one path."""
+    tree = RowTree()
+    for number, row in enumerate(rows):
+        parent = "targetId" if row.get("type") == "leaf" else "parentId"  # a leaf row only moves to another branch
+        if not _is_header(row):
+            tree.add(number, string(row, "id"), string(row, parent), is_root=row.get(parent, "") is None)
+    return tree.undone(tree.last)
 
 
 def _injected(body: Message) -> list[Part]:

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 from backscroll import limits
 from backscroll.errors import InvalidInput
 from backscroll.formats import zstd
+from backscroll.formats.damage import salvage_records
 from backscroll.formats.fields import mapping, objects
 from backscroll.formats.records import parse_records
 from backscroll.history.events import Message
@@ -33,7 +34,13 @@ class Rows:
         self._is_compressed = self._file.read(len(zstd.MAGIC)) == zstd.MAGIC
         if self._is_compressed:
             self._size = self._decompressed_size()
+        self._salvages = False
         self._listed: list[Any] | None = None  # a file that is one JSON document is parsed whole, and once
+
+    def salvage(self) -> None:
+        """From now on, read each line by itself, and pass over those that are damaged."""
+        self._salvages, self._listed = True, None
+        self.warnings[:] = [warning for warning in self.warnings if warning.startswith("byte")]
 
     def __iter__(self) -> Iterator[Message]:
         for place, row in self._placed():
@@ -48,6 +55,9 @@ class Rows:
             yield row
 
     def _placed(self) -> Iterator[tuple[str, Any]]:
+        if self._salvages:
+            yield from ((f"line {line}", row) for line, row in salvage_records(self._blocks(), self.warnings))
+            return
         if self._listed is None:
             records = parse_records(self._blocks(), self.warnings)
             first = list(islice(records, 2))
@@ -103,6 +113,8 @@ def _message_list(document: Any, warnings: list[str]) -> list[Any] | None:
         return document
     if not isinstance(document, dict) or "role" in document:
         return None
+    if isinstance(document.get("session"), dict) and isinstance(document.get("items"), list):  # the first Codex
+        return [document["session"], *document["items"]]
     lists = [document[key] for key in _LIST_KEYS if isinstance(document.get(key), list)]
     if lists and document.get("system"):
         warnings.append('the "system" field is not one of the messages and was left out')

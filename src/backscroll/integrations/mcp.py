@@ -28,10 +28,11 @@ _READ_ONLY = types.ToolAnnotations(read_only_hint=True, idempotent_hint=True, op
 _SESSION_ARGUMENT = {"type": "string", "description": "A session's id. Without it, search covers every session"}
 
 
-def serve(databases: Callable[[], list[Path]], session: str | None) -> None:
+def serve(databases: Callable[[], list[Path]], session: str | None, catch_up: Callable[[], list[str]] = list) -> None:
     """On standard input and output, until the client leaves. Each call sees the databases as they are then."""
 
     def answer(name: str, arguments: dict[str, Any]) -> str:
+        behind = catch_up()
         with reading_caught_up(databases(), session or arguments.get("session") or None) as (stores, problems):
             if name == RECALL_TOOL and session is not None:
                 reply = tool.answer(_named(stores, session), arguments, _REPLY_TOKENS)
@@ -41,7 +42,7 @@ def serve(databases: Callable[[], list[Path]], session: str | None) -> None:
                 reply = _listing(stores, arguments.get("offset") or 0)
             else:
                 raise InvalidInput(f"there is no tool {name!r}")
-        return "\n".join([reply, *problems[:5]])
+        return "\n".join([reply, *behind, *problems[:5]])
 
     async def list_tools(context: object, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=_tools(is_confined=session is not None))

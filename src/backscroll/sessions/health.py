@@ -9,6 +9,7 @@ from itertools import islice
 
 from backscroll.errors import BackscrollError
 from backscroll.formats.encoding import message_hash
+from backscroll.history.events import Event
 from backscroll.history.nodes import Source
 from backscroll.history.tokens import estimate_content
 from backscroll.recall.expand import sources_under
@@ -17,6 +18,7 @@ from backscroll.recall.passages import origins_in, passages_of
 from backscroll.sessions import privacy
 from backscroll.sessions.catalogue import every_session
 from backscroll.sessions.indexing import entries_of, index_session
+from backscroll.sessions.log_labels import fill_in
 from backscroll.store import integrity
 from backscroll.store.connection import Connection
 from backscroll.store.erasing import erase_all_terms
@@ -90,19 +92,25 @@ def reread_events(db: Connection) -> None:
     for store in every_session(db):
         if store.is_log_gone:
             continue
-        origins, sizes = {}, {}
-        for row in store.events.between():
-            with suppress(BackscrollError):
-                if row.frame is None or message_hash(store.message(row)) == row.hash:  # a host's log can change
-                    passages = passages_of(store, row)
-                    origins[row.seq] = origins_in(passages)
-                    chars = sum(len(passage.text) for passage in passages)
-                    sizes[row.seq] = estimate_content(store.event(row).content), chars
-        store.events.set_origins(origins)
-        store.events.set_sizes(sizes)
+        fill_in(store, _reread(store))
         if store.is_redacted:
             with suppress(BackscrollError):
                 note_secret_places(store)
+
+
+def _reread(store: SessionStore) -> Iterator[Event]:
+    """Each event that can be read. After the last, their origins and sizes are set."""
+    origins, sizes = {}, {}
+    for row in store.events.between():
+        with suppress(BackscrollError):
+            event = store.event(row)
+            if row.frame is None or message_hash(event.message) == row.hash:  # a host's log can change
+                passages = passages_of(store, row)
+                origins[row.seq] = origins_in(passages)
+                sizes[row.seq] = estimate_content(event.content), sum(len(passage.text) for passage in passages)
+                yield event
+    store.events.set_origins(origins)
+    store.events.set_sizes(sizes)
 
 
 def rebuild_index(db: Connection) -> None:

@@ -12,6 +12,7 @@ from backscroll.history.events import Message
 from backscroll.sessions import privacy
 from backscroll.sessions.bookmark import Bookmark
 from backscroll.sessions.catalogue import find_session, note_parent, open_session, reading_sessions
+from backscroll.sessions.log_labels import label_from_log
 from backscroll.sessions.record import Record
 from backscroll.sessions.rewinding import rewind
 from backscroll.store import sessions
@@ -61,6 +62,7 @@ def catch_up(record: Record, on_row: Callable[[Message], None] | None = None) ->
             if unread := [frame for frame in batch if frame.offset >= bookmark.end]:
                 bookmark = bookmark.after(log, unread, _take_in(record, unread, bookmark.next_seq))
                 store.facts.set(_BOOKMARK, bookmark)
+                label_from_log(store, store.format.labels(logged for frame in unread for logged in frame.rows))
             if on_row:
                 for frame in batch:
                     for logged in frame.rows:
@@ -117,7 +119,11 @@ def _bookmark(store: SessionStore) -> Bookmark:
 def _take_in(record: Record, frames: list[Frame], next_seq: int) -> int:
     """Add the frames' events, which follow those before `next_seq`. Returns one past the last of them."""
     store = record.store
-    entries = [replace(entry, frame=frame.offset) for frame in frames for entry in store.format.entries(frame.rows)]
+    entries = [
+        replace(entry, frame=frame.offset, time=store.format.time_of(entry.message))
+        for frame in frames
+        for entry in store.format.entries(frame.rows)
+    ]
     for index, entry in enumerate(entries):
         stored = next(store.events.between(next_seq), None)
         if stored is None or (stored.seq, stored.hash) != (entry.seq, message_hash(entry.message)):

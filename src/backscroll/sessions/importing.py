@@ -2,17 +2,27 @@
 
 import hashlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
+from stat import S_ISREG
 from typing import NamedTuple
 
 from backscroll.errors import InvalidInput
-from backscroll.formats.files import open_transcript
+from backscroll.formats.base import WireFormat
+from backscroll.formats.files import TranscriptFile, open_transcript
+from backscroll.formats.folders import names_of, older_formats
 from backscroll.sessions.catalogue import find_session, note_parent, open_session
-from backscroll.sessions.privacy import start_redacting
+from backscroll.sessions.log_labels import label_from_log, retitle_if_undone
+from backscroll.sessions.log_sync import OlderCopy, sync_log
+from backscroll.sessions.privacy import is_forgotten, start_redacting
 from backscroll.sessions.record import Record
-from backscroll.sessions.sync import sync_file
+from backscroll.sessions.rewinding import rewind
+from backscroll.sessions.sync import Change, sync_file
 from backscroll.store import sessions
 from backscroll.store.connection import Connection
+from backscroll.store.session import SessionStore
+
+_READERS = "v2"  # part of each stamp: raise it when the importers read more, and unchanged files are read again
 
 
 class Imported(NamedTuple):
@@ -22,15 +32,11 @@ class Imported(NamedTuple):
     was_read: bool = True
 
 
-def logs_under(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.rglob("*.json*") if path.name.endswith((".json", ".jsonl", ".jsonl.zstd")))
-
-
 def import_file(
     db: Connection, path: Path, session: str | None = None, format: str | None = None, *, redact: bool = False
 ) -> Imported:
     """All of what is new in the file, or nothing."""
-    key, stamp = os.fsencode(path.resolve()), _stamp(path, format)
+    key, stamp = os.fsencode(path.resolve()), stamp_of(path, format)
     with db.reading():
         last, last_stamp = sessions.last_import(db, key) or (None, None)
     if last and stamp and session in (None, last.name) and last_stamp == f"{stamp} {last.next_seq}":
@@ -44,29 +50,61 @@ def import_file(
             note_parent(store, transcript.parent_id)
             if redact:
                 start_redacting(store)
-            change = sync_file(Record(store), transcript.entries(), may_retract=may_retract)
+            if not last and transcript.format.name == "dsh" and _holds_older_format(store, path):
+                rewind(Record(store), 0)  # the upgrade has numbered its events anew
+            change = _sync(Record(store), transcript, may_retract=may_retract)
             sessions.note_import(db, key, store.id, f"{stamp} {store.row().next_seq}")
-        retracted = f"{path} differs from session {name!r}: {change.retracted} events were retracted, not removed"
-        return Imported(name, len(change.added), transcript.warnings + [retracted] * bool(change.retracted))
+        return Imported(name, len(change.added), [*transcript.warnings, *_warnings(change, path, name)])
 
     with open_transcript(path, format) as transcript:
-        own_name = transcript.session_id or "".join(filter(str.isprintable, path.stem))
+        own_name = transcript.session_id or "".join(filter(str.isprintable, Path(path.name.removesuffix(".zst")).stem))
         if session is None and last and last.name.startswith(own_name):
             session = last.name
         if session is not None:
             return take(session, may_retract=True)
         try:
             return take(own_name, may_retract=False)
+        except OlderCopy:
+            return Imported(own_name, 0, transcript.warnings)
         except InvalidInput:  # another file may have that session, which nobody chose; a bad message fails again
             return take(f"{own_name[:200]}-{hashlib.sha256(key).hexdigest()[:6]}", may_retract=True)
 
 
-def _stamp(path: Path, format: str | None) -> str:
+def was_forgotten(db: Connection, log: Path) -> bool:
+    return any(is_forgotten(db, name) for name in names_of(log))
+
+
+def stamp_of(path: Path, format: str | None = None) -> str:
     """Taken before the file is read, so that what a host writes meanwhile is not missed. A pipe has none."""
-    if not path.is_file():
+    try:
+        info = path.stat()
+    except (OSError, ValueError):
         return ""
-    info = path.stat()
-    return f"{info.st_size} {info.st_mtime_ns} {info.st_ctime_ns} {format}"
+    return f"{info.st_size} {info.st_mtime_ns} {info.st_ctime_ns} {format} {_READERS}" if S_ISREG(info.st_mode) else ""
+
+
+def _sync(record: Record, transcript: TranscriptFile, *, may_retract: bool) -> Change:
+    if isinstance(record.store.format, WireFormat):
+        return sync_file(record, transcript.entries(), may_retract=may_retract)
+    change = sync_log(record, transcript.entries(), transcript.whole, may_retract=may_retract)
+    label_from_log(record.store, labels := transcript.labels())
+    if not labels.title:
+        retitle_if_undone(record.store)
+    return change
+
+
+def _warnings(change: Change, path: Path, name: str) -> Iterator[str]:
+    if change.retracted:
+        yield f"{path} differs from session {name!r}: {change.retracted} events were retracted, not removed"
+    if change.undone:
+        yield f"{path}: {change.undone} events that the user undid were retracted from session {name!r}"
+    if change.moved:
+        yield f"{path}: a message was missing from session {name!r}, so {change.moved} later events have new seqs"
+
+
+def _holds_older_format(store: SessionStore, log: Path) -> bool:
+    imported = set(sessions.imported_files(store.db, store.id))
+    return store.row().log is None and any(os.fsencode(old) in imported for old in older_formats(log.resolve()))
 
 
 def _format_to_hold(db: Connection, name: str, recognised: str) -> str:

@@ -104,6 +104,15 @@ class Record:
             index_again(self.store, {*pinned, *live})
             self._view = self._indexer = None
 
+    def reinstate_checkpoint(self, seq: int, entry: Entry) -> None:
+        """Like `reinstate`, for the event that holds a host's checkpoint."""
+        with self._changing():
+            if checkpoints.adopt(self.store, entry, self.store.event(self.store.event_row(seq))):
+                self.store.events.leave_view([seq], State.CHECKPOINT)
+                self._view = None
+            else:
+                self.reinstate([], [seq])
+
     def drop_positions(self, field: str) -> None:
         """Take out the number that a released adapter put in each message, so that `sync` knows it at any position."""
         store = self.store
@@ -182,6 +191,8 @@ class Record:
     def _event(self, entry: Entry) -> tuple[Event, bytes]:
         encoded = encode_message(entry.message)
         message = json.loads(encoded) if self._view else entry.message  # the caller may change theirs later
+        if not entry.is_imported:
+            self.store.format.check_role(message)
         content = self.store.format.read(message)
         seq = self.next_seq if entry.seq is None else entry.seq
         if not self.next_seq <= seq < sessions.NODE_BIT:
@@ -197,7 +208,7 @@ class Record:
             self.store.events.leave_view([row.seq for row in replaced], State.REPLACED)
             position, state = replaced[0].position, State(replaced[0].state)
         content = event.content
-        if entry.seq is not None and entry.original is None and (whole := unspilled(content)):
+        if whole := entry.whole or (entry.seq is not None and entry.original is None and unspilled(content)):
             content = whole
             self.store.events.add_spill(event.seq, content.text)
         self._indexer = self._indexer or Indexer.resumed(self.store)

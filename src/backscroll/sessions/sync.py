@@ -23,7 +23,9 @@ from backscroll.store.session import SessionStore
 
 class Change(NamedTuple):
     added: list[int]
-    retracted: int
+    retracted: int  # because the file does not hold them
+    undone: int = 0  # retracted because the log says that the user took them back
+    moved: int = 0  # given new seqs, to stand after a message that an earlier import missed
 
 
 class _Opened(NamedTuple):
@@ -65,7 +67,7 @@ def sync(record: Record, entries: Iterable[Entry]) -> list[int]:
 
 
 def sync_file(record: Record, entries: Iterable[Entry], *, may_retract: bool) -> Change:
-    """Like `sync`, but for a transcript, which is read once and never held in memory.
+    """Like `sync`, but for a file of messages, which is read once and never held in memory.
 
     A file is a conversation from its start. One that is only the start of the session changes nothing.
     """

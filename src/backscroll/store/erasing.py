@@ -1,7 +1,7 @@
 """The only code that removes anything."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from backscroll.store.connection import Connection
 from backscroll.store.sessions import NODE_BIT, id_range
@@ -11,6 +11,11 @@ from backscroll.store.vectors import Vectors
 def erase_terms(db: Connection, sessions: Sequence[int]) -> None:
     _erase_entries(db, "doc >> 32", sessions)
     db.execute("INSERT INTO terms (terms) VALUES ('optimize')")  # until then, a deleted term is only marked
+
+
+def erase_event_terms(db: Connection, session: int, seqs: Iterable[int]) -> None:
+    """For events that are about to be indexed again."""
+    _erase_entries(db, "doc", [id_range(session)[0] + seq for seq in seqs])
 
 
 def erase_from(db: Connection, session: int, seq: int) -> None:

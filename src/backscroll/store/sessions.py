@@ -106,7 +106,12 @@ def advance(db: Connection, session: int, next_seq: int) -> None:
 def size(db: Connection, session: int) -> tuple[int, int, int]:
     """Its events, their estimated tokens, and the bytes that it takes outside the shared index."""
     ids = id_range(session)
-    events, tokens = db.execute("SELECT count(*), total(tokens) FROM events WHERE id BETWEEN ? AND ?", ids).fetchone()
+    events, tokens = db.execute(
+        # An imported session counts what its file holds, however many imports it took to get there.
+        """SELECT count(*), total(tokens) FROM events WHERE id BETWEEN ? AND ?
+           AND (state != 'retracted' OR NOT EXISTS (SELECT 1 FROM imports WHERE session = ?))""",
+        (*ids, session),
+    ).fetchone()
     (stored,) = db.execute(
         """SELECT (SELECT total(length(body)) FROM bodies WHERE id BETWEEN ?1 AND ?2)
                 + (SELECT total(length(body)) FROM spills WHERE id BETWEEN ?1 AND ?2)
