@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +28,8 @@ def complain(text: str) -> None:
 
 
 def show_json(value: Any, path: Path | None = None) -> None:
-    text = _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False, indent=2))
+    dumped = json.dumps(value, ensure_ascii=False, indent=2, default=datetime.isoformat)
+    text = _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", dumped)
     if path is None or path == Path("-"):
         show(text)
         return
