@@ -15,6 +15,7 @@ from backscroll.engine.backoff import Backoff
 from backscroll.engine.calibration import Calibration, Terms
 from backscroll.engine.policy import NOTHING, Trigger, decide
 from backscroll.engine.runner import carry_out, draft_on_demand
+from backscroll.engine.sizing import LastTerms
 from backscroll.errors import Failure, InvalidInput
 from backscroll.formats.base import Format, WireFormat
 from backscroll.formats.openai_chat import OpenAIChat
@@ -49,6 +50,7 @@ class AsyncSession:
         self._calibration = Calibration(self._store)
         self._settings = terms.settings
         self._terms = terms  # those of the last `context`
+        self._last_terms = LastTerms(self._store)
         self._sent: View | None = None
         self._thinking = ThinkingFilter(self._store)
 
@@ -164,13 +166,14 @@ class AsyncSession:
         report = await self._session.slot.run(lambda: carry_out(door, Trigger.MANUAL))
         if report is None:
             return await _unchanged(door)
+        await self._remember(door.terms)
         return replace(report, tokens_after=door.sendable.tokens) if door.sendable else report
 
     async def preview(self, *, focus: str | None = None) -> Preview:
         """What `compact` would write. It commits nothing, and a `compact` with the same focus reuses its work."""
         door = replace(self._door(), focus=focus or "")
         if draft := await self._session.slot.run(lambda: draft_on_demand(door)):
-            return Preview(text=draft.checkpoint.text, report=draft.report)
+            return Preview(text=draft.checkpoint.text, report=(await door.as_written(draft)).report)
         return Preview(text="", report=await _unchanged(door))
 
     async def undo(self) -> None:
@@ -239,6 +242,7 @@ class AsyncSession:
 
         messages = await self._session.read(read)
         await self._save_bindings()
+        await self._remember(door.terms)
         return messages
 
     async def _compact_for_context(self, door: StoredDoor, background: bool) -> list[Message]:
@@ -248,7 +252,13 @@ class AsyncSession:
             await self._session.slot.run(lambda: carry_out(door, Trigger.TURN))
         messages = await self._session.read(lambda: self._send(door))
         await self._save_bindings()
+        await self._remember(door.terms)
         return messages
+
+    async def _remember(self, terms: Terms) -> None:
+        last = self._last_terms
+        if not (last.are_known(terms) or await self._session.read(lambda: last.are_stored(terms))):
+            await self._session.write(lambda: last.save(terms))
 
     async def _save_bindings(self) -> None:
         if self._thinking.has_unsaved:
@@ -265,7 +275,8 @@ class AsyncSession:
 
 
 async def _unchanged(door: StoredDoor) -> Report:
-    tokens = (await door.read()).view.tokens
+    now = await door.read()
+    tokens = (door.sendable or now.view).tokens
     return Report(tokens_before=tokens, tokens_after=tokens)
 
 

@@ -2,20 +2,19 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from backscroll.api.open_session import OpenSession
 from backscroll.compaction.clearing import Batch
-from backscroll.compaction.draft import Report
+from backscroll.compaction.draft import Draft, Report
 from backscroll.compaction.summary_calls import Progress
 from backscroll.engine.calibration import Calibration, Terms
 from backscroll.engine.compactor import Job
 from backscroll.engine.policy import Action, Decision, Reading
 from backscroll.engine.runner import Write
+from backscroll.engine.sizing import Sized, sized
 from backscroll.history.view import View
 from backscroll.models.protocol import Model
-from backscroll.sessions import pins
-from backscroll.sessions.rendering import fit, with_pins
 
 log = logging.getLogger("backscroll")
 
@@ -41,14 +40,8 @@ class StoredDoor:
     def read_now(self) -> Reading:
         """Needs a transaction."""
         self.compactor = self.session.compactor
-        view, store = self.session.record.view(), self.session.record.store
-        budget, whole, pinned = self.calibration.budget(self.terms, view), [], set()
-        if store.pins.all():
-            shown = pins.shown(store, budget)
-            view, whole = with_pins(view, shown.text, store.format), [pin.seq for pin in shown.fitting]
-            budget, pinned = self.calibration.budget(self.terms, view), pins.pinned_seqs(store)
-        fitted = fit(view, budget, store.format, whole=whole)
-        self.sendable = fitted or fit(view, budget, store.format, squeeze=True, whole=whole)
+        store = self.session.record.store
+        view, budget, fitted, self.sendable, pinned = self.size(self.session.record.view())
         self._scale = budget.scale
         may_change = budget.is_due(view) or self.terms.settings.clearing == "early"
         return Reading(
@@ -66,6 +59,23 @@ class StoredDoor:
             fits_folded=self.sendable is not None,
         )
 
+    def size(self, view: View) -> Sized:
+        """Needs a transaction."""
+        return sized(self.session.record.store, view, self.calibration, self.terms)
+
+    async def as_written(self, draft: Draft) -> Draft:
+        """The draft, with the sizes of the requests before and after it in its report."""
+
+        def measure() -> Draft:
+            view = self.session.record.view()
+            if not draft.applies_to(view):
+                return draft
+            old, new = self.size(view), self.size(View.of(view.pinned, draft.checkpoint, view.live[len(draft.span) :]))
+            report = replace(draft.report, tokens_before=(old.fitted or old.view).tokens, tokens_after=new.tokens)
+            return replace(draft, report=report)
+
+        return await self.session.read(measure)
+
     async def read(self) -> Reading:
         return await self.session.read(self.read_now)
 
@@ -78,12 +88,12 @@ class StoredDoor:
         record = self.session.record
         if decision.action is Action.DIGEST and self.model:
             log.warning("a digest stands in for a summary in %r: %s", record.store.name, decision.cause)
-        draft = await write(decision.plan)
+        draft = await self.as_written(await write(decision.plan))
         await self.session.commit(draft, self.compactor)
         return draft.report
 
     async def clear(self, batch: Batch) -> Report | None:
-        return await self.session.write(lambda: self.session.record.clear(batch))
+        return await self.session.write(lambda: self.session.record.clear(batch, lambda view: self.size(view).tokens))
 
     async def ask_host(self) -> bool:
         return False

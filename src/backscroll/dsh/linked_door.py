@@ -225,8 +225,7 @@ class LinkedDoor:
         needs_turn = len((await reader.view()).live) == len(plan.span)
         while not await self._try_commit(draft, plan, await jobs.wait_for_gate(needs_turn=needs_turn)):  # noqa: ASYNC110
             await asyncio.sleep(0.05)  # a turn began, and we have yet to hear of it; or the host has work of its own
-        await reader.catch_up()
-        return draft.report
+        return replace(draft.report, tokens_after=(await reader.view()).tokens + reader.header.tools)
 
     def _less_what_the_host_holds(self, plan: Plan) -> Plan:
         """The bundle appends covered instructions again, so the checkpoint leaves them out, and leaves them room."""

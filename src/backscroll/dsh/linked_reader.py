@@ -44,8 +44,8 @@ class NextRequest:
 
     @property
     def tokens(self) -> int:
-        """As the model is expected to count them."""
-        return round((self.view.tokens + self.terms.beside - WRAPPER_TOKENS) * self.budget.scale)
+        """The view and the tools' definitions, as reports and the explorer count them."""
+        return self.view.tokens + self.terms.beside - WRAPPER_TOKENS
 
     @property
     def summary_model(self) -> str | None:

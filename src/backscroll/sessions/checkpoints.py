@@ -110,7 +110,10 @@ def adopt(store: SessionStore, entry: Entry, event: Event) -> bool:
     if span is None or not (span or (old and old.roots)):
         return False
     text = well_formed(entry.summary or "")
-    adopted = _offered(store, span, text) or _external(rows, old, span, text, event.tokens)
+    adopted = _offered(store, span, text) or _external(rows, old, span, text, event.tokens, store.tool_tokens)
+    # A draft could only guess at what the host puts around its checkpoint.
+    after = sum(row.tokens for row in rows) - sum(row.tokens for row in span) + event.tokens + store.tool_tokens
+    adopted = adopted._replace(report=replace(adopted.report, tokens_after=after))
     checkpoint = Checkpoint(event.content.text, event.tokens, adopted.roots, adopted.summary, seq=event.seq)
     # An imported log is seldom compacted again, so its notes are left for `notes_of` to work out.
     notes = None if entry.frame is None else notes_after(store, notes_of(store, old), span, adopted.nodes)
@@ -144,11 +147,16 @@ def _offered(store: SessionStore, span: Sequence[EventRow], text: str) -> _Adopt
 
 
 def _external(
-    in_view: Sequence[EventRow], old: Checkpoint | None, span: Sequence[EventRow], summary: str, size: int
+    in_view: Sequence[EventRow],
+    old: Checkpoint | None,
+    span: Sequence[EventRow],
+    summary: str,
+    size: int,
+    tools: int = 0,
 ) -> _Adopted:
     sources = [Source(row.seq) for row in span]
     node = Node.of(NodeKind.EXTERNAL, summary, children=old.roots if old else (), sources=sources)
-    tokens = sum(row.tokens for row in in_view)
+    tokens = sum(row.tokens for row in in_view) + tools
     before, after = tokens + (old.tokens if old else 0), tokens - sum(row.tokens for row in span) + size
     report = Report(tokens_before=before, tokens_after=after, events=len(span), external=True)
     return _Adopted(summary, (node,), (node,), report)

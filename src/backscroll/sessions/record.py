@@ -1,7 +1,7 @@
 """One session's record, with its view kept in memory."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import Any
@@ -134,8 +134,11 @@ class Record:
             self._view = View.of(view.pinned, checkpoints.save(self.store, draft), view.live[len(draft.span) :])
             self.store.facts.set(_UNDONE, None)
 
-    def clear(self, batch: Batch) -> Report | None:
-        """Compare and swap: only if the view still begins as it did when the batch was chosen."""
+    def clear(self, batch: Batch, size: Callable[[View], int]) -> Report | None:
+        """Compare and swap: only if the view still begins as it did when the batch was chosen.
+
+        `size` weighs a view as it is written.
+        """
         with self._changing():
             view = self.view()
             if not batch.applies_to(view):
@@ -143,8 +146,8 @@ class Record:
             events = stubbed(batch, self.store.format, self.store.masking())
             by_seq = {event.seq: event for event in events}
             self._view = View.of(view.pinned, view.checkpoint, [by_seq.get(event.seq, event) for event in view.live])
-            after = batch.view.tokens - view.tokens + self._view.tokens
-            report = Report(tokens_before=batch.view.tokens, tokens_after=after, events=len(events), cleared=True)
+            after, saved = size(self._view), view.tokens - self._view.tokens
+            report = Report(tokens_before=after + saved, tokens_after=after, events=len(events), cleared=True)
             self.store.clearings.add(view.checkpoint_id, batch.answered_at, asdict(report), events)
             self.store.facts.set(_UNDONE, None)
             return report

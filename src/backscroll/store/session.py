@@ -129,6 +129,11 @@ class SessionStore:
         return messages if limit is None else messages[max(len(messages) - limit, 0) :]
 
     @property
+    def tool_tokens(self) -> int:
+        """The estimate for the tools' definitions in a host's last request. Its figures count them."""
+        return int(self.facts.get("header", {}).get("tools", 0))
+
+    @property
     def is_redacted(self) -> bool:
         return bool(self.facts.get("redact"))
 

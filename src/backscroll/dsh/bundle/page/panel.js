@@ -79,6 +79,7 @@ export function Panel({ status, error, percent, isVisible, compact, cancel, t })
     h(
       "div",
       { className: "bs-panel" },
+      note(percent === null && status.estimate && t("sees", { tokens: status.estimate.toLocaleString(t("lang")) })),
       note(off && t("off", { reason: worded(reasonOf(status), t("lang")) })),
       note(status.problemCause && worded(status.problemCause, t("lang"))),
       note(status.hasDigest && t("hasDigest")),

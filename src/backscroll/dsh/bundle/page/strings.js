@@ -41,6 +41,10 @@ const WORDS = {
   ],
   hasDigest: ["A digest stands in until the next good compaction.", "目前以摘录代替总结，下次压缩成功后会替换。"],
   off: ["Backscroll is not in charge: {reason}", "Backscroll 未接管：{reason}"],
+  sees: [
+    "The model sees ~{tokens} tokens, by Backscroll's estimate.",
+    "据 Backscroll 估算，模型可见约 {tokens} tokens。",
+  ],
   ringEstimate: ["~{percent}% est.", "约 {percent}%（估算）"],
   estimate: ["~{percent}% used (~{used} / {window})", "已用约 {percent}%（~{used} / {window}）"],
   implausible: [
