@@ -1,16 +1,23 @@
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
 import backscroll
+from backscroll.sessions.catalogue import find_session
+from backscroll.sessions.labels import label
+from backscroll.store import sessions
+from backscroll.store.connection import Connection
 from tests.explorer.story import write_story
 from tests.support.browser import browser, page  # noqa: F401 (fixtures)
 from tests.support.talk import assistant, prose, tool_step, user
 
 MARKUP = '<img src=x onerror="document.title=1"></pre><script>document.title=1</script>'
 LONG = "😀 filler line\n" * 1500 + "the needle_at_the_end"
+FILLER = "nothing here\n" * 400
+PASSAGES = f"a pack\n{FILLER}the pack was far too large\n{FILLER}another pack"
+MARCH = 1_741_953_600  # 14 March 2025, at noon
 
 
 @pytest.fixture(scope="module")
@@ -22,6 +29,16 @@ def database(tmp_path_factory):
         cleared = db.session("cleared", context_window=32_000)
         cleared.extend(message for n in range(30) for message in tool_step(f"c{n}", "bash", {}, prose(n, 1000)))
         cleared.context()
+        db.session("controls").append(user("a\r\nb\0 \x1b[31m \u202egnp.exe 👩\u200d💻"))
+        db.session("passages").extend([user("Why did it stop?"), assistant(PASSAGES), user("Thanks.")])
+        huge = db.session("huge", context_window=8000)
+        huge.extend([user("List them."), *tool_step("c", "bash", {}, prose(1, 30_000))])
+        huge.context()
+    with closing(Connection(path)) as db, db.writing():
+        store = find_session(db, "passages")
+        label(store, title="The push that failed", project="/srv/git-sync")
+        store.events.set_times({0: MARCH, 1: MARCH + 60, 2: MARCH + 120})
+        sessions.note_times(db, store.id, MARCH, MARCH + 120)
     return path
 
 

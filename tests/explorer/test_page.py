@@ -60,6 +60,7 @@ def test_the_dag_and_timeline_work_by_keyboard(story):
     story.locator(".node[tabindex='0']").press("ArrowDown")
     story.keyboard.press("Enter")
     expect(story.locator(".reader .path")).to_contain_text("Merged summary")
+    story.keyboard.press("Escape")
     story.keyboard.press("Tab")
     story.keyboard.press("+")
     expect(story.locator(".axis span").first).not_to_have_text("#0")
@@ -105,7 +106,7 @@ def test_an_error_is_shown(page, address):
 def test_a_cleared_event_is_shown_both_ways_and_the_saving_is_counted(page, address):
     page.goto(f"{address}&session=cleared")
     expect(page.get_by_text("Clearing saved ~")).to_be_visible()
-    page.locator(".row", has_text="In view as a stub").first.click()
+    page.locator(".row", has_text="· Cleared ·").first.click()
     expect(page.locator(".reader .shown pre")).to_contain_text("[Cleared bash result")
     expect(page.locator(".reader > pre")).to_contain_text(prose(0, 1000))
     page.get_by_role("button", name="Compactions").click()

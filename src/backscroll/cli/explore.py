@@ -13,9 +13,8 @@ from backscroll.cli.options import Home
 from backscroll.cli.output import complain
 from backscroll.errors import InvalidInput
 from backscroll.explorer.api import answer
-from backscroll.explorer.arguments import number
-from backscroll.explorer.rows import Json, paged
-from backscroll.sessions.catalogue import info
+from backscroll.explorer.rows import Json
+from backscroll.explorer.sessions import answer_about_all
 
 
 def explore(
@@ -48,4 +47,4 @@ def _respond(home: Home, session: str | None, request: Json) -> Json:
         with home.reading(session) as store:
             return answer(store, request)
     with home.reading_all() as stores:
-        return paged(stores, number(request, "offset", 0), lambda store: vars(info(store)))
+        return answer_about_all(stores, request)

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from backscroll.compaction.checkpoint import ledger, names
 from backscroll.compaction.masking import masked_events
+from backscroll.explorer.kept import Kept
 from backscroll.explorer.rows import Json, event_line, paged
+from backscroll.explorer.seen import Seen
 from backscroll.history.events import Event, Origin
 from backscroll.history.quoting import inert
 from backscroll.store.events import EventRow
@@ -15,13 +17,14 @@ _MOST_CHARS = 3_000_000
 _MOST_NAMES = 80
 
 
-def left_out(store: SessionStore, span: Sequence[EventRow], checkpoint: str, offset: int) -> Json:
+def left_out(seen: Seen, span: Sequence[EventRow], checkpoint: str, offset: int) -> Json:
     def message(row: EventRow) -> Json:
-        return {**event_line(store, row), "kept": f'<said seq="{row.seq}"' in checkpoint}
+        return {**event_line(seen, row), "kept": kept.holds(row)}
 
     def link(name: str, seq: int) -> Json:
         return {"name": name, "seq": seq, "kept": inert(name) in shown}
 
+    store, kept = seen.store, Kept(seen.store, checkpoint)
     shown = ledger.with_whole_paths(checkpoint)
     events = _newest(store, span)
     files = {deed.subject: deed.seq for deed in ledger.collect([], events) if deed.action in ledger.FILE_ACTIONS}

@@ -6,7 +6,10 @@ import re
 from importlib.resources import files
 
 # The modules end up in one scope, so their top-level names must differ. What runs on loading comes last.
-_MODULES = ("words", "dom", "api", "state", "widgets", "pins", "fork", "dag", "timeline", "lists", "reader", "main")
+_MODULES = (
+    "words", "dom", "api", "state", "address", "widgets", "search", "pins", "fork", "dag", "timeline", "lists",
+    "passage", "reader", "picker", "main",
+)  # fmt: skip
 _STYLES = ("base", "timeline", "lists", "reader")
 _MODULE_SYNTAX = re.compile(r"^import [^;]{1,500};\n|^export ", re.MULTILINE)
 

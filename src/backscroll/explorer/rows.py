@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from backscroll.explorer.seen import Seen
+from backscroll.history.events import Origin
 from backscroll.history.fold import one_line
 from backscroll.history.nodes import Node
 from backscroll.recall.masks import Mask, preview
 from backscroll.store.events import EventRow, State
-from backscroll.store.session import SessionStore
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -24,11 +25,15 @@ def page_of(rows: list[Json], offset: int, total: int) -> Json:
     return {"rows": rows, "offset": offset, "size": PAGE_ROWS, "total": total}
 
 
-def event_line(store: SessionStore, row: EventRow, start: int = 0) -> Json:
+def event_line(seen: Seen, row: EventRow, start: int = 0) -> Json:
+    """An event that a host has shortened stands where its copy does."""
+    copy, short = seen.copy_of(row), seen.shortened(row)
     return {
-        "seq": row.seq, "origin": row.origin, "tools": row.tools[:_PREVIEW_CHARS], "state": row.state,
-        "cleared": row.clearing is not None and row.state == State.LIVE,
-        "tokens": row.tokens, "start": start, "preview": preview(store, row, _PREVIEW_CHARS, start),
+        "seq": row.seq, "origin": row.origin, "tools": row.tools[:_PREVIEW_CHARS], "state": copy.state,
+        "time": row.time, "tokens": row.tokens, "start": start,
+        "shortened": short and {"how": short.how, "tokens": short.tokens},
+        "kept": row.state == State.COVERED and row.origin == Origin.USER and seen.kept.holds(row),
+        "preview": preview(seen.store, row, _PREVIEW_CHARS, start),
     }  # fmt: skip
 
 

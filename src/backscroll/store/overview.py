@@ -47,6 +47,11 @@ class Overview:
         count: int = self._db.execute(query, (self._base, self._base + seq)).fetchone()[0]
         return count
 
+    def copies(self) -> dict[int, int]:
+        """The seq of a host's shortened copy, by that of the event that it replaced."""
+        query = "SELECT original, id - ?1 FROM events WHERE id BETWEEN ?1 AND ?2 AND original < id - ?1"
+        return dict(self._db.execute(query, self._ids))
+
     def covered_by(self, checkpoint: int) -> list[int]:
         """The seqs that left the view with this checkpoint, in view order."""
         query = "SELECT id - ?1 FROM events WHERE id BETWEEN ?1 AND ?2 AND checkpoint = ?3 ORDER BY position"

@@ -7,14 +7,19 @@ import { say } from "./words.js";
  * @typedef {import("./words.js").Word} Word
  * @typedef {{first: number, last: number}} Stretch
  * @typedef {{offset: number, size: number, total: number}} Paging
- * @typedef {Paging & {pieces: string[]}} TextPage
- * @typedef {{preview: string, pieces?: string[], kept?: boolean}} Preview
- * @typedef {Preview & {seq: number, origin: Word, tools: string, state: Word, tokens: number, start: number,
- *   cleared: boolean}} EventLine
+ * @typedef {Paging & {pieces: string[], matches: number, match: number, earlier: number}} TextPage
+ * @typedef {{preview: string, pieces?: string[], kept?: boolean, start?: number,
+ *   holds?: "whole" | "words" | "neighbour"}} Preview
+ * @typedef {Preview & {seq: number, origin: Word, tools: string, state: Word, tokens: number, time: number | null,
+ *   shortened: {how: "cleared" | "cut", tokens: number} | null}} EventLine
  * @typedef {Preview & Stretch & {id: string, kind: Word, level: number, parent?: string | null}} NodeLine
  * @typedef {Preview & Stretch & {checkpoint: number, tokens: number}} CheckpointLine
  * @typedef {EventLine | NodeLine | CheckpointLine} Line
  * @typedef {Paging & {rows: Line[]}} Lines
+ * @typedef {(EventLine | NodeLine) & {session: string}} Hit
+ * @typedef {{rows: Hit[], absent: string[], more: boolean, stoppedAt: number | null}} Found
+ * @typedef {{session: string, title: string | null, project: string | null, started: number, updated: number}} Labels
+ * @typedef {Labels & {format: string, events: number, tokens: number}} Session
  * @typedef {Stretch & {live: number, covered: number, other: number, has_user: number}} Bar
  * @typedef {Stretch & {step: number, bars: Bar[], nodes: NodeLine[]}} Timeline
  * @typedef {{id: number, seq: number | null, origin: Word, text: string}} Pin
@@ -24,8 +29,9 @@ import { say } from "./words.js";
  *   model: string | null, digest: boolean, external: boolean, cleared?: boolean}} Cost
  *
  * @typedef {object} Answers
- * @property {Paging & {rows: {id: string, format: string, events: number, tokens: number, updated: number}[]}} sessions
- * @property {{session: string, events: number, tokens: number, last: number, viewTokens: number,
+ * @property {Paging & {rows: Session[], projects: string[]}} sessions
+ * @property {Found & {sessions: Labels[], problems: string[]}} searchAll
+ * @property {Session & {last: number, viewTokens: number, toolTokens: number,
  *   clearedTokens: number, checkpoint: number | null, compactions: number, pins: Pin[]}} overview
  * @property {{id: number}} pin
  * @property {{id: number}} unpin
@@ -33,10 +39,10 @@ import { say } from "./words.js";
  * @property {Lines} view
  * @property {Lines} events
  * @property {EventLine & {text: TextPage, path: NodeLine[], original: number, before: number | null,
- *   after: number | null, shown: string | null}} event
+ *   after: number | null, shown: TextPage | null}} event
  * @property {NodeLine & {text: TextPage, path: NodeLine[], sources: Lines}} node
  * @property {CheckpointLine & {text: TextPage, sources: Lines}} checkpoint
- * @property {{rows: (EventLine | NodeLine)[], more: boolean, stoppedAt: number | null}} search
+ * @property {Found} search
  * @property {Paging & {rows: Cost[]}} compactions
  * @property {Cost & Stretch & {seq: number | null, messages: Lines, files: Mention[], names: Mention[],
  *   unread: number}} compaction

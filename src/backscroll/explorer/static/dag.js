@@ -1,6 +1,6 @@
 // The summary DAG, drawn over the seqs that each node covers.
 
-import { box, el, span } from "./dom.js";
+import { box, el, span, visible } from "./dom.js";
 import { change } from "./state.js";
 import { link, note } from "./widgets.js";
 import { say, seqs } from "./words.js";
@@ -36,7 +36,7 @@ function drawNode(node) {
   const name = `${say(node.kind)} ${seqs(node)}`;
   const look = `node ${node.kind} ${node.parent ? "child" : "root"}`;
   return Object.assign(link({ ask: "node", id: node.id }, look, span("label", node.preview)), {
-    title: `${name}\n${node.preview}`,
+    title: `${name}\n${visible(node.preview)}`,
     ariaLabel: name,
     tabIndex: -1,
     ondblclick: () => change({ zoom: node }),

@@ -3,8 +3,9 @@
 import { ask, load } from "./api.js";
 import { button, el, fill, span } from "./dom.js";
 import { pinRows } from "./pins.js";
+import { drawMatches } from "./search.js";
 import { change, state, watch } from "./state.js";
-import { dateOf, kindOf, link, note, pager, row, rows, shrinkage } from "./widgets.js";
+import { dateOf, kindOf, link, note, oneTabStop, pager, row, rows, shrinkage } from "./widgets.js";
 import { say } from "./words.js";
 
 export function listPanel() {
@@ -14,6 +15,7 @@ export function listPanel() {
     const hasPins = Boolean(state.overview?.pins.length) || state.listing.tab === "pins";
     fill(tabs, tab("view"), tab("events"), tab("compactions"), hasPins && tab("pins"), state.found && tab("matches"));
     await loadList(list);
+    oneTabStop(list);
     const current = /** @type {HTMLElement | null} */ (list.querySelector("[aria-current=true]"));
     list.scrollTop = current ? current.offsetTop - list.clientHeight / 3 : 0;
   });
@@ -32,24 +34,16 @@ function loadList(list) {
   const { tab, ...where } = state.listing;
   /** @param {number} offset */
   const turn = (offset) => change({ listing: { tab, offset } });
-  if (tab === "matches") return state.found && load(list, state.found, drawMatches);
+  if (tab === "matches") return state.found && load(list, state.found, (found) => drawMatches(found, row));
   if (tab === "pins") return load(list, Promise.resolve(), pinRows);
-  if (tab !== "compactions") return load(list, ask(tab, where), (page) => rows(page, turn));
+  const tools =
+    tab === "view" && state.overview?.toolTokens ? note(say("toolTokens", state.overview.toolTokens)) : null;
+  if (tab !== "compactions") return load(list, ask(tab, where), (page) => [tools, ...rows(page, turn)]);
   return load(list, ask(tab, where), (page) => [
     ...page.rows.map(compactionRow),
     !page.total && note(say("uncompacted")),
     pager(page, turn),
   ]);
-}
-
-/** @param {import("./api.js").Answers["search"]} found */
-function drawMatches(found) {
-  return [
-    ...found.rows.map(row),
-    !found.rows.length && note(say("noMatches")),
-    found.more && note(say("bestOnly", found.rows.length)),
-    found.stoppedAt !== null && note(say("scanStopped", String(found.stoppedAt))),
-  ];
 }
 
 /** @param {import("./api.js").Cost} cost */

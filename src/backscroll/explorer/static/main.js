@@ -1,13 +1,15 @@
 // Putting the page together: a session if the address names one, or else a choice of them.
 
+import { followAddress, isFramed } from "./address.js";
 import { ask, load } from "./api.js";
-import { box, button, el, span } from "./dom.js";
+import { box, button, el, span, visible } from "./dom.js";
 import { listPanel } from "./lists.js";
+import { addressOf, sessionPicker } from "./picker.js";
 import { readerPanel } from "./reader.js";
+import { focusOnSlash, typedField } from "./search.js";
 import { change, state } from "./state.js";
-import { timelinePanel } from "./timeline.js";
-import { note, pager } from "./widgets.js";
-import { moment, say } from "./words.js";
+import { chartToggle, timelinePanel } from "./timeline.js";
+import { period, say } from "./words.js";
 
 const parameters = new URLSearchParams(location.search);
 
@@ -17,86 +19,62 @@ function dress({ lang, theme }) {
   if (theme === "light" || theme === "dark") document.documentElement.dataset.theme = theme;
 }
 
-/** @param {string} session */
-function addressOf(session) {
-  return `?${new URLSearchParams({ ...Object.fromEntries(parameters), session })}`;
-}
-
-/** @returns {() => void} draws it, or draws it again */
-function sessionPicker() {
-  const list = el("main", { className: "picker", tabIndex: -1 });
-  document.body.append(list);
-  const draw = (offset = 0) =>
-    load(list, ask("sessions", { offset }), (page) => [
-      el("h1", {}, say("sessions")),
-      ...page.rows.map(({ id, format, events, tokens, updated }) =>
-        el(
-          "a",
-          { className: "row leaf", href: addressOf(id) },
-          span("head", el("b", {}, id), span("quiet", moment(updated))),
-          span("preview", `${say("size", events, tokens)} · ${format}`),
-        ),
-      ),
-      !page.total && note(say("noSessions")),
-      pager(page, draw),
-    ]);
-  return draw;
-}
-
-function searchField() {
-  const field = el("input", { type: "search" });
-  let timer = 0;
-  const search = () => {
-    const query = field.value.trim();
-    window.clearTimeout(timer);
-    change({ query, found: query ? ask("search", { query }) : null, listing: { tab: query ? "matches" : "view" } });
-  };
-  field.oninput = () => {
-    window.clearTimeout(timer);
-    timer = window.setTimeout(search, 300);
-  };
-  field.onkeydown = (event) => {
-    if (event.key === "Enter" && !event.isComposing) search();
-  };
-  document.addEventListener("keydown", (event) => {
-    if (event.key !== "/" || event.target === field) return;
-    event.preventDefault();
-    field.focus();
+/** @param {string} query */
+function search(query) {
+  change({
+    query,
+    found: query ? ask("search", { query }) : null,
+    listing: { tab: query ? "matches" : "view" },
+    place: state.place && { ...state.place, at: undefined, match: undefined, query: undefined },
   });
-  return field;
+}
+
+/** A host shows the title and the project itself. @param {import("./api.js").Answers["overview"]} overview */
+function drawAbout(overview) {
+  const { session, title, project, events, tokens, viewTokens, clearedTokens } = overview;
+  return [
+    !isFramed && el("h1", { title: visible(`${title ?? ""}\n${session}`.trim()) }, title ?? session),
+    span("sees", say("sees", viewTokens)),
+    span("quiet", say("size", events, tokens)),
+    clearedTokens > 0 && span("quiet", say("clearedTotal", clearedTokens)),
+    !isFramed && span("quiet labels", [project, period(overview)].filter(Boolean).join(" · ")),
+  ];
 }
 
 /** @returns {() => void} draws it, or draws it again */
 function sessionExplorer() {
   const about = box("about");
-  const field = searchField();
+  const field = typedField(search);
   const refresh = button("↻", () => draw());
-  const panels = el("main", { hidden: true }, timelinePanel(), listPanel(), readerPanel());
-  const picker = window.parent === window && el("a", { href: addressOf("") });
-  document.body.append(el("header", {}, picker, about, field, refresh), panels);
+  const map = timelinePanel();
+  const panels = el("main", { hidden: true }, map, listPanel(), readerPanel());
+  const picker = !isFramed && el("a", { href: addressOf("") });
+  document.body.append(el("header", {}, picker, about, box("finder", field, chartToggle(map), refresh)), panels);
+  focusOnSlash(field);
+  followAddress(show);
+
+  function show() {
+    field.value = state.query;
+    draw();
+  }
 
   function draw() {
     field.placeholder = field.ariaLabel = say("search");
     refresh.title = refresh.ariaLabel = say("refresh");
     if (picker) picker.textContent = say("sessions");
     load(about, ask("overview"), (overview) => {
-      const { session, events, tokens, viewTokens, checkpoint } = overview;
+      const { session, title, checkpoint } = overview;
       panels.hidden = false;
-      document.title = `${session} · Backscroll`;
+      document.title = `${visible(title ?? session)} · Backscroll`;
       change({
         overview,
         place: state.place ?? (checkpoint ? { ask: "checkpoint", id: checkpoint } : null),
         found: state.query ? ask("search", { query: state.query }) : null,
       });
-      return [
-        el("h1", {}, session),
-        span("quiet", say("size", events, tokens)),
-        span("sees", say("sees", viewTokens)),
-        overview.clearedTokens > 0 && span("quiet", say("clearedTotal", overview.clearedTokens)),
-      ];
+      return drawAbout(overview);
     });
   }
-  return draw;
+  return show;
 }
 
 dress({ lang: parameters.get("lang") ?? navigator.language, theme: parameters.get("theme") });

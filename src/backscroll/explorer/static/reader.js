@@ -3,9 +3,10 @@
 import { ask, load } from "./api.js";
 import { box, button, el, span } from "./dom.js";
 import { forkButton } from "./fork.js";
+import { asSeen, exactText, stepper, turnTo } from "./passage.js";
 import { pinControls } from "./pins.js";
 import { change, state, visit, watch } from "./state.js";
-import { dateOf, heading, kindOf, link, marked, note, pager, rows, showCurrent, shrinkage } from "./widgets.js";
+import { dateOf, heading, kindOf, link, note, oneTabStop, rows, showCurrent, shrinkage } from "./widgets.js";
 import { say, seqs } from "./words.js";
 
 /**
@@ -18,15 +19,32 @@ export function readerPanel() {
   watch(["overview", "place", "query"], async () => {
     showCurrent();
     await loadPlace(reader);
-    const anchor = reader.querySelector(state.place?.offset === undefined ? "mark" : "h3");
+    const { offset, shownAt } = state.place ?? {};
+    const anchor = reader.querySelector(offset !== undefined ? "h3" : shownAt !== undefined ? ".shown" : ".chosen");
     reader.scrollTop = anchor instanceof HTMLElement ? anchor.offsetTop - reader.clientHeight / 2 : 0;
   });
+  /** @type {Element | null} */
+  let cameFrom = null;
+  watch(["opener"], () => {
+    if (!reader.contains(state.opener)) {
+      cameFrom = state.opener;
+      reader.focus({ preventScroll: true });
+    }
+    reader.scrollIntoView({ block: "nearest" });
+  });
+  reader.onkeydown = ({ key, ctrlKey, metaKey, altKey }) => {
+    if (ctrlKey || metaKey || altKey) return;
+    const back = cameFrom?.isConnected ? cameFrom : document.querySelector('.list [tabindex="0"]');
+    if (key === "Escape" && back instanceof HTMLElement) back.focus();
+    const step = key.toLowerCase() === "n" && reader.querySelector(key === "n" ? ".nextMatch" : ".previousMatch");
+    if (step instanceof HTMLElement) step.click();
+  };
   return reader;
 }
 
 /** @param {HTMLElement} reader */
 function loadPlace(reader) {
-  const request = { query: state.query, ...state.place };
+  const request = { ...state.place, query: state.place?.query ?? state.query };
   switch (state.place?.ask) {
     case "event":
       return load(reader, ask("event", request), drawEvent);
@@ -50,15 +68,16 @@ function drawEvent(event) {
   return [
     titleBar(
       heading(event),
+      stepper(event.text),
       toggle,
       button("↑", go(event.before), say("previousEvent")),
       button("↓", go(event.after), say("nextEvent")),
     ),
     refusal,
+    event.kept && box("kept", `✓ ${say("kept")}`),
     ancestors(event.path),
     event.original !== event.seq && note(say("original", String(event.original))),
-    event.shown !== null &&
-      el("details", { className: "shown", open: true }, el("summary", {}, say("asSeen")), el("pre", {}, event.shown)),
+    asSeen(event),
     ...exactText(event.text),
   ];
 }
@@ -70,7 +89,8 @@ function drawSummary(node) {
   return [
     titleBar(
       title,
-      button(say("zoomHere"), () => change({ zoom: node })),
+      stepper(node.text),
+      button(say("zoomHere"), () => change({ zoom: node, chart: "open" })),
     ),
     ancestors(node.path),
     ...exactText(node.text),
@@ -82,7 +102,7 @@ function drawSummary(node) {
 function drawCheckpoint(checkpoint) {
   change({ lit: checkpoint });
   return [
-    titleBar(heading(checkpoint)),
+    titleBar(heading(checkpoint), stepper(checkpoint.text)),
     note(say(checkpoint.checkpoint === state.overview?.checkpoint ? "current" : "superseded")),
     ...exactText(checkpoint.text),
     ...section(say("sources"), checkpoint.sources),
@@ -101,7 +121,8 @@ function drawCompaction(compaction) {
       forkButton(compaction.seq),
     ),
     costs(compaction),
-    note(say(compaction.external ? "hostCost" : "keptKey")),
+    compaction.external && note(say("hostCost")),
+    note(say("keptKey")),
     ...section(say("leftMessages"), compaction.messages),
     ...mentions(say("leftFiles"), compaction.files),
     ...mentions(say("leftNames"), compaction.names),
@@ -129,18 +150,18 @@ function mentions(title, found) {
     const query = name.split(/[\\/]/).at(-1); // a call's JSON may spell the separators otherwise
     return link({ ask: "event", seq, query }, "chip", kept && span("kept", "✓ "), name);
   });
-  return [el("h3", {}, title), found.length ? box("chips", ...chips) : note(say("none"))];
+  return [el("h3", {}, title), found.length ? oneTabStop(box("", box("chips", ...chips))) : note(say("none"))];
 }
 
-/** @param {{look: string, title: string, detail: string}} heading @param {Child[]} actions */
-function titleBar({ look, title, detail }, ...actions) {
+/** @param {{look: string, title: string, detail: string, time?: string}} heading @param {Child[]} actions */
+function titleBar({ look, title, detail, time }, ...actions) {
   const back = () => change({ place: state.trail.at(-1), trail: state.trail.slice(0, -1) });
   return el(
     "header",
     {},
     button("←", state.trail.length > 0 && back, say("back")),
     el("h2", { className: `key ${look}` }, title),
-    span("quiet", detail),
+    span("quiet", [detail, time].filter(Boolean).join(" · ")),
     box("buttons", ...actions),
   );
 }
@@ -153,17 +174,7 @@ function ancestors(path) {
   return path.length > 0 && box("chips path", span("quiet", say("under")), ...links);
 }
 
-/** @param {import("./api.js").TextPage} text */
-function exactText(text) {
-  return [el("pre", {}, ...marked(text.pieces)), pager(text, (at) => turnTo({ at, offset: undefined }), "characters")];
-}
-
 /** @param {string} title @param {import("./api.js").Lines} lines */
 function section(title, lines) {
-  return [el("h3", {}, title), box("sources", ...rows(lines, (offset) => turnTo({ offset })))];
-}
-
-/** @param {{at?: number, offset?: number}} page */
-function turnTo(page) {
-  if (state.place) change({ place: { ...state.place, ...page } });
+  return [el("h3", {}, title), oneTabStop(box("sources", ...rows(lines, (offset) => turnTo({ offset }))))];
 }

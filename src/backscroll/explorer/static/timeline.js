@@ -25,7 +25,8 @@ export function timelinePanel() {
     const found = await state.found?.catch(() => null);
     const shown = drawn;
     if (!shown) return;
-    const hits = (found?.rows ?? []).map((hit) => ("seq" in hit ? { first: hit.seq, last: hit.seq } : hit));
+    const matching = (found?.rows ?? []).filter((hit) => hit.holds !== "neighbour");
+    const hits = matching.map((hit) => ("seq" in hit ? { first: hit.seq, last: hit.seq } : hit));
     const ticks = hits.map((hit) => over(box("id" in hit ? "hit wide" : "hit"), hit, shown));
     fill(overlay, state.lit && over(box("lit"), state.lit, shown), ...ticks);
   }
@@ -43,6 +44,25 @@ export function timelinePanel() {
   watch(["found", "lit"], drawOverlay);
   steer(track, () => drawn);
   return el("section", { className: "map" }, tools, chart, track);
+}
+
+/** The button that collapses the chart. In a small window it starts so, to leave room to read.
+ * @param {HTMLElement} map */
+export function chartToggle(map) {
+  const small = matchMedia("(height < 620px), (width < 720px)");
+  const toggle = el("button", {
+    className: "toggle",
+    onclick: () => change({ chart: map.hidden ? "open" : "closed" }),
+  });
+  const show = () => {
+    map.hidden = state.chart ? state.chart === "closed" : small.matches;
+    toggle.textContent = say("chart");
+    toggle.ariaExpanded = String(!map.hidden);
+  };
+  small.onchange = show;
+  watch(["overview", "chart"], show);
+  watch(["chart"], () => map.scrollIntoView({ block: "nearest" }));
+  return toggle;
 }
 
 function shownSeqs() {

@@ -23,32 +23,65 @@ export function showCurrent() {
   }
 }
 
+/** A list is one stop for Tab, however many rows it has, and arrows move within it. @param {HTMLElement} list */
+export function oneTabStop(list) {
+  const all = /** @type {HTMLElement[]} */ ([...list.querySelectorAll("button.row, a.row, .chips > .chip")]);
+  /** @param {HTMLElement} [stop] */
+  const stopAt = (stop) => {
+    for (const one of all) one.tabIndex = one === stop ? 0 : -1;
+  };
+  stopAt(all.find((one) => one.ariaCurrent === "true") ?? all[0]);
+  for (const [at, one] of all.entries()) {
+    one.onfocus = () => stopAt(one);
+    one.onkeydown = (event) => {
+      const [before, after] = [all[at - 1], all[at + 1]];
+      const moves = { ArrowUp: before, ArrowLeft: before, ArrowDown: after, ArrowRight: after };
+      const to = { ...moves, Home: all[0], End: all.at(-1) }[event.key];
+      if (!to || event.altKey || event.metaKey) return;
+      event.preventDefault();
+      to.focus();
+    };
+  }
+  return list;
+}
+
 /** @param {import("./api.js").Line} line */
 export function row(line) {
-  const { place, look, title, detail } = heading(line);
-  return link(
-    place,
-    `row ${look}`,
-    span("head", el("b", {}, title), span("quiet", detail), line.kept && span("kept", `✓ ${say("kept")}`)),
-    span("preview", ...marked(line.pieces ?? [line.preview])),
-  );
+  const { place, look } = heading(line);
+  return link(place, `row ${look}`, ...rowContent(line));
+}
+
+/** @param {import("./api.js").Line} line */
+export function rowContent(line) {
+  const { title, detail, time } = heading(line);
+  const tags = [
+    line.kept && span("tag kept", `✓ ${say("kept")}`),
+    line.holds && line.holds !== "whole" && span(`tag ${line.holds}`, say(`holds.${line.holds}`)),
+  ];
+  return [
+    span("head", el("b", {}, title), span("quiet", detail), time && span("quiet date", time)),
+    span("preview", ...tags, ...marked(line.pieces ?? [line.preview])),
+  ];
 }
 
 /** @param {import("./api.js").Line} line
- * @returns {{place: import("./state.js").Place, look: string, title: string, detail: string}} */
+ * @returns {{place: import("./state.js").Place, look: string, title: string, detail: string, time?: string}} */
 export function heading(line) {
+  const at = line.holds ? line.start : line.start || undefined;
   if ("seq" in line) {
+    const { tools, shortened, tokens } = line;
+    const isSmaller = shortened && shortened.tokens !== tokens;
+    const size = isSmaller ? say("tokensOf", shortened.tokens, tokens) : say("tokens", tokens);
     return {
-      place: { ask: "event", seq: line.seq, at: line.start || undefined },
+      place: { ask: "event", seq: line.seq, at },
       look: `${line.state} from-${line.origin}`,
       title: `#${line.seq} ${say(line.origin)}`,
-      detail: [line.tools, say(line.cleared ? "cleared" : line.state), say("tokens", line.tokens)]
-        .filter(Boolean)
-        .join(" · "),
+      detail: [tools, say(shortened?.how ?? line.state), size].filter(Boolean).join(" · "),
+      time: line.time === null ? undefined : moment(line.time, "short"),
     };
   }
   if ("id" in line) {
-    return { place: { ask: "node", id: line.id }, look: line.kind, title: say(line.kind), detail: seqs(line) };
+    return { place: { ask: "node", id: line.id, at }, look: line.kind, title: say(line.kind), detail: seqs(line) };
   }
   const detail = `${seqs(line)} · ${say("tokens", line.tokens)}`;
   return { place: { ask: "checkpoint", id: line.checkpoint }, look: "leaf", title: say("checkpoint"), detail };

@@ -10,6 +10,13 @@ const WORDS = {
   sees: ["The model sees ~{0}", "模型可见约 {0}"],
   tokens: ["~{0} tokens", "约 {0} token"],
   search: ["Search all history  ( / )", "搜索全部历史  ( / )"],
+  searchAll: ["Search in these sessions  ( / )", "在这些会话中搜索  ( / )"],
+  filter: ["Filter by title, project or id", "按标题、项目或 ID 筛选"],
+  project: ["Project", "项目"],
+  allProjects: ["All projects", "全部项目"],
+  tokensOf: ["~{0} of {1} tokens", "约 {0} / {1} token"],
+  toolTokens: ["The tools' definitions take ~{0} tokens of the view.", "工具定义占视图中约 {0} token。"],
+  chart: ["Chart", "图表"],
   refresh: ["Refresh", "刷新"],
   unreachable: ["The server did not answer. Is it still running?", "服务器没有响应。它还在运行吗？"],
   dag: ["Summaries. Arrow keys move between them.", "摘要。用方向键在其间移动。"],
@@ -27,7 +34,8 @@ const WORDS = {
   live: ["In view", "可见"],
   pinned: ["In view, always", "始终可见"],
   covered: ["Folded", "已折叠"],
-  cleared: ["In view as a stub", "仅留占位说明"],
+  cleared: ["Cleared", "已清理"],
+  cut: ["In view, shortened", "可见（已缩短）"],
   clearing: ["Old tool output cleared", "已清理旧的工具输出"],
   clearingSaved: ["events: {0}, tokens saved: ~{1}", "{0} 个事件，节省约 {1} token"],
   clearedTotal: ["Clearing saved ~{0}", "清理共节省约 {0}"],
@@ -57,6 +65,13 @@ const WORDS = {
   matches: ["Matches", "搜索结果"],
   none: ["None.", "无。"],
   noMatches: ["Nothing matches.", "没有匹配的内容。"],
+  absent: ["“{0}” was not found.", "未找到“{0}”。"],
+  "holds.whole": ["Whole query", "完全匹配"],
+  "holds.words": ["Words only", "仅词语匹配"],
+  "holds.neighbour": ["Neighbour of a match", "匹配项的相邻事件"],
+  matchOf: ["{0} of {1}", "第 {0} 处，共 {1} 处"],
+  previousMatch: ["Previous match (Shift+N)", "上一处匹配 (Shift+N)"],
+  nextMatch: ["Next match (N)", "下一处匹配 (N)"],
   bestOnly: [
     "These are the best {0}. Add words to narrow the search.",
     "仅显示最相关的 {0} 条。增加关键词可缩小范围。",
@@ -110,10 +125,16 @@ export function say(word, ...values) {
   return text.replace(/\{(\d)\}/g, (_, at) => values[at].toLocaleString(document.documentElement.lang));
 }
 
-/** @param {number} seconds since the epoch */
-export function moment(seconds) {
-  const { lang } = document.documentElement;
-  return new Date(seconds * 1000).toLocaleString(lang, { dateStyle: "medium", timeStyle: "short" });
+/** @param {number} seconds since the epoch @param {"short" | "medium"} dateStyle */
+export function moment(seconds, dateStyle = "medium") {
+  return new Date(seconds * 1000).toLocaleString(document.documentElement.lang, { dateStyle, timeStyle: "short" });
+}
+
+/** @param {{started: number, updated: number}} session */
+export function period({ started, updated }) {
+  const [first, last] = [started, Math.max(started, updated)].map((seconds) => new Date(seconds * 1000));
+  if (first.toDateString() === last.toDateString()) return moment(started);
+  return new Intl.DateTimeFormat(document.documentElement.lang, { dateStyle: "medium" }).formatRange(first, last);
 }
 
 /** @param {{first: number, last: number}} stretch */
