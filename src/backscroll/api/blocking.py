@@ -95,6 +95,7 @@ class Session:
     report_overflow = _blocking(AsyncSession.report_overflow)
     backoff = _blocking(AsyncSession.backoff)
     search = _blocking(AsyncSession.search)
+    embed = _blocking(AsyncSession.embed, wait_for)
     expand = _blocking(AsyncSession.expand)
     describe = _blocking(AsyncSession.describe)
     recall = _blocking(AsyncSession.recall)

@@ -14,6 +14,7 @@ from backscroll.engine.calibration import Terms
 from backscroll.errors import InvalidInput
 from backscroll.models.protocol import Model
 from backscroll.recall.semantic.background import Embedder
+from backscroll.recall.semantic.fusion import search_by
 from backscroll.recall.semantic.loading import check_extra
 from backscroll.sessions import privacy
 from backscroll.sessions.catalogue import open_session
@@ -58,7 +59,7 @@ class AsyncDatabase:
         shared = self._open.setdefault(store.id, OpenSession(self._worker, store))
         await self._worker.read(shared.note_terms)
         if chosen.semantic:
-            shared.record.store.semantic_model = chosen.semantic_model
+            search_by(chosen.semantic_model, shared.record.store)
             self._embedder.watch(store.name, chosen.semantic_model)
         return AsyncSession(shared, Terms(chosen, model or ""), summary_model)
 

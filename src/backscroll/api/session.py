@@ -1,5 +1,6 @@
 """One conversation: its record, its view, and recall over it."""
 
+import asyncio
 import copy
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -30,6 +31,7 @@ from backscroll.models.protocol import Model
 from backscroll.recall.describe import describe
 from backscroll.recall.expand import Page, expand
 from backscroll.recall.search import Hits, search
+from backscroll.recall.semantic.background import embed_now
 from backscroll.recall.tool import DESCRIPTION, SCHEMA, Arguments, recall, reply_tokens
 from backscroll.sessions import pins
 from backscroll.sessions.pins import Pin
@@ -198,6 +200,12 @@ class AsyncSession:
         filters = {"origin": origin, "tool": tool, "first_seq": first_seq, "last_seq": last_seq}
         scope = Arguments.of({**filters, "limit": limit}).scope
         return await self._session.read(lambda: search(self._store, query, scope, limit, newest=newest))
+
+    async def embed(self) -> None:
+        """Wait until every event can be found by its meaning. Without this, that comes about in the background."""
+        if not self._settings.semantic:
+            raise InvalidInput("open the session with semantic=True to embed it")
+        await asyncio.to_thread(embed_now, self._store.db.path, self.id, self._settings.semantic_model)
 
     async def expand(
         self, *, seq: int | None = None, node: str | None = None, query: str | None = None, offset: int | None = None

@@ -9,12 +9,14 @@ from typing import Annotated
 
 import typer
 
-from backscroll.cli.options import Home
+from backscroll.cli.embed import embed_while_serving
+from backscroll.cli.options import Assignments, Home
 from backscroll.cli.output import complain
 from backscroll.errors import InvalidInput
 from backscroll.explorer.api import answer
 from backscroll.explorer.rows import Json
 from backscroll.explorer.sessions import answer_about_all
+from backscroll.recall.semantic.fusion import search_by
 
 
 def explore(
@@ -22,6 +24,7 @@ def explore(
     session: Annotated[str | None, typer.Option(metavar="ID", help="Default: choose one in the page.")] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, show_default=False, help="Default: any free one.")] = 0,
     no_open: Annotated[bool, typer.Option("--no-open", help="Only print the address.")] = False,
+    assignments: Assignments = None,
 ) -> None:
     """Browse a session's timeline, summaries and exact text."""
     from backscroll.explorer.server import Server  # no other command needs an HTTP server
@@ -30,7 +33,7 @@ def explore(
     if session is not None:
         home.holding(session)
     try:
-        server = Server(port, partial(_respond, home))
+        server = Server(port, partial(_respond, home, embed_while_serving(home, None, assignments)))
     except OSError as error:
         raise InvalidInput(f"cannot listen on port {port}: {error.strerror}; choose another with --port") from error
     with server, suppress(KeyboardInterrupt):
@@ -42,9 +45,11 @@ def explore(
         server.serve_forever()
 
 
-def _respond(home: Home, session: str | None, request: Json) -> Json:
+def _respond(home: Home, semantic_model: str | None, session: str | None, request: Json) -> Json:
     if session is not None:
         with home.reading(session) as store:
+            search_by(semantic_model, store)
             return answer(store, request)
     with home.reading_all() as stores:
+        search_by(semantic_model, *stores)
         return answer_about_all(stores, request)

@@ -6,11 +6,12 @@ from typing import Annotated
 
 import typer
 
-from backscroll.cli.options import Home
+from backscroll.cli.embed import embed_while_serving
+from backscroll.cli.options import Assignments, Home
 from backscroll.cli.output import complain
 from backscroll.errors import InvalidInput
 from backscroll.sessions.watching import Watcher
-from backscroll.settings import Settings
+from backscroll.settings import Settings, parse_assignments
 
 
 def mcp(
@@ -22,6 +23,7 @@ def mcp(
         typer.Option(metavar="FOLDER...", help="Keep importing these folders of logs. Alone, it serves every session."),
     ] = None,
     more_folders: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
+    assignments: Assignments = None,
 ) -> None:
     """Serve lcm_recall to an MCP client, on standard input and output. Its tools only read."""
     if more_folders and not watch:
@@ -33,12 +35,13 @@ def mcp(
     from backscroll.integrations.mcp import serve
 
     home = Home.of(context)
+    model = embed_while_serving(home, session, assignments)
     if watch:
         folders = [folder.expanduser() for folder in (*watch, *(more_folders or ()))]  # a client starts no shell
-        redact = Settings.of(home.config()).redact
+        redact = Settings.of({**home.config(), **parse_assignments(assignments or [])}).redact
         with Watcher(home.db, folders, redact=redact, warn=lambda text: complain(f"warning: {text}")) as watcher:
-            serve(lambda: home.databases, session, watcher.catch_up)
+            serve(lambda: home.databases, session, watcher.catch_up, model)
         return
     if session is not None:
         home.holding(session, read_only=True)
-    serve(lambda: home.databases, session)
+    serve(lambda: home.databases, session, semantic_model=model)

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from backscroll.cli.options import AsJson, Home, SessionId
+from backscroll.cli.embed import embed_before_search
+from backscroll.cli.options import AsJson, Assignments, Home, SessionId
 from backscroll.cli.output import complain, show, show_json
 from backscroll.engine.compactor import stored_backoff
 from backscroll.history.events import Origin
@@ -15,6 +16,7 @@ from backscroll.recall import expand as expanding
 from backscroll.recall.across import search_across
 from backscroll.recall.masks import Mask
 from backscroll.recall.search import search as search_one
+from backscroll.recall.semantic.fusion import search_by
 from backscroll.recall.tool import Arguments
 from backscroll.sessions.catalogue import info
 from backscroll.sessions.host_log import reading_caught_up
@@ -31,15 +33,19 @@ def search(
     last_seq: Annotated[int | None, typer.Option(min=0)] = None,
     newest: Annotated[bool, typer.Option("--newest", help="Newest matches first.")] = False,
     as_json: AsJson = False,
+    assignments: Assignments = None,
 ) -> None:
     """Search events and summaries."""
     scope = Arguments.of({"origin": origin, "tool": tool, "first_seq": first_seq, "last_seq": last_seq}).scope
+    model = embed_before_search(Home.of(context), session, assignments) if query else None
     if session is None:
         with reading_caught_up(Home.of(context).databases, read_only=False) as (stores, outdated):
+            search_by(model, *stores)
             hits, problems = search_across(stores, query, scope, limit, newest=newest)
         problems += outdated
     else:
         with Home.of(context).reading(session) as store:
+            search_by(model, store)
             hits, problems = search_one(store, query, scope, limit, newest=newest), []
     if as_json:
         show_json([asdict(hit) for hit in hits])

@@ -23,6 +23,8 @@ from backscroll.engine.compactor import Compactor
 from backscroll.errors import BackscrollError, InvalidInput
 from backscroll.explorer import api
 from backscroll.explorer.page import page_html
+from backscroll.recall.semantic.background import Embedder
+from backscroll.recall.semantic.fusion import search_by
 from backscroll.recall.tool import recall, reply_tokens
 from backscroll.sessions.host_log import link
 from backscroll.sessions.pins import inherit
@@ -39,6 +41,7 @@ class Sidecar:
         self._host, self._worker = host, worker
         self._sessions: dict[str, asyncio.Task[Hooks]] = {}
         self._settings: tuple[Params, PluginSettings] = ({}, PluginSettings())
+        self._embedder = Embedder(lambda: [worker.db.path])
 
     async def handle(self, method: str, params: Params) -> Any:
         """Every call brings the settings and names its session, so a restarted sidecar needs no replay."""
@@ -46,6 +49,7 @@ class Sidecar:
             return _answer(method, params)
         session = params["session"]
         if method == "close":
+            self._embedder.watch(session["id"], None)
             await self._cancel(self._sessions.pop(session["id"], None))
             return None
         settings = self._configured(params["settings"])
@@ -60,6 +64,8 @@ class Sidecar:
             await self._worker.read(hooks.session.store.row)
         if settings.redact and not hooks.reader.configured.redact:
             await self._worker.run(lambda: start_redacting(hooks.session.store))
+        search_by(settings.embedding_model, hooks.session.store)
+        self._embedder.watch(session["id"], settings.embedding_model)
         hooks.reader.configured = settings
         hooks.reader.model = params.get("model") or session.get("model")
         hooks.note_route(Route.of(session.get("route")), session.get("routeError"))

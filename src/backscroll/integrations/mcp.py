@@ -17,6 +17,7 @@ from backscroll.history.quoting import tagged
 from backscroll.recall import tool
 from backscroll.recall.across import search_across
 from backscroll.recall.masks import preview
+from backscroll.recall.semantic.fusion import search_by
 from backscroll.sessions.catalogue import info
 from backscroll.sessions.host_log import reading_caught_up
 from backscroll.store.session import SessionStore
@@ -28,12 +29,18 @@ _READ_ONLY = types.ToolAnnotations(read_only_hint=True, idempotent_hint=True, op
 _SESSION_ARGUMENT = {"type": "string", "description": "A session's id. Without it, search covers every session"}
 
 
-def serve(databases: Callable[[], list[Path]], session: str | None, catch_up: Callable[[], list[str]] = list) -> None:
+def serve(
+    databases: Callable[[], list[Path]],
+    session: str | None,
+    catch_up: Callable[[], list[str]] = list,
+    semantic_model: str | None = None,
+) -> None:
     """On standard input and output, until the client leaves. Each call sees the databases as they are then."""
 
     def answer(name: str, arguments: dict[str, Any]) -> str:
         behind = catch_up()
         with reading_caught_up(databases(), session or arguments.get("session") or None) as (stores, problems):
+            search_by(semantic_model, *stores)
             if name == RECALL_TOOL and session is not None:
                 reply = tool.answer(_named(stores, session), arguments, _REPLY_TOKENS)
             elif name == RECALL_TOOL:

@@ -19,6 +19,16 @@ _POLL_SECONDS = 2.0
 _log = logging.getLogger("backscroll")
 
 
+def embed_now(path: Path, session: str, model: str) -> None:
+    """On this thread, until the session is up to date."""
+    encoder = loading.load(model)
+    with closing(Connection(path)) as db:
+        with db.reading():
+            row = sessions.find(db, session)
+        if row:
+            sum(embed(SessionStore(db, row), encoder))
+
+
 class Embedder:
     """Watches sessions for new events, whichever process adds them."""
 

@@ -1,6 +1,6 @@
 """Adding what a query means to the scores for its words."""
 
-import statistics
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import islice
@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from backscroll.recall.query import Query
 from backscroll.recall.semantic import loading
+from backscroll.recall.weights import Weights
 from backscroll.store.index import Scope
 from backscroll.store.session import SessionStore
-from backscroll.store.sessions import NODE_BIT
 from backscroll.store.vectors import Nearness
 
 _CANDIDATES = 200
-_WEIGHT = 10.0
+_BEST_MATCHES = 10
+_WEIGHT = 10.0  # of a similarity of 1, in points of BM25
 _UNRELATED = 0.2  # a similarity that any two texts may reach
 
 
@@ -23,21 +24,32 @@ class Fused(NamedTuple):
     starts: dict[int, int]  # where the nearest piece starts, in events that no word matched
 
 
+def search_by(model: str | None, *stores: SessionStore) -> None:
+    """From now on, searches of these go by this model too, or with None by words alone."""
+    for store in stores:
+        store.semantic_model = model
+
+
 def with_meaning(store: SessionStore, query: Query, scope: Scope, by_words: dict[int, float], limit: int) -> Fused:
     """Similarity is added as it is, and not scaled to this session's best, so that sessions' scores compare."""
     near, embedded_to = _nearest(store, query, scope, max(_CANDIDATES, limit))
     if not near:
         return Fused(by_words, {})
     similarity = {seq: nearness.similarity for seq, nearness in near.items()}
-    farthest = min(similarity.values())
+    nearest, farthest = max(similarity.values()), min(similarity.values())
     # A summary, or an event that is not embedded yet, is taken to be as near as the best matches that are.
-    known = [similarity.get(seq, farthest) for seq in islice((n for n in by_words if n < embedded_to), 10)]
-    usual = statistics.fmean(known or [max(similarity.values())])
-    unmatched = [seq for seq in near if seq not in by_words and similarity[seq] > _UNRELATED]
+    matches = islice((number for number in by_words if number < embedded_to), _BEST_MATCHES)
+    assumed = max((similarity.get(seq, farthest) for seq in matches), default=nearest)
+    similarity |= {number: assumed for number in by_words if number >= embedded_to}
+    for name in query.phrases:  # what holds a path or an identifier of the query must not be overtaken
+        similarity |= dict.fromkeys(store.index.scores([name], scope, _CANDIDATES), nearest)
+    unmatched = [seq for seq in near if seq not in by_words and near[seq].similarity > _UNRELATED]
+    weights = Weights(store)
+    weights.load(numbers := [*by_words, *unmatched])
     scores = {
         number: by_words.get(number, 0)
-        + _WEIGHT * similarity.get(number, farthest if number < min(embedded_to, NODE_BIT) else usual)
-        for number in [*by_words, *unmatched]
+        + _WEIGHT * similarity.get(number, farthest) * math.sqrt(weights.of(number, is_exact=False))
+        for number in numbers
     }
     return Fused(dict(sorted(scores.items(), key=lambda item: -item[1])), {seq: near[seq].start for seq in unmatched})
 

@@ -1,0 +1,193 @@
+"""Search by meaning, through the library."""
+
+import sqlite3
+import threading
+from contextlib import closing, suppress
+
+import pytest
+
+import backscroll
+from backscroll.recall.across import search_across
+from backscroll.recall.semantic import loading
+from backscroll.recall.semantic.background import Embedder
+from backscroll.recall.semantic.embedding import pieces_of
+from backscroll.recall.semantic.fusion import search_by
+from backscroll.sessions.catalogue import reading_sessions
+from backscroll.store.index import Scope
+from tests.support.embedding import ANSWER, MODEL, OTHERS, QUESTION, TALK, save_static_model, semantic  # noqa: F401
+from tests.support.host import wait_until
+from tests.support.talk import assistant, chinese, prose, tool_step, user
+
+SECRET = "sk-" + "Zq8xT3vLm9Rb2Kd7Wf4Yh6Nc"
+
+
+@pytest.fixture
+def on(semantic, monkeypatch):  # noqa: F811
+    """With no background, so that a test says when events are embedded."""
+    monkeypatch.setattr(Embedder, "watch", lambda *arguments: None)
+    return semantic
+
+
+def embedded(db, settings, messages, id="s"):
+    session = db.session(id, **settings)
+    session.extend(messages)
+    session.embed()
+    return session
+
+
+def seqs(session, query=QUESTION, **filters):
+    return [hit.seq for hit in session.search(query, **filters)]
+
+
+def vectors(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "test.db")) as raw:
+        return dict(raw.execute("SELECT seq, vector FROM vectors"))
+
+
+def test_answer_that_shares_no_word_is_found_only_with_the_setting(db, on, tmp_path):
+    session = embedded(db, on, TALK)
+    assert [(hit.snippet, hit.exact) for hit in session.search(QUESTION)] == [(ANSWER, False)]
+    assert ANSWER in session.recall({"query": QUESTION})
+    with backscroll.connect(tmp_path / "test.db") as other:
+        assert not other.session("s").search(QUESTION)
+
+
+def test_static_model_in_a_folder_has_vectors_of_its_own(db, on, tmp_path):
+    embedded(db, on, TALK)
+    save_static_model(tmp_path / "model", " ".join([QUESTION, ANSWER, *OTHERS]))
+    session = db.session("s", semantic=True, semantic_model=str(tmp_path / "model"))
+    assert not seqs(session)
+    session.append(user("无"))  # it knows nothing of this
+    session.embed()
+    assert seqs(session)[0] == 4
+
+
+def test_writes_and_searches_go_on_while_the_model_is_stuck(db, semantic, monkeypatch):  # noqa: F811
+    encoder, is_stuck, may_go = loading.load(MODEL), threading.Event(), threading.Event()
+    encode = encoder.encode
+
+    def slowly(text):
+        if text == OTHERS[0]:
+            is_stuck.set()
+            may_go.wait(30)
+        return encode(text)
+
+    monkeypatch.setattr(encoder, "encode", slowly)
+    session = db.session("s", **semantic)
+    session.extend(TALK[:-1])
+    assert is_stuck.wait(30)
+    session.append(TALK[-1])
+    assert (seqs(session, "postgresql"), seqs(session)) == ([4], [])
+    may_go.set()
+    wait_until(lambda: seqs(session) == [4])
+
+
+def test_event_that_is_not_embedded_yet_keeps_its_rank_by_words(db, on):
+    session = embedded(db, on, [*TALK, user("Nobody would pick a green tomato.")])
+    session.append(user("They did pick that database."))
+    assert seqs(session)[0] == 6
+
+
+def test_exact_names_and_phrases_come_first(db, on):
+    named = [user("Lunch is in db/pick_database.py, oddly."), user("The cat asked which database did they pick?")]
+    session = embedded(db, on, [*TALK, *named])
+    assert seqs(session, "db/pick_database.py") == [5]
+    assert seqs(session, "PostgreSQL db/pick_database.py")[0] == 5
+    assert seqs(session)[0] == 6
+    assert 4 in seqs(session)
+    assert not seqs(session, "mysql_9f3a")
+
+
+def test_long_event_opens_at_the_piece_that_matched(db, on):
+    text = f"{' '.join(OTHERS * 12)}\n{' '.join([ANSWER] * 12)}\n{' '.join(OTHERS * 12)}"
+    session = embedded(db, on, [assistant(text)])
+    (hit,) = session.search(QUESTION)
+    assert "PostgreSQL" in hit.snippet
+    assert text[hit.offset :].startswith(hit.snippet.strip("…"))
+
+
+@pytest.mark.parametrize("text", [prose(1, 3000), chinese(1, 3000), "x" * 100_000, "short"], ids=len)
+def test_pieces_cover_the_whole_text(text):
+    pieces = list(pieces_of(text))
+    assert "".join(piece for _, piece in pieces) == text
+    assert all(text.startswith(piece, start) for start, piece in pieces)
+
+
+def test_filters_and_retractions_hold(db, on):
+    step = tool_step("c", "read", {"path": "notes"}, ANSWER)
+    session = embedded(db, on, [user(ANSWER), assistant(ANSWER), *step, user(ANSWER)])
+    assert sorted(seqs(session)) == [0, 1, 3, 4]
+    assert sorted(seqs(session, origin="user")) == [0, 4]
+    assert seqs(session, tool="read") == [3]
+    assert seqs(session, first_seq=1, last_seq=2) == [1]
+    session.retract(2)
+    assert sorted(seqs(session)) == [0, 1]
+
+
+def test_narrow_filter_finds_what_hundreds_of_nearer_events_hide(db, on):
+    step = tool_step("c", "read", {"path": "notes"}, ANSWER)
+    session = embedded(db, on, [*step, *[user("Chosen SQL DB")] * 450])
+    assert seqs(session, tool="read") == [1]
+
+
+def test_search_across_many_sessions_reaches_one_with_no_word_of_the_query(db, on, tmp_path):
+    for number in range(25):
+        embedded(db, on, [user("Pick up the kids.")], f"errand{number}")
+    embedded(db, on, TALK)
+    with reading_sessions([tmp_path / "test.db"]) as stores:
+        search_by(MODEL, *stores)
+        hits, _ = search_across(stores, QUESTION, Scope(), 10)
+    assert (hits[0].session, hits[0].snippet) == ("s", ANSWER)
+
+
+def test_forget_takes_the_vectors_out_of_the_file(db, on, tmp_path):
+    session = embedded(db, on, TALK)
+    vector = vectors(tmp_path)[4]
+    assert seqs(session) == [4]
+    db.forget("s")
+    assert not any(vector in file.read_bytes() for file in tmp_path.glob("test.db*"))
+    session.extend(map(user, OTHERS * 2))
+    session.embed()
+    assert not seqs(session)
+
+
+def test_late_redaction_replaces_the_vectors(db, on, tmp_path):
+    embedded(db, on, [user(f"The key is {SECRET}")])
+    session = db.session("s", redact=True, **on)
+    assert not vectors(tmp_path)
+    session.embed()
+    assert vectors(tmp_path) == {0: loading.load(MODEL).encode(session.search("key")[0].snippet)}
+
+
+@pytest.mark.parametrize("interrupt", [lambda db: db.session("s", redact=True), lambda db: db.forget("s")])
+def test_text_that_was_read_before_redaction_or_forget_leaves_no_vector(db, on, tmp_path, monkeypatch, interrupt):
+    encoder = loading.load(MODEL)
+    encode, text = encoder.encode, f"The key is {SECRET}"
+
+    def interrupted(piece):
+        if piece == text:
+            with backscroll.connect(tmp_path / "test.db") as other:
+                worker = threading.Thread(target=interrupt, args=[other])
+                worker.start()
+                worker.join()
+        return encode(piece)
+
+    monkeypatch.setattr(encoder, "encode", interrupted)
+    with suppress(backscroll.NotFound):  # which says that it was forgotten meanwhile
+        embedded(db, on, [user(text)])
+    assert encode(text) not in vectors(tmp_path).values()
+
+
+def test_missing_model_is_named_and_search_goes_by_words(db, tmp_path, caplog):
+    session = db.session("s", semantic=True, semantic_model=str(tmp_path / "absent"))
+    session.extend(TALK)
+    assert seqs(session, "violin strings and rosin")[0] == 2
+    with pytest.raises(backscroll.InvalidInput, match=r"absent.*cannot be loaded"):
+        session.embed()
+    wait_until(lambda: "words alone" in caplog.text)
+
+
+def test_missing_extra_says_how_to_install_it(db, monkeypatch):
+    monkeypatch.setattr(loading, "find_spec", lambda name: None)
+    with pytest.raises(backscroll.InvalidInput, match=r"\[semantic\]"):
+        db.session("s", semantic=True)
