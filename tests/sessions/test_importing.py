@@ -286,3 +286,9 @@ def test_a_linked_session_has_them_too(connection, tmp_path):
     catch_up(record := link(connection, "s", log))
     row = record.store.row()
     assert (row.title, row.project, record.store.event_row(0).time) == ("Named", "/srv/shop", logs.TIME)
+
+
+def test_a_row_nested_too_deeply_to_read_is_an_error_and_no_crash(run, tmp_path):
+    row = json.dumps(claude("user", "deep", None, "HOLE")).replace('"HOLE"', "[" * 700 + "]" * 700)
+    (tmp_path / "s.jsonl").write_text(row)
+    assert "nested deeper" in run("import", tmp_path / "s.jsonl").err

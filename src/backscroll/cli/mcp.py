@@ -22,7 +22,7 @@ def mcp(
         list[Path] | None,
         typer.Option(metavar="FOLDER...", help="Keep importing these folders of logs. Alone, it serves every session."),
     ] = None,
-    more_folders: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
+    more_folders: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="FOLDER")] = None,
     assignments: Assignments = None,
 ) -> None:
     """Serve lcm_recall to an MCP client, on standard input and output. Its tools only read."""

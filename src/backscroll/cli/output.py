@@ -28,8 +28,10 @@ def complain(text: str) -> None:
 
 
 def show_json(value: Any, path: Path | None = None) -> None:
-    dumped = json.dumps(value, ensure_ascii=False, indent=2, default=datetime.isoformat)
-    text = _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", dumped)
+    text = _UNSAFE.sub(
+        lambda match: f"\\u{ord(match[0]):04x}",
+        json.dumps(value, ensure_ascii=False, indent=2, default=datetime.timestamp),
+    )
     if path is None or path == Path("-"):
         show(text)
         return

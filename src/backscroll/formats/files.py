@@ -8,7 +8,7 @@ from pathlib import Path
 from backscroll.errors import InvalidInput
 from backscroll.formats import FORMATS, format_named
 from backscroll.formats.base import Format, Labels, WireFormat
-from backscroll.formats.encoding import encode_message
+from backscroll.formats.encoding import TOO_DEEP, encode_message
 from backscroll.formats.rows import Rows
 from backscroll.history.events import Content, Entry, Message
 
@@ -109,6 +109,8 @@ def open_transcript(path: Path, format: str | None = None) -> Iterator[Transcrip
             yield TranscriptFile(path, Rows(file), named)
     except OSError as error:
         raise InvalidInput(f"{path}: cannot be read: {error.strerror or error}") from None
+    except RecursionError:  # a format that looks ahead reads rows before their depth is checked
+        raise InvalidInput(f"{path}: {TOO_DEEP}") from None
     except InvalidInput as error:
         raise type(error)(f"{path}: {error}") from None
 
