@@ -34,7 +34,7 @@ def test_a_search_across_sessions_opens_the_passage_and_back_returns_to_it(page,
     page.locator(".row", has=page.locator("mark", has_text="far too large")).click()
     expect(page.locator("h1")).to_have_text("The push that failed")
     expect(page.locator("mark.chosen")).to_be_in_viewport()
-    expect(page.locator(".reader header")).to_contain_text("/25, ")
+    expect(page.locator(".reader header")).to_contain_text(", 2025")
     page.go_back()
     expect(page.get_by_label("Search in these")).to_have_value("far too large")
     expect(page.locator(".source").first).to_contain_text("The push that failed")

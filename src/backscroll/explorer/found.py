@@ -41,5 +41,5 @@ def _hit_line(seen: Seen, hit: Hit, query: Query) -> Json:
         "session": hit.session,
         "pieces": ["…" * bool(start) + lead, *rest],
         "start": hit.offset + max(0, at - is_cut),
-        "holds": "whole" if hit.exact else "words" if marks or not hit.neighbour else "neighbour",
+        "holds": "whole" if hit.exact else "words" if marks else "neighbour" if hit.neighbour else "related",
     }

@@ -9,7 +9,7 @@ import { say } from "./words.js";
  * @typedef {{offset: number, size: number, total: number}} Paging
  * @typedef {Paging & {pieces: string[], matches: number, match: number, earlier: number}} TextPage
  * @typedef {{preview: string, pieces?: string[], kept?: boolean, start?: number,
- *   holds?: "whole" | "words" | "neighbour"}} Preview
+ *   holds?: "whole" | "words" | "related" | "neighbour"}} Preview
  * @typedef {Preview & {seq: number, origin: Word, tools: string, state: Word, tokens: number, time: number | null,
  *   shortened: {how: "cleared" | "cut", tokens: number} | null}} EventLine
  * @typedef {Preview & Stretch & {id: string, kind: Word, level: number, parent?: string | null}} NodeLine

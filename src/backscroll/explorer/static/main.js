@@ -31,10 +31,10 @@ function search(query) {
 
 /** A host shows the title and the project itself. @param {import("./api.js").Answers["overview"]} overview */
 function drawAbout(overview) {
-  const { session, title, project, events, tokens, viewTokens, clearedTokens } = overview;
+  const { session, title, project, events, tokens, viewTokens, toolTokens, clearedTokens } = overview;
   return [
     !isFramed && el("h1", { title: visible(`${title ?? ""}\n${session}`.trim()) }, title ?? session),
-    span("sees", say("sees", viewTokens)),
+    span("sees", say(toolTokens ? "seesWithTools" : "sees", viewTokens)),
     span("quiet", say("size", events, tokens)),
     clearedTokens > 0 && span("quiet", say("clearedTotal", clearedTokens)),
     !isFramed && span("quiet labels", [project, period(overview)].filter(Boolean).join(" · ")),

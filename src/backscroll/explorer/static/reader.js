@@ -7,7 +7,7 @@ import { asSeen, exactText, stepper, turnTo } from "./passage.js";
 import { pinControls } from "./pins.js";
 import { change, state, visit, watch } from "./state.js";
 import { dateOf, heading, kindOf, link, note, oneTabStop, rows, showCurrent, shrinkage } from "./widgets.js";
-import { say, seqs } from "./words.js";
+import { moment, say, seqs } from "./words.js";
 
 /**
  * @typedef {import("./api.js").Answers} Answers
@@ -153,7 +153,7 @@ function mentions(title, found) {
   return [el("h3", {}, title), found.length ? oneTabStop(box("", box("chips", ...chips))) : note(say("none"))];
 }
 
-/** @param {{look: string, title: string, detail: string, time?: string}} heading @param {Child[]} actions */
+/** @param {{look: string, title: string, detail: string, time?: number}} heading @param {Child[]} actions */
 function titleBar({ look, title, detail, time }, ...actions) {
   const back = () => change({ place: state.trail.at(-1), trail: state.trail.slice(0, -1) });
   return el(
@@ -161,7 +161,7 @@ function titleBar({ look, title, detail, time }, ...actions) {
     {},
     button("←", state.trail.length > 0 && back, say("back")),
     el("h2", { className: `key ${look}` }, title),
-    span("quiet", [detail, time].filter(Boolean).join(" · ")),
+    span("quiet", [detail, time && moment(time)].filter(Boolean).join(" · ")),
     box("buttons", ...actions),
   );
 }

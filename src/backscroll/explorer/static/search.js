@@ -42,7 +42,7 @@ export function focusOnSlash(field) {
  * @param {(hit: import("./api.js").Hit) => HTMLElement} draw
  */
 export function drawMatches({ rows, absent, more, stoppedAt }, draw) {
-  const counts = /** @type {const} */ (["whole", "words", "neighbour"]).map((holds) => {
+  const counts = /** @type {const} */ (["whole", "words", "related", "neighbour"]).map((holds) => {
     const count = rows.filter((hit) => hit.holds === holds).length;
     return count && `${say(`holds.${holds}`)}: ${count}`;
   });

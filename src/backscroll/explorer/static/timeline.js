@@ -49,7 +49,7 @@ export function timelinePanel() {
 /** The button that collapses the chart. In a small window it starts so, to leave room to read.
  * @param {HTMLElement} map */
 export function chartToggle(map) {
-  const small = matchMedia("(height < 620px), (width < 720px)");
+  const small = matchMedia("(height < 560px), (width < 720px)");
   const toggle = el("button", {
     className: "toggle",
     onclick: () => change({ chart: map.hidden ? "open" : "closed" }),

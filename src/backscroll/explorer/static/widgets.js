@@ -2,7 +2,7 @@
 
 import { box, button, el, span } from "./dom.js";
 import { placeKey, state, visit } from "./state.js";
-import { moment, say, seqs } from "./words.js";
+import { briefMoment, moment, say, seqs } from "./words.js";
 
 /** @param {string[]} pieces every second one is a match */
 export function marked(pieces) {
@@ -59,13 +59,18 @@ export function rowContent(line) {
     line.holds && line.holds !== "whole" && span(`tag ${line.holds}`, say(`holds.${line.holds}`)),
   ];
   return [
-    span("head", el("b", {}, title), span("quiet", detail), time && span("quiet date", time)),
+    span("head", el("b", {}, title), span("quiet", detail), time !== undefined && date(time)),
     span("preview", ...tags, ...marked(line.pieces ?? [line.preview])),
   ];
 }
 
+/** @param {number} time */
+function date(time) {
+  return el("span", { className: "quiet date", title: moment(time) }, briefMoment(time));
+}
+
 /** @param {import("./api.js").Line} line
- * @returns {{place: import("./state.js").Place, look: string, title: string, detail: string, time?: string}} */
+ * @returns {{place: import("./state.js").Place, look: string, title: string, detail: string, time?: number}} */
 export function heading(line) {
   const at = line.holds ? line.start : line.start || undefined;
   if ("seq" in line) {
@@ -77,7 +82,7 @@ export function heading(line) {
       look: `${line.state} from-${line.origin}`,
       title: `#${line.seq} ${say(line.origin)}`,
       detail: [tools, say(shortened?.how ?? line.state), size].filter(Boolean).join(" · "),
-      time: line.time === null ? undefined : moment(line.time, "short"),
+      time: line.time ?? undefined,
     };
   }
   if ("id" in line) {

@@ -8,6 +8,7 @@ const WORDS = {
   ],
   size: ["Events: {0} · ~{1} tokens", "{0} 个事件 · 约 {1} token"],
   sees: ["The model sees ~{0}", "模型可见约 {0}"],
+  seesWithTools: ["The model sees ~{0}, with its tools", "模型可见约 {0}（含工具定义）"],
   tokens: ["~{0} tokens", "约 {0} token"],
   search: ["Search all history  ( / )", "搜索全部历史  ( / )"],
   searchAll: ["Search in these sessions  ( / )", "在这些会话中搜索  ( / )"],
@@ -68,6 +69,7 @@ const WORDS = {
   absent: ["“{0}” was not found.", "未找到“{0}”。"],
   "holds.whole": ["Whole query", "完全匹配"],
   "holds.words": ["Words only", "仅词语匹配"],
+  "holds.related": ["Related", "含义相关"],
   "holds.neighbour": ["Neighbour of a match", "匹配项的相邻事件"],
   matchOf: ["{0} of {1}", "第 {0} 处，共 {1} 处"],
   previousMatch: ["Previous match (Shift+N)", "上一处匹配 (Shift+N)"],
@@ -125,9 +127,17 @@ export function say(word, ...values) {
   return text.replace(/\{(\d)\}/g, (_, at) => values[at].toLocaleString(document.documentElement.lang));
 }
 
-/** @param {number} seconds since the epoch @param {"short" | "medium"} dateStyle */
-export function moment(seconds, dateStyle = "medium") {
-  return new Date(seconds * 1000).toLocaleString(document.documentElement.lang, { dateStyle, timeStyle: "short" });
+/** @param {number} seconds since the epoch */
+export function moment(seconds) {
+  const { lang } = document.documentElement;
+  return new Date(seconds * 1000).toLocaleString(lang, { dateStyle: "medium", timeStyle: "short" });
+}
+
+/** For a row of a list, which has little room. @param {number} seconds since the epoch */
+export function briefMoment(seconds) {
+  const { lang } = document.documentElement;
+  const day = new Date(seconds * 1000).toLocaleDateString(lang, { month: "short", day: "numeric" });
+  return `${day} ${new Date(seconds * 1000).toLocaleTimeString(lang, { timeStyle: "short", hourCycle: "h23" })}`;
 }
 
 /** @param {{started: number, updated: number}} session */
