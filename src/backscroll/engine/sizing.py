@@ -59,9 +59,9 @@ class LastTerms:
         return self._known == (self._store.id, terms) or self._store.db.is_read_only
 
     def are_stored(self, terms: Terms) -> bool:
-        if is_stored := self._store.facts.get(_TERMS) == _as_json(terms):
+        if is_stored := _as_json(terms) == self._store.facts.get(_TERMS):
             self._known = self._store.id, terms
-        return is_stored
+        return bool(is_stored)
 
     def save(self, terms: Terms) -> None:
         self._store.facts.set(_TERMS, _as_json(terms))
