@@ -139,6 +139,7 @@ class _LogSync:
     def _index_completed(self) -> None:
         if self._completed:
             erase_event_terms(self._store.db, self._store.id, self._completed)
+            self._store.vectors.erase()  # some stand for a preview
             index_again(self._store, self._completed)
             if self._store.is_redacted:
                 note_secret_places(self._store)

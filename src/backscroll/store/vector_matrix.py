@@ -1,6 +1,7 @@
 """Vectors kept in memory between searches: SQLite has no index for them, and reads rows too slowly for a scan."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from backscroll.forks import ForkSafeLock
 from backscroll.history.events import Origin
+from backscroll.store.sessions import NODE_BIT
 
 _KEPT_BYTES = 256 * 2**20
 _BLOCK = 512  # rows, which as floats stay in the processor's cache
@@ -19,24 +21,30 @@ Rows = Iterable[tuple[int, str, int, bytes]]  # seq, origin, start, vector
 class Scan(NamedTuple):
     """Pieces, with their similarity to one vector."""
 
-    seqs: NDArray[Any]
-    starts: NDArray[Any]
+    matrix: "Matrix"
+    rows: NDArray[Any]
     similarities: NDArray[Any]
 
-    def best(self, limit: int, among: Collection[int] | None = None) -> dict[int, tuple[float, int]]:
-        """The similarity and start of each event's nearest piece, nearest first."""
-        rows = np.arange(len(self.seqs)) if among is None else np.flatnonzero(np.isin(self.seqs, list(among)))
-        distances = -self.similarities[rows]
+    def best(self, limit: int, among: Collection[int] | None = None) -> dict[int, tuple[float, int, bytes]]:
+        """The similarity, start and vector of each event's nearest piece, nearest first."""
+        matrix, rows, similarities = self
+        if among is not None:
+            is_kept = np.isin(matrix.seqs[rows], list(among))
+            rows, similarities = rows[is_kept], similarities[is_kept]
         for most in (8 * limit, len(rows)):  # all, only if a few long events hold the nearest pieces
-            nearest = np.argpartition(distances, most)[:most] if most < len(rows) else np.arange(len(rows))
-            ordered = rows[nearest[np.argsort(distances[nearest], kind="stable")]]
-            firsts = ordered[np.sort(np.unique(self.seqs[ordered], return_index=True)[1])][:limit]
+            nearest = np.argpartition(-similarities, most)[:most] if most < len(rows) else np.arange(len(rows))
+            ordered = nearest[np.argsort(-similarities[nearest], kind="stable")]
+            firsts = ordered[np.sort(np.unique(matrix.seqs[rows[ordered]], return_index=True)[1])][:limit]
             if len(firsts) == limit or most >= len(rows):
                 break
-        return {int(self.seqs[row]): (float(self.similarities[row]), int(self.starts[row])) for row in firsts}
+        return {
+            int(matrix.seqs[row]): (float(similarity), int(matrix.starts[row]), matrix.vectors[row].tobytes())
+            for row, similarity in zip(rows[firsts], similarities[firsts], strict=True)
+        }
 
 
-class Matrix(NamedTuple):
+@dataclass(frozen=True)
+class Matrix:
     """One row for each piece, in order of seq."""
 
     seqs: NDArray[Any]
@@ -44,6 +52,7 @@ class Matrix(NamedTuple):
     starts: NDArray[Any]
     vectors: NDArray[Any]
     lengths: NDArray[Any]
+    total: NDArray[Any]  # of the vectors, each at a length of 1
 
     @classmethod
     def of(cls, rows: Rows) -> Self:
@@ -51,23 +60,30 @@ class Matrix(NamedTuple):
         vectors = np.frombuffer(b"".join(blobs), np.int8).reshape(len(blobs), len(blobs[0]) if blobs else 0)
         lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.int32), dtype=np.float32)
         numbers = np.array([_ORIGINS[origin] for origin in origins], np.int8)
-        return cls(np.array(seqs, np.int64), numbers, np.array(starts, np.int64), vectors, lengths)
+        total = np.einsum("i,ij->j", 1 / lengths, vectors)
+        return cls(np.array(seqs, np.int64), numbers, np.array(starts, np.int64), vectors, lengths, total)
+
+    @property
+    def mean(self) -> list[float]:
+        return list(map(float, self.total / max(len(self.seqs), 1)))
 
     def joined(self, later: "Matrix") -> "Matrix":
         if not len(self.seqs) or not len(later.seqs):
             return self if len(self.seqs) else later
-        return Matrix(*map(np.concatenate, zip(self, later, strict=True)))
+        names = ("seqs", "origins", "starts", "vectors", "lengths")
+        columns = {name: np.concatenate([getattr(self, name), getattr(later, name)]) for name in names}
+        return Matrix(**columns, total=self.total + later.total)
 
-    def scan(self, vector: bytes, origin: str | None, first_seq: int | None, last_seq: int | None) -> Scan:
-        first = np.searchsorted(self.seqs, min(first_seq or 0, 2**62))
-        end = len(self.seqs) if last_seq is None else np.searchsorted(self.seqs, min(last_seq, 2**62), side="right")
-        part = Matrix(*(column[first:end] for column in self))
-        target = np.frombuffer(vector, np.int8).astype(np.float32)
-        products = np.empty(len(part.seqs), np.float32)
-        for at in range(0, len(products), _BLOCK):
-            products[at : at + _BLOCK] = part.vectors[at : at + _BLOCK].astype(np.float32) @ target
-        rows = slice(None) if origin is None else part.origins == _ORIGINS[origin]
-        return Scan(part.seqs[rows], part.starts[rows], (products / part.lengths / np.linalg.norm(target))[rows])
+    def scan(self, vector: Sequence[float], origin: str | None, first_seq: int | None, last_seq: int | None) -> Scan:
+        first = np.searchsorted(self.seqs, min(first_seq or 0, NODE_BIT))
+        end = np.searchsorted(self.seqs, NODE_BIT if last_seq is None else min(last_seq, NODE_BIT), side="right")
+        rows = np.arange(first, end)
+        if origin is not None:
+            rows = rows[self.origins[first:end] == _ORIGINS[origin]]
+        target, products = np.array(vector, np.float32), np.empty(len(rows), np.float32)
+        for at in range(0, len(rows), _BLOCK):
+            products[at : at + _BLOCK] = self.vectors.take(rows[at : at + _BLOCK], axis=0).astype(np.float32) @ target
+        return Scan(self, rows, products / self.lengths[rows])
 
 
 class _Kept:

@@ -2,13 +2,16 @@
 
 import json
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from backscroll.store.connection import Connection
 from backscroll.store.index import Scope
 from backscroll.store.sessions import NODE_BIT, STILL_THERE
+
+if TYPE_CHECKING:
+    from backscroll.store.vector_matrix import Matrix
 
 
 class Piece(NamedTuple):
@@ -23,8 +26,9 @@ class Piece(NamedTuple):
 class Nearness(NamedTuple):
     """Of an event's nearest piece."""
 
-    similarity: float  # the cosine
+    similarity: float  # the inner product, with the piece's vector at a length of 1
     start: int
+    vector: bytes
 
 
 class VectorSet(NamedTuple):
@@ -51,16 +55,13 @@ class Vectors:
         if self._db.execute(query, (next_seq, *to)).rowcount:
             self._db.executemany("INSERT INTO vectors VALUES (?, ?, ?, ?, ?)", ((to.id, *piece) for piece in pieces))
 
-    def nearest(self, within: VectorSet, vector: bytes, scope: Scope, limit: int) -> dict[int, Nearness]:
+    def mean(self, of: VectorSet) -> list[float]:
+        """Of its vectors, each at a length of 1. Empty, if it has none."""
+        return self._matrix(of).mean
+
+    def nearest(self, within: VectorSet, vector: Sequence[float], scope: Scope, limit: int) -> dict[int, Nearness]:
         """By seq, nearest first. Retracted events are left out."""
-        from backscroll.store.vector_matrix import matrix_of  # NumPy comes only with the extra
-
-        def pieces(first_seq: int) -> Iterable[tuple[int, str, int, bytes]]:
-            query = "SELECT seq, origin, start, vector FROM vectors WHERE vector_set = ? AND seq >= ? ORDER BY seq"
-            return self._db.execute(query, (within.id, first_seq))
-
-        matrix = matrix_of((self._db.path, within.id), within.next_seq, pieces)
-        scan = matrix.scan(vector, scope.origin, scope.first_seq, scope.last_seq)
+        scan = self._matrix(within).scan(vector, scope.origin, scope.first_seq, scope.last_seq)
         found = scan.best(2 * limit)
         held = self._held(scope, found)
         if len(held) < limit and len(found) == 2 * limit:  # a narrow scope: look at all that it holds
@@ -71,6 +72,12 @@ class Vectors:
         sets = "SELECT id FROM vector_sets WHERE session = ?"
         self._db.execute(f"DELETE FROM vectors WHERE vector_set IN ({sets})", (self._session,))
         self._db.execute("DELETE FROM vector_sets WHERE session = ?", (self._session,))
+
+    def _matrix(self, of: VectorSet) -> "Matrix":
+        from backscroll.store.vector_matrix import matrix_of  # NumPy comes only with the extra
+
+        query = "SELECT seq, origin, start, vector FROM vectors WHERE vector_set = ? AND seq >= ? ORDER BY seq"
+        return matrix_of((self._db.path, of.id), of.next_seq, lambda seq: self._db.execute(query, (of.id, seq)))
 
     def _held(self, scope: Scope, seqs: Iterable[int] | None) -> set[int]:
         """Which of these events, or of all, stand and are of the scope's tool and time."""

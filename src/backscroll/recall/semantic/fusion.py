@@ -1,9 +1,11 @@
 """Adding what a query means to the scores for its words."""
 
 import math
+from array import array
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import islice
+from operator import mul
 from typing import NamedTuple
 
 from backscroll.recall.query import Query
@@ -11,17 +13,28 @@ from backscroll.recall.semantic import loading
 from backscroll.recall.weights import Weights
 from backscroll.store.index import Scope
 from backscroll.store.session import SessionStore
-from backscroll.store.vectors import Nearness
+from backscroll.store.vectors import Nearness, VectorSet
 
 _CANDIDATES = 200
 _BEST_MATCHES = 10
-_WEIGHT = 10.0  # of a similarity of 1, in points of BM25
-_UNRELATED = 0.2  # a similarity that any two texts may reach
+_WEIGHT = 13.0  # of a similarity of 1, in points of BM25
+_UNRELATED = 0.2  # a cosine that any two texts may reach
 
 
 class Fused(NamedTuple):
     scores: dict[int, float]  # by seq or node number, best first
     starts: dict[int, int]  # where the nearest piece starts, in events that no word matched
+
+
+class _Meaning(NamedTuple):
+    """Of a query, with the vectors that it can be compared with."""
+
+    vector: list[float]  # at a length of 1
+    among: VectorSet
+
+    def is_related(self, piece: Nearness) -> bool:
+        other = array("b", piece.vector)
+        return bool(sum(map(mul, self.vector, other)) > _UNRELATED * math.hypot(*other))
 
 
 def search_by(model: str | None, *stores: SessionStore) -> None:
@@ -32,18 +45,18 @@ def search_by(model: str | None, *stores: SessionStore) -> None:
 
 def with_meaning(store: SessionStore, query: Query, scope: Scope, by_words: dict[int, float], limit: int) -> Fused:
     """Similarity is added as it is, and not scaled to this session's best, so that sessions' scores compare."""
-    near, embedded_to = _nearest(store, query, scope, max(_CANDIDATES, limit))
-    if not near:
+    meaning = _meaning(store, query)
+    if meaning is None or not (near := _nearest(store, meaning, scope, max(_CANDIDATES, limit))):
         return Fused(by_words, {})
-    similarity = {seq: nearness.similarity for seq, nearness in near.items()}
+    similarity = {seq: piece.similarity for seq, piece in near.items()}
     nearest, farthest = max(similarity.values()), min(similarity.values())
     # A summary, or an event that is not embedded yet, is taken to be as near as the best matches that are.
-    matches = islice((number for number in by_words if number < embedded_to), _BEST_MATCHES)
+    matches = islice((number for number in by_words if number < meaning.among.next_seq), _BEST_MATCHES)
     assumed = max((similarity.get(seq, farthest) for seq in matches), default=nearest)
-    similarity |= {number: assumed for number in by_words if number >= embedded_to}
+    similarity |= {number: assumed for number in by_words if number >= meaning.among.next_seq}
     for name in query.phrases:  # what holds a path or an identifier of the query must not be overtaken
         similarity |= dict.fromkeys(store.index.scores([name], scope, _CANDIDATES), nearest)
-    unmatched = [seq for seq in near if seq not in by_words and near[seq].similarity > _UNRELATED]
+    unmatched = list(islice((seq for seq in near if seq not in by_words and meaning.is_related(near[seq])), 5 * limit))
     weights = Weights(store)
     weights.load(numbers := [*by_words, *unmatched])
     scores = {
@@ -57,24 +70,40 @@ def with_meaning(store: SessionStore, query: Query, scope: Scope, by_words: dict
 def nearest_sessions(stores: Sequence[SessionStore], query: Query, limit: int) -> list[SessionStore]:
     """Those that hold the events nearest to the query."""
     best = {
-        store: nearness.similarity for store in stores for nearness in _nearest(store, query, Scope(), 1)[0].values()
+        store: piece.similarity
+        for store in stores
+        if (meaning := _meaning(store, query))
+        for piece in store.vectors.nearest(meaning.among, meaning.vector, Scope(), 1).values()
     }
     return sorted(best, key=best.__getitem__, reverse=True)[:limit]
 
 
-def _nearest(store: SessionStore, query: Query, scope: Scope, limit: int) -> tuple[dict[int, Nearness], int]:
-    """With the first seq that is not embedded."""
+def _nearest(store: SessionStore, meaning: _Meaning, scope: Scope, limit: int) -> dict[int, Nearness]:
+    """What a whole session is about tells none of its events apart, so it is taken out of the query.
+
+    Its average share is put back, or the session that is most on the subject would score lowest.
+    """
+    mean = store.vectors.mean(meaning.among) or [0.0] * len(meaning.vector)
+    centred = [own - shared for own, shared in zip(meaning.vector, mean, strict=True)]
+    share = math.hypot(*mean) ** 2
+    near = store.vectors.nearest(meaning.among, centred, scope, limit)
+    return {seq: piece._replace(similarity=piece.similarity + share) for seq, piece in near.items()}
+
+
+def _meaning(store: SessionStore, query: Query) -> _Meaning | None:
     is_name = query.is_one_name and not (query.literal.isalpha() and query.literal[1:] == query.literal[1:].lower())
     if store.semantic_model is None or is_name:  # a hash or a path means nothing but itself
-        return {}, 0
+        return None
     encoder = loading.try_to_load(store.semantic_model, may_download=False)
-    vector_set = encoder and store.vectors.set_of(encoder.id)
-    vector = vector_set and _vector_of(store.semantic_model, query.literal)
-    if not vector_set or not vector:
-        return {}, 0
-    return store.vectors.nearest(vector_set, vector, scope, limit), vector_set.next_seq
+    if encoder is None or (vector_set := store.vectors.set_of(encoder.id)) is None:
+        return None
+    vector = _vector_of(store.semantic_model, query.literal)
+    return _Meaning(vector, vector_set) if vector else None
 
 
 @lru_cache(maxsize=1)  # a search across sessions asks for each of them
-def _vector_of(model: str, text: str) -> bytes | None:
-    return loading.load(model).encode(text)
+def _vector_of(model: str, text: str) -> list[float]:
+    """Empty, if the model knows nothing in the text."""
+    vector = array("b", loading.load(model).encode(text) or b"")
+    length = math.hypot(*vector)
+    return [value / length for value in vector]
