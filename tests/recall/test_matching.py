@@ -149,3 +149,8 @@ def test_quoted_phrase_is_found_among_many_that_are_alike(session):
     seq = session.append(user(f"{prose(1, 100)} Painted\n  zebras {prose(2, 100)}"))
     session.extend(user("paint zebra") for _ in range(400))
     assert [hit.seq for hit in session.search('"painted zebras"') if hit.exact] == [seq]
+
+
+def test_neighbour_follows_the_event_whose_words_it_borrows(session):
+    seq = session.extend([assistant(f"{prose(1, 150)} The offsite is a party. {prose(2, 150)}"), user("Fine.")])[0]
+    assert session.search("where is our party offsite")[0].seq == seq

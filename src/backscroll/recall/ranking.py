@@ -1,6 +1,7 @@
 """Ranking a session's events and summaries for a query, from the index alone."""
 
 import heapq
+import math
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -12,12 +13,13 @@ from backscroll.store.session import SessionStore
 from backscroll.store.sessions import NODE_BIT
 
 _PER_CLAUSE = 1000
-_WEIGHED = 300  # the best by their words; the rest could not catch up
+_WEIGHED = 200  # of the best by their words
 _NAME_TERMS = 8  # a longer phrase is a sentence, and its last word is whole
 _OTHER_FORM = 0.8
 _IN_CONTEXT = 60
 _LENT = {1: 0.8, 2: 0.55, -1: 0.55, -2: 0.4}  # how much of its score an event lends, by distance; more to what follows
 _BORROWER_TOKENS = 150  # an event of this length takes half as much
+_BEHIND = 0.99
 _TOPIC = 0.3  # of the best score nearby: a passage on the subject beats a stray match
 
 Scores = dict[int, float]  # by seq or node number
@@ -36,10 +38,10 @@ def rank(store: SessionStore, query: Query, scope: Scope, limit: int, *, newest:
         return Ranking({}, {})
     lookup, weights = _Lookup(ScopedIndex(store, scope), newest), Weights(store)
     most = max(4 * limit, _WEIGHED)
-    exact = lookup.phrase(query.whole, most)
-    if query.unescaped:
-        exact |= lookup.phrase(query.unescaped, most)
-    exact = _weighted(exact, weights, len(exact), is_exact=True)
+    few = max(4 * limit, 40) if query.has_punctuation else limit + 10
+    exact = _exact(lookup, query, weights, most if query.is_quoted else few)
+    if len(exact) >= few and not (newest or query.is_quoted) and any(map(weights.is_receipt, weights.rows.values())):
+        exact = _exact(lookup, query, weights, max(most, _PER_CLAUSE))  # they may have crowded out the rest
     if exact and not query.is_quoted and len(exact) >= limit:
         return Ranking(exact, {})
     if exact and query.is_one_name:
@@ -95,6 +97,13 @@ class _Lookup(NamedTuple):
         return self.index.scores([phrase], most, newest=self.newest)
 
 
+def _exact(lookup: _Lookup, query: Query, weights: Weights, most: int) -> Scores:
+    found: Scores = {}
+    for phrase in filter(None, (query.unescaped, query.whole)):
+        found |= lookup.phrase(phrase, most)
+    return _weighted(found, weights, len(found), is_exact=True)
+
+
 def _read_in_context(clauses: list[Scores], totals: Scores, weights: Weights, stride: int) -> Scores:
     """A short answer leaves its subject to the question before it, so it borrows the words of events nearby."""
     best = [number for number in _weighted(totals, weights, _WEIGHED) if number < NODE_BIT][:_IN_CONTEXT]
@@ -119,6 +128,10 @@ def _read_in_context(clauses: list[Scores], totals: Scores, weights: Weights, st
         around = [scores[s] for s in seqs[max(0, at - 6) : at + 7] if 0 < abs(s - seq) <= 6 * stride]
         if score := max(totals.get(seq, 0), scores[seq]) + _TOPIC * max(around, default=0):
             found[seq] = score
+    for at, seq in enumerate(seqs):
+        if seq in found and seq not in totals:  # with no word of its own, it follows the best event that has
+            lenders = [found[s] * weights.of(s) for s in seqs[max(0, at - 2) : at + 3] if s in totals and s in found]
+            found[seq] = min(found[seq], _BEHIND * max(lenders, default=math.inf) / weights.of(seq))
     return found
 
 

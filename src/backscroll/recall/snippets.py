@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 
 from backscroll.recall import terms
@@ -31,6 +32,8 @@ def flatten(text: str) -> str:
 
 def verbatim(text: str, query: Query, *, same_case: bool = False) -> Iterator[Stretch]:
     """Where the query itself stands, whatever the escapes and the kind of white space in either."""
+    if "\\u" not in text and _longest_word(query.literal) not in flatten(text):
+        return  # as for nearly every event of a scan
     fold = str if same_case else flatten
     for breaks in (False, True) if "\\" in text or "\\" in query.literal else (False,):
         read, pieces = unescaped(text, breaks=breaks), fold(unescaped(query.literal, breaks=breaks).text).split()
@@ -40,6 +43,11 @@ def verbatim(text: str, query: Query, *, same_case: bool = False) -> Iterator[St
                 yield read.source_offset(match.start()), read.source_offset(match.end())
             if match:
                 return
+
+
+@lru_cache(maxsize=1)
+def _longest_word(literal: str) -> str:
+    return max(re.split(r"\W", flatten(unescaped(literal, breaks=True).text)), key=len)
 
 
 def holds(text: str, query: Query, *, same_case: bool = False) -> bool:

@@ -41,7 +41,7 @@ class Weights:
             self._short_results[row.tools, row.chars] >= _REPEATS or bool(_CHANGES_SOMETHING.search(row.tools))
         )
 
-    def of(self, number: int, *, is_exact: bool) -> float:
+    def of(self, number: int, *, is_exact: bool = False) -> float:
         if (row := self.rows.get(number)) is None:
             return _SUMMARY
         if self.is_receipt(row):

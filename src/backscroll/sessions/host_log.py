@@ -12,6 +12,7 @@ from backscroll.history.events import Message
 from backscroll.sessions import privacy
 from backscroll.sessions.bookmark import Bookmark
 from backscroll.sessions.catalogue import find_session, note_parent, open_session, reading_sessions
+from backscroll.sessions.indexing import index_returned_log
 from backscroll.sessions.log_labels import label_from_log
 from backscroll.sessions.record import Record
 from backscroll.sessions.rewinding import rewind
@@ -73,6 +74,7 @@ def catch_up(record: Record, on_row: Callable[[Message], None] | None = None) ->
     # `row` is from before the reading, so events that another process has added since then are not counted.
     if bookmark.end and bookmark.next_seq < row.next_seq:
         rewind(record, bookmark.next_seq)
+    index_returned_log(store)
 
 
 @contextmanager
