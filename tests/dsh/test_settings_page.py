@@ -83,6 +83,15 @@ def test_redaction_without_its_extra_is_refused_beside_the_switch(web):
     assert "redact" not in web.saved_settings()
 
 
+def test_search_by_meaning_is_saved_with_its_model(web, tmp_path):
+    form = web.open_settings()
+    expect(model := form.locator("[name=semantic_model]")).to_have_count(0)
+    form.get_by_role("switch", name="Search by meaning").click()
+    model.fill(str(tmp_path))
+    save(form)
+    assert web.saved_settings().items() >= {"semantic": True, "semantic_model": str(tmp_path)}.items()
+
+
 def test_policy_needs_a_model_and_a_plausible_window(web):
     form = web.open_settings()
     policy = add_policy(form, "", "128")
