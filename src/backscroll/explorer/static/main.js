@@ -37,7 +37,7 @@ function drawAbout(overview) {
     span("sees", say(toolTokens ? "seesWithTools" : "sees", viewTokens)),
     span("quiet", say("size", events, tokens)),
     clearedTokens > 0 && span("quiet", say("clearedTotal", clearedTokens)),
-    !isFramed && span("quiet labels", [project, period(overview)].filter(Boolean).join(" · ")),
+    !isFramed && span("quiet", [project, period(overview)].filter(Boolean).join(" · ")),
   ];
 }
 
