@@ -154,3 +154,11 @@ def test_quoted_phrase_is_found_among_many_that_are_alike(session):
 def test_neighbour_follows_the_event_whose_words_it_borrows(session):
     seq = session.extend([assistant(f"{prose(1, 150)} The offsite is a party. {prose(2, 150)}"), user("Fine.")])[0]
     assert session.search("where is our party offsite")[0].seq == seq
+
+
+def test_secret_behind_escapes_is_not_indexed(db):
+    key = "ghp_" + "a1B2c3D4e5F6" * 3
+    session = db.session("s", redact=True)
+    session.extend(tool_step("a", "bash", {}, '{"output": "zebra \\u0067' + key[1:] + '"}'))
+    assert session.search("zebra")
+    assert not any(hit.score for hit in session.search(key))

@@ -57,7 +57,7 @@ def rank(store: SessionStore, query: Query, scope: Scope, limit: int, *, newest:
     if len(clauses) > 1 and not newest:
         if any(len(clause) >= _PER_CLAUSE for clause in clauses):
             # An event that has every word need not be among the best for any one of them.
-            for number, score in lookup.index.scores(query.words, _IN_CONTEXT).items():
+            for number, score in lookup.scoped.scores(query.words, _IN_CONTEXT).items():
                 totals[number] = max(totals[number], score)
         if scope == Scope() and not query.is_one_name:
             in_context = _read_in_context(clauses, totals, weights, store.format.seq_stride)
@@ -70,7 +70,7 @@ def rank(store: SessionStore, query: Query, scope: Scope, limit: int, *, newest:
 
 
 class _Lookup(NamedTuple):
-    index: ScopedIndex
+    scoped: ScopedIndex
     newest: bool
 
     def phrase(self, phrase: Phrase, most: int = _PER_CLAUSE) -> Scores:
@@ -94,7 +94,7 @@ class _Lookup(NamedTuple):
         return found
 
     def _scores(self, phrase: Phrase, most: int = _PER_CLAUSE) -> Scores:
-        return self.index.scores([phrase], most, newest=self.newest)
+        return self.scoped.scores([phrase], most, newest=self.newest)
 
 
 def _exact(lookup: _Lookup, query: Query, weights: Weights, most: int) -> Scores:
