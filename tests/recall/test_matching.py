@@ -162,3 +162,12 @@ def test_secret_behind_escapes_is_not_indexed(db):
     session.extend(tool_step("a", "bash", {}, '{"output": "zebra \\u0067' + key[1:] + '"}'))
     assert session.search("zebra")
     assert not any(hit.score for hit in session.search(key))
+
+
+def test_phrase_that_is_nearly_remembered_is_found_in_a_long_result(session):
+    session.extend([assistant("A large pack."), user("Pack it."), assistant("Large?")])
+    text = f"large pack {prose(1, 2000)} the pack is too large for it {prose(2, 2000)}"
+    seq = session.extend(tool_step("a", "bash", {}, text))[1]
+    hit = session.search("pack too large")[0]
+    assert (hit.seq, hit.exact) == (seq, False)
+    assert "pack is too large" in hit.snippet

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 from os.path import commonprefix
 from typing import NamedTuple, Self
 
@@ -15,6 +16,7 @@ from backscroll.recall.stop_words import STOP_WORDS
 from backscroll.store.index import Phrase
 
 _MOST_CLAUSES = 48
+_PHRASE_WORDS = range(3, 6)
 _SHORTEST_ROOT = 5
 _QUOTED = re.compile(r'"([^"]+)"|“([^“”]+)”|`([^`]+)`')
 _ASCII_RUN = re.compile(r"[!-~]+")
@@ -68,6 +70,14 @@ class Query:
     def needles(self) -> list[str]:
         """What the words start with in a hit's plain text. `snippets.matches` also finds their other forms."""
         return [word.needles[0] for word in self.telling]
+
+    @property
+    def pairs(self) -> list[str]:
+        """Each two words in a row, if it looks like a phrase from memory: a few words, and no question."""
+        words = self.literal.split()
+        if len(words) not in _PHRASE_WORDS or self.literal.endswith(("?", "？")):
+            return []
+        return [" ".join(pair) for pair in pairwise(words) if not STOP_WORDS.issuperset(map(str.lower, pair))]
 
     @property
     def has_punctuation(self) -> bool:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from backscroll.recall.passages import ScopedIndex
-from backscroll.recall.query import Query, Word
+from backscroll.recall.query import Query, Word, phrase_of
 from backscroll.recall.weights import Weights
 from backscroll.store.index import Phrase, Scope
 from backscroll.store.session import SessionStore
@@ -66,7 +66,12 @@ def rank(store: SessionStore, query: Query, scope: Scope, limit: int, *, newest:
     for phrase in query.phrases:
         for number, score in lookup.phrase(phrase).items():
             totals[number] += 2 * score
-    return Ranking(exact, _weighted(_without(totals, exact), weights, len(totals) if newest else most), borrowers)
+    loose = _weighted(_without(totals, exact), weights, len(totals) if newest else most)
+    if not newest and (nearly := _without(_nearly(lookup, query, weights, limit), exact)):
+        best = max(loose.values(), default=0)
+        lifted = {number: best + score for number, score in nearly.items()}
+        loose = lifted | _without(loose, lifted)
+    return Ranking(exact, loose, borrowers)
 
 
 class _Lookup(NamedTuple):
@@ -102,6 +107,16 @@ def _exact(lookup: _Lookup, query: Query, weights: Weights, most: int) -> Scores
     for phrase in filter(None, (query.unescaped, query.whole)):
         found |= lookup.phrase(phrase, most)
     return _weighted(found, weights, len(found), is_exact=True)
+
+
+def _nearly(lookup: _Lookup, query: Query, weights: Weights, limit: int) -> Scores:
+    """What holds all the words of a phrase, two of them in a row: "pack is too large" for "pack too large"."""
+    found: Scores = defaultdict(float)
+    for pair in filter(None, map(phrase_of, query.pairs)):
+        for number, score in lookup.scoped.scores([pair, *query.words], limit).items():
+            found[number] += score
+    found = _weighted(found, weights, len(found), is_exact=True)
+    return {n: score for n, score in found.items() if n in weights.rows and not weights.is_receipt(weights.rows[n])}
 
 
 def _read_in_context(clauses: list[Scores], totals: Scores, weights: Weights, stride: int) -> Scores:

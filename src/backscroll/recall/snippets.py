@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 
@@ -66,6 +67,7 @@ def locate(text: str, query: Query) -> Stretch:
     if whole := next(verbatim(text, query), None):
         return whole
     found = _words_in(text, query, _MATCHES_PER_NEEDLE)
+    found += [list(islice(verbatim(text, replace(query, literal=pair)), _MATCHES_PER_NEEDLE)) for pair in query.pairs]
     places = sorted((start, end, word) for word, stretches in enumerate(found) for start, end in stretches)
     best, best_score = (0, 0), 0.0
     for first, (start, _, _) in enumerate(places):
