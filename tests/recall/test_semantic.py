@@ -130,6 +130,12 @@ def test_narrow_filter_finds_what_hundreds_of_nearer_events_hide(db, on):
     assert seqs(session, tool="read") == [1]
 
 
+def test_event_that_is_unlike_its_session_gains_nothing_from_that(db, on):
+    session = embedded(db, on, [*[assistant(ANSWER)] * 20, user("Pick flowers.")])
+    scores = {hit.seq: hit.score for hit in session.search(QUESTION, limit=30)}
+    assert scores[20] < scores[0]
+
+
 def test_search_across_many_sessions_reaches_one_with_no_word_of_the_query(db, on, tmp_path):
     for number in range(25):
         embedded(db, on, [user("Pick up the kids.")], f"errand{number}")

@@ -67,7 +67,7 @@ def embed_before_search(home: Home, session: str | None, assignments: Sequence[s
     try:
         encoder = loading.load(model)
     except InvalidInput as error:
-        complain(f"warning: {error}. Search goes by words alone")
+        complain(f"warning: search goes by words alone: {error}")
         return None
     deadline, left = time.monotonic() + _SECONDS_BEFORE_SEARCH, 0
     with _writable_sessions(home, session) as stores:

@@ -17,7 +17,7 @@ from backscroll.store.vectors import Nearness, VectorSet
 
 _CANDIDATES = 200
 _BEST_MATCHES = 10
-_WEIGHT = 13.0  # of a similarity of 1, in points of BM25
+_WEIGHT = 10.0  # of a similarity of 1, in points of BM25
 _UNRELATED = 0.2  # a cosine that any two texts may reach
 
 
@@ -32,10 +32,6 @@ class _Meaning(NamedTuple):
     vector: list[float]  # at a length of 1
     among: VectorSet
 
-    def is_related(self, piece: Nearness) -> bool:
-        other = array("b", piece.vector)
-        return bool(sum(map(mul, self.vector, other)) > _UNRELATED * math.hypot(*other))
-
 
 def search_by(model: str | None, *stores: SessionStore) -> None:
     """From now on, searches of these go by this model too, or with None by words alone."""
@@ -45,10 +41,11 @@ def search_by(model: str | None, *stores: SessionStore) -> None:
 
 def with_meaning(store: SessionStore, query: Query, scope: Scope, by_words: dict[int, float], limit: int) -> Fused:
     """Similarity is added as it is, and not scaled to this session's best, so that sessions' scores compare."""
-    meaning = _meaning(store, query)
-    if meaning is None or not (near := _nearest(store, meaning, scope, max(_CANDIDATES, limit))):
+    meaning, most = _meaning(store, query), max(_CANDIDATES, limit)
+    if meaning is None or not (near := store.vectors.nearest(meaning.among, meaning.vector, scope, most)):
         return Fused(by_words, {})
-    similarity = {seq: piece.similarity for seq, piece in near.items()}
+    mean = store.vectors.mean(meaning.among)
+    similarity = {seq: _telling(piece, mean) for seq, piece in near.items()}
     nearest, farthest = max(similarity.values()), min(similarity.values())
     # A summary, or an event that is not embedded yet, is taken to be as near as the best matches that are.
     matches = islice((number for number in by_words if number < meaning.among.next_seq), _BEST_MATCHES)
@@ -56,7 +53,7 @@ def with_meaning(store: SessionStore, query: Query, scope: Scope, by_words: dict
     similarity |= {number: assumed for number in by_words if number >= meaning.among.next_seq}
     for name in query.phrases:  # what holds a path or an identifier of the query must not be overtaken
         similarity |= dict.fromkeys(store.index.scores([name], scope, _CANDIDATES), nearest)
-    unmatched = list(islice((seq for seq in near if seq not in by_words and meaning.is_related(near[seq])), 5 * limit))
+    unmatched = [seq for seq, piece in near.items() if seq not in by_words and piece.similarity > _UNRELATED]
     weights = Weights(store)
     weights.load(numbers := [*by_words, *unmatched])
     scores = {
@@ -78,16 +75,11 @@ def nearest_sessions(stores: Sequence[SessionStore], query: Query, limit: int) -
     return sorted(best, key=best.__getitem__, reverse=True)[:limit]
 
 
-def _nearest(store: SessionStore, meaning: _Meaning, scope: Scope, limit: int) -> dict[int, Nearness]:
-    """What a whole session is about tells none of its events apart, so it is taken out of the query.
-
-    Its average share is put back, or the session that is most on the subject would score lowest.
-    """
-    mean = store.vectors.mean(meaning.among) or [0.0] * len(meaning.vector)
-    centred = [own - shared for own, shared in zip(meaning.vector, mean, strict=True)]
-    share = math.hypot(*mean) ** 2
-    near = store.vectors.nearest(meaning.among, centred, scope, limit)
-    return {seq: piece._replace(similarity=piece.similarity + share) for seq, piece in near.items()}
+def _telling(piece: Nearness, mean: list[float]) -> float:
+    """Its similarity, less how much more than usual it is like the whole session: that makes it near to any query."""
+    vector = array("b", piece.vector)
+    typicality: float = sum(map(mul, mean, vector)) / math.hypot(*vector)
+    return piece.similarity - max(0, typicality - math.hypot(*mean) ** 2)
 
 
 def _meaning(store: SessionStore, query: Query) -> _Meaning | None:

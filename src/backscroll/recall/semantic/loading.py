@@ -56,7 +56,7 @@ def try_to_load(model: str, *, may_download: bool) -> "Encoder | None":
             load(model)
         except InvalidInput as error:
             _next_try[model] = time.monotonic() + _RETRY_SECONDS
-            _log.warning("%s. Search goes by words alone.", error)
+            _log.warning("Search goes by words alone: %s", error)
     return _loaded.get(model)
 
 
