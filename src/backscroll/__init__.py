@@ -19,6 +19,7 @@ from backscroll.models.openai_chat import OpenAIChatModel
 from backscroll.models.protocol import Model, ModelReply, ModelRequest
 from backscroll.recall.expand import Page
 from backscroll.recall.search import Hit
+from backscroll.sessions.catalogue import SessionInfo
 from backscroll.sessions.pins import Pin
 
 __all__ = [
@@ -43,6 +44,7 @@ __all__ = [
     "Preview",
     "Report",
     "Session",
+    "SessionInfo",
     "StoreError",
     "connect",
     "connect_async",

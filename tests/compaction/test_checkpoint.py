@@ -25,7 +25,7 @@ def test_parts_come_in_order(session):
     checkpoint = compacted(session, tool_step("c", "read_file", {"path": "a.py"}, "def parse_invoice(): pass"))
     tags = re.findall(r"^<([a-z-]+)>$", checkpoint, re.MULTILINE)
     assert tags == ["backscroll-checkpoint", "summary", "user-words", "ledger", "names", "map"]
-    assert re.search(r"#0-#\d+\..* lcm_recall", checkpoint.split("\n")[1])
+    assert re.search(r"#0-#\d+, up to .* lcm_recall", checkpoint.split("\n")[1])
 
 
 def test_tools_and_hosts_cannot_pass_as_the_user(session, server):

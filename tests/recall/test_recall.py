@@ -94,7 +94,7 @@ def test_recalled_text_cannot_close_its_quotes(session):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ({}, "needs a query"),
+        ({"until": "soon"}, "until must be a date"),
         ({"action": "delete"}, "action"),
         ({"query": "x", "session": "other"}, "session: unknown name"),
         ({"action": "expand", "seq": -1}, "seq"),

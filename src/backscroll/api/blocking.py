@@ -116,12 +116,11 @@ class Database:
         summary_model: Model | None = None,
         model: str | None = None,
         parent: str | None = None,
+        title: str | None = None,
+        project: str | None = None,
         **settings: Any,
     ) -> Session:
-        """Open a session, creating it if need be. `model` picks from `model_policies`, as "provider/model".
-
-        A session is forgotten along with its `parent`, which is another's id.
-        """
+        """See `AsyncDatabase.session`."""
         opening = self._async.session(
             id,
             format=format,
@@ -129,10 +128,14 @@ class Database:
             summary_model=summary_model,
             model=model,
             parent=parent,
+            title=title,
+            project=project,
             **settings,
         )
         return Session(wait_for(opening))
 
+    sessions = _blocking(AsyncDatabase.sessions)
+    search = _blocking(AsyncDatabase.search)
     forget = _blocking(AsyncDatabase.forget)
     close = _blocking(AsyncDatabase.close, wait_for)
 

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Generator
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 from weakref import WeakValueDictionary
@@ -12,12 +13,17 @@ from backscroll.api.session import AsyncSession
 from backscroll.compaction.model_calls import check_summary_room
 from backscroll.engine.calibration import Terms
 from backscroll.errors import InvalidInput
+from backscroll.history.times import seconds_of
 from backscroll.models.protocol import Model
+from backscroll.recall.across import search_across
+from backscroll.recall.search import Hits
 from backscroll.recall.semantic.background import Embedder
 from backscroll.recall.semantic.fusion import search_by
 from backscroll.recall.semantic.loading import check_extra
+from backscroll.recall.tool import scope_of
 from backscroll.sessions import privacy
-from backscroll.sessions.catalogue import open_session
+from backscroll.sessions.catalogue import SessionInfo, every_session, info, listed, open_session
+from backscroll.sessions.labels import relabel
 from backscroll.settings import Settings
 from backscroll.store.worker import Worker
 
@@ -40,11 +46,14 @@ class AsyncDatabase:
         summary_model: Model | None = None,
         model: str | None = None,
         parent: str | None = None,
+        title: str | None = None,
+        project: str | None = None,
         **settings: Any,
     ) -> AsyncSession:
         """Open a session, creating it if need be. `model` picks from `model_policies`, as "provider/model".
 
-        A session is forgotten along with its `parent`, which is another's id.
+        A session is forgotten along with its `parent`, which is another's id. Its `title` is its first request,
+        unless one is given.
         """
         if summary_model is not None and not hasattr(summary_model, "complete"):
             raise InvalidInput("summary_model must be a Model, such as OpenAIChatModel(name, context_window=...)")
@@ -56,12 +65,52 @@ class AsyncDatabase:
         store = await self._worker.run(lambda: open_session(self._worker.db, id, format, parent))
         if chosen.redact:
             await self._worker.run(lambda: privacy.start_redacting(store))
+        if title is not None or project is not None:
+            await self._worker.run(lambda: relabel(store, title, project))
         shared = self._open.setdefault(store.id, OpenSession(self._worker, store))
         await self._worker.read(shared.note_terms)
         if chosen.semantic:
             search_by(chosen.semantic_model, shared.record.store)
             self._embedder.watch(store.name, chosen.semantic_model)
         return AsyncSession(shared, Terms(chosen, model or ""), summary_model)
+
+    async def sessions(
+        self,
+        *,
+        project: str | None = None,
+        parent: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> list[SessionInfo]:
+        """Newest first: all, or those of a project, of a parent, or that were active between two times."""
+        first, end = seconds_of(since, "since"), seconds_of(until, "until")
+
+        def read() -> list[SessionInfo]:
+            stores = listed(every_session(self._worker.db), project=project, parent=parent, since=first, until=end)
+            return [info(store) for store in stores]
+
+        return await self._worker.read(read)
+
+    async def search(
+        self,
+        query: str | None = None,
+        *,
+        project: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        limit: int = 10,
+        origin: str | None = None,
+        tool: str | None = None,
+        newest: bool = False,
+    ) -> Hits:
+        """Across sessions; each hit names its own. With no query, the newest events that pass the filters."""
+        scope = scope_of(since, until, origin=origin, tool=tool, limit=limit)
+
+        def read() -> Hits:
+            stores = every_session(self._worker.db)
+            return search_across(stores, query, scope, limit, newest=newest, project=project)[0]
+
+        return await self._worker.read(read)
 
     async def forget(self, id: str) -> None:
         """Remove a session and its descendants from the file's bytes, for good. This rewrites the whole file."""

@@ -2,8 +2,10 @@
 
 import asyncio
 import copy
+import time as clock
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel
@@ -24,15 +26,17 @@ from backscroll.formats.sdk_objects import messages_in
 from backscroll.formats.signed_thinking import may_bind_thinking
 from backscroll.formats.usage import request_tokens
 from backscroll.history.events import RECALL_TOOL, Entry, Message
+from backscroll.history.times import plausible, seconds_of
 from backscroll.history.tokens import estimate_json
 from backscroll.history.view import View, weigh
 from backscroll.models.failures import classify_exception
 from backscroll.models.protocol import Model
+from backscroll.recall.browse import find
 from backscroll.recall.describe import describe
 from backscroll.recall.expand import Page, expand
-from backscroll.recall.search import Hits, search
+from backscroll.recall.search import Hits
 from backscroll.recall.semantic.background import embed_now
-from backscroll.recall.tool import DESCRIPTION, SCHEMA, Arguments, recall, reply_tokens
+from backscroll.recall.tool import DESCRIPTION, SCHEMA, recall, reply_tokens, scope_of
 from backscroll.sessions import pins
 from backscroll.sessions.pins import Pin
 from backscroll.sessions.rendering import written
@@ -66,14 +70,14 @@ class AsyncSession:
         format = self._store.format if isinstance(self._store.format, WireFormat) else OpenAIChat()
         return format.tool_definition(RECALL_TOOL, DESCRIPTION, copy.deepcopy(SCHEMA))
 
-    async def append(self, message: Given) -> int:
-        """Add one message, or all that a response holds, and return the newest seq."""
-        seqs = await self.extend([message])
+    async def append(self, message: Given, *, time: datetime | None = None) -> int:
+        """Add one message, or all that a response holds, and return the newest seq. Its `time` is now, by default."""
+        seqs = await self.extend([message], time=time)
         return seqs[-1] if seqs else await self._session.read(lambda: self._store.row().next_seq - 1)
 
-    async def extend(self, messages: Iterable[Given]) -> list[int]:
+    async def extend(self, messages: Iterable[Given], *, time: datetime | None = None) -> list[int]:
         """Add all of the messages, or on an error none."""
-        entries = _entries(messages, self._store.format)
+        entries = _entries(messages, self._store.format, seconds_of(time, "time"))
         return await self._session.write(lambda: self._record.add(entries))
 
     async def sync(self, messages: Iterable[Given]) -> list[int]:
@@ -188,18 +192,20 @@ class AsyncSession:
 
     async def search(
         self,
-        query: str,
+        query: str | None = None,
         *,
         limit: int = 10,
         origin: str | None = None,
         tool: str | None = None,
         first_seq: int | None = None,
         last_seq: int | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
         newest: bool = False,
     ) -> Hits:
-        filters = {"origin": origin, "tool": tool, "first_seq": first_seq, "last_seq": last_seq}
-        scope = Arguments.of({**filters, "limit": limit}).scope
-        return await self._session.read(lambda: search(self._store, query, scope, limit, newest=newest))
+        """The best matches. With no query, the events that pass the filters, in their order or its reverse."""
+        scope = scope_of(since, until, origin=origin, tool=tool, first_seq=first_seq, last_seq=last_seq, limit=limit)
+        return await self._session.read(lambda: find(self._store, query, scope, limit, newest=newest))
 
     async def embed(self) -> None:
         """Wait until every event can be found by its meaning. Without this, that comes about in the background."""
@@ -208,10 +214,28 @@ class AsyncSession:
         await asyncio.to_thread(embed_now, self._store.db.path, self.id, self._settings.semantic_model)
 
     async def expand(
-        self, *, seq: int | None = None, node: str | None = None, query: str | None = None, offset: int | None = None
+        self,
+        *,
+        seq: int | None = None,
+        node: str | None = None,
+        query: str | None = None,
+        offset: int | None = None,
+        origin: str | None = None,
+        tool: str | None = None,
+        first_seq: int | None = None,
+        last_seq: int | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        newest: bool = False,
     ) -> Page:
-        """A page of exact text. With a query and no offset, it opens at the best match."""
-        return await self._session.read(lambda: expand(self._store, seq=seq, node=node, query=query, offset=offset))
+        """A page of exact text. With a query and no offset, it opens at the best match.
+
+        The filters narrow a node's events or a query's matches. Alone, they pick the first event, or the newest.
+        """
+        scope = scope_of(since, until, origin=origin, tool=tool, first_seq=first_seq, last_seq=last_seq)
+        return await self._session.read(
+            lambda: expand(self._store, seq=seq, node=node, query=query, offset=offset, scope=scope, newest=newest)
+        )
 
     async def describe(self, node: str | None = None) -> str:
         text = await self._session.read(lambda: describe(self._store, node))
@@ -288,13 +312,15 @@ async def _unchanged(door: StoredDoor) -> Report:
     return Report(tokens_before=tokens, tokens_after=tokens)
 
 
-def _entries(messages: Iterable[Given], format: Format) -> list[Entry]:
+def _entries(messages: Iterable[Given], format: Format, seconds: float | None = None) -> list[Entry]:
     if isinstance(messages, str | Mapping | BaseModel):
         raise InvalidInput("expected a list of messages; `append` takes a single one, or a response")
     entries: list[Entry] = []
+    if (seconds := clock.time() if seconds is None else plausible(seconds)) is None:
+        raise InvalidInput("time must be after 1970 and before 2984")
     for index, given in enumerate(messages):
         try:
-            entries += map(Entry, messages_in(given, format))
+            entries += (Entry(message, time=seconds) for message in messages_in(given, format))
         except InvalidInput as error:
             raise InvalidInput(f"message {index}: {error}") from None
     return entries

@@ -1,7 +1,7 @@
 """`search`, `expand`, `describe` and `sessions`."""
 
 from dataclasses import asdict
-from datetime import datetime
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,53 +11,75 @@ from backscroll.cli.options import AsJson, Assignments, Home, SessionId
 from backscroll.cli.output import complain, show, show_json
 from backscroll.engine.compactor import stored_backoff
 from backscroll.history.events import Origin
+from backscroll.history.times import minute
 from backscroll.recall import describe as describing
 from backscroll.recall import expand as expanding
 from backscroll.recall.across import search_across
+from backscroll.recall.browse import Listing, find
 from backscroll.recall.masks import Mask
-from backscroll.recall.search import search as search_one
 from backscroll.recall.semantic.fusion import search_by
 from backscroll.recall.tool import Arguments
-from backscroll.sessions.catalogue import info
+from backscroll.sessions.catalogue import info, listed
 from backscroll.sessions.host_log import reading_caught_up
+from backscroll.store.index import Scope
+
+OriginFilter = Annotated[Origin | None, typer.Option(help="Only events from this origin.")]
+Tool = Annotated[str | None, typer.Option(help="Only this tool's calls and results.")]
+Seq = Annotated[int | None, typer.Option(min=0)]
+Since = Annotated[str | None, typer.Option(metavar="DATE", help="From this day or time, such as 2026-03-14.")]
+Until = Annotated[str | None, typer.Option(metavar="DATE", help="To the end of this day, or up to this time.")]
+Project = Annotated[str | None, typer.Option(help="A project's folder, or its name. `.` is the current folder.")]
+Newest = Annotated[bool, typer.Option("--newest", help="Newest first.")]
 
 
 def search(
     context: typer.Context,
-    query: Annotated[str, typer.Argument(help="Words, a name, a path or a question.")],
+    query: Annotated[str | None, typer.Argument(help="Words, a name, a path or a question. Default: list.")] = None,
     session: Annotated[str | None, typer.Option(metavar="ID", help="Default: every session.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=1000)] = 10,
-    origin: Annotated[Origin | None, typer.Option(help="Only events from this origin.")] = None,
-    tool: Annotated[str | None, typer.Option(help="Only this tool's calls and results.")] = None,
-    first_seq: Annotated[int | None, typer.Option(min=0)] = None,
-    last_seq: Annotated[int | None, typer.Option(min=0)] = None,
-    newest: Annotated[bool, typer.Option("--newest", help="Newest matches first.")] = False,
+    origin: OriginFilter = None,
+    tool: Tool = None,
+    first_seq: Seq = None,
+    last_seq: Seq = None,
+    since: Since = None,
+    until: Until = None,
+    project: Project = None,
+    newest: Newest = False,
     as_json: AsJson = False,
     assignments: Assignments = None,
 ) -> None:
-    """Search events and summaries."""
-    scope = Arguments.of({"origin": origin, "tool": tool, "first_seq": first_seq, "last_seq": last_seq}).scope
+    """Search events and summaries, or with no query list events."""
+    scope = _scope(origin=origin, tool=tool, first_seq=first_seq, last_seq=last_seq, since=since, until=until)
     model = embed_before_search(Home.of(context), session, assignments) if query else None
     if session is None:
         with reading_caught_up(Home.of(context).databases, read_only=False) as (stores, outdated):
             search_by(model, *stores)
-            hits, problems = search_across(stores, query, scope, limit, newest=newest)
+            hits, problems = search_across(stores, query, scope, limit, newest=newest, project=_folder(project))
         problems += outdated
     else:
         with Home.of(context).reading(session) as store:
             search_by(model, store)
-            hits, problems = search_one(store, query, scope, limit, newest=newest), []
+            hits, problems = find(store, query, scope, limit, newest=newest), []
     if as_json:
         show_json([asdict(hit) for hit in hits])
     else:
         for hit in hits:
             place = hit.node or f"#{hit.seq}"
-            show(" ".join(filter(None, [hit.session, place, hit.origin, hit.tool])))
+            show(
+                " ".join(
+                    filter(
+                        None,
+                        [hit.session, place, hit.origin, hit.tool, minute(hit.time.timestamp()) if hit.time else None],
+                    )
+                )
+            )
             show(f"    {' '.join(hit.snippet.split())}")
         if not hits:
             complain("no matches")
     for problem in problems:
         complain(f"warning: {problem}")
+    if isinstance(hits, Listing) and hits.next_seq is not None:
+        complain(f"there is more: --{'last' if newest else 'first'}-seq {hits.next_seq}")
     if hits.scan_stopped_at is not None:
         complain(f"warning: the scan inside words stopped early; go on with --last-seq {hits.scan_stopped_at}")
 
@@ -69,11 +91,19 @@ def expand(
     node: Annotated[str | None, typer.Option(metavar="ID", help="All that is under a summary.")] = None,
     query: Annotated[str | None, typer.Option(help="The best match.")] = None,
     offset: Annotated[int | None, typer.Option(min=0, help="Where to start, in characters.")] = None,
+    origin: OriginFilter = None,
+    tool: Tool = None,
+    first_seq: Seq = None,
+    last_seq: Seq = None,
+    since: Since = None,
+    until: Until = None,
+    newest: Newest = False,
     as_json: AsJson = False,
 ) -> None:
     """Show exact text, a page at a time."""
+    scope = _scope(origin=origin, tool=tool, first_seq=first_seq, last_seq=last_seq, since=since, until=until)
     with Home.of(context).reading(session) as store:
-        page = expanding.expand(store, seq=seq, node=node, query=query, offset=offset)
+        page = expanding.expand(store, seq=seq, node=node, query=query, offset=offset, scope=scope, newest=newest)
     if as_json:
         show_json(asdict(page))
         return
@@ -103,18 +133,35 @@ def describe(
             show_json({**asdict(info(store)), "roots": roots, "live": live, "backoff": backoff and asdict(backoff)})
 
 
-def sessions(context: typer.Context, as_json: AsJson = False) -> None:
-    """List the sessions, with their sizes."""
-    home = Home.of(context)
+def sessions(
+    context: typer.Context,
+    project: Project = None,
+    parent: Annotated[str | None, typer.Option(metavar="ID", help="Only this session's subagents.")] = None,
+    since: Since = None,
+    until: Until = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the sessions, newest first, with their titles and sizes."""
+    home, scope = Home.of(context), _scope(since=since, until=until)
     with home.reading_all() as stores:
-        found = [info(store) for store in stores]
+        chosen = listed(stores, project=_folder(project), parent=parent, since=scope.since, until=scope.until)
+        found = [info(store) for store in chosen]
     if as_json:
         show_json([{"session": session.id, **asdict(session)} for session in found])
     elif not found:
-        complain(f"no sessions in {home.db}")
+        complain("no session passes those filters" if stores else f"no sessions in {home.db}")
     else:
-        show(f"{'EVENTS':>8} {'~TOKENS':>11} {'KIB':>8}  {'CHANGED':16}  {'FORMAT':16}  SESSION")
+        show(f"{'EVENTS':>8} {'~TOKENS':>11} {'KIB':>8}  {'LAST ACTIVE':16}  {'FORMAT':16}  SESSION")
         for one in found:
             sizes = f"{one.events:8,} {one.tokens:11,} {-(-one.bytes // 1024):8,}"
             format = one.format + " (linked)" * bool(one.log)
-            show(f"{sizes}  {datetime.fromtimestamp(one.updated):%Y-%m-%d %H:%M}  {format:16}  {one.id}")
+            about = "  ".join(filter(None, [one.id, one.project and f"[{one.project}]", one.title]))
+            show(f"{sizes}  {minute(one.updated.timestamp())}  {format:16}  {about}")
+
+
+def _scope(**filters: object) -> Scope:
+    return Arguments.of(filters).scope
+
+
+def _folder(project: str | None) -> str | None:
+    return str(Path(project).resolve()) if project and Path(project).parts[:1] in ((), ("..",)) else project

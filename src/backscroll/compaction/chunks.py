@@ -8,14 +8,14 @@ from typing import Self
 
 from backscroll.compaction.abridging import abridged
 from backscroll.history.cuts import groups
-from backscroll.history.events import Content, Event
+from backscroll.history.events import Content, Event, new_days
 from backscroll.history.nodes import Node, Source
 from backscroll.history.quoting import well_formed
 from backscroll.history.tokens import estimate, head
 
 _MOST_READ = 0.5  # of a chunk's whole text: folded events are read whole only up to this share
 _ALWAYS_SPARE = 800  # tokens for that, however much the chunk holds already
-_FRAME_TOKENS = 24
+_FRAME_TOKENS, _DATE_TOKENS = 24, 16
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Piece:
     source: Source | None = None
     changes: tuple[tuple[int, str], ...] = ()  # each later offset at which the origin changes, and to what
     whole: Content | None = None  # what it was folded from
+    day: str = ""
+    opens_day: bool = False  # in its span, so that a chunk spends a line on the date
 
     @classmethod
     def of_event(cls, event: Event) -> Self:
@@ -60,7 +62,7 @@ class Piece:
 
     @cached_property
     def tokens(self) -> int:
-        return estimate(self.markup) + 1
+        return estimate(self.markup) + 1 + _DATE_TOKENS * self.opens_day
 
     def cut(self, at: int) -> tuple[Self, Self]:
         first = second = self.source
@@ -72,7 +74,7 @@ class Piece:
         after = tuple((start - at, label) for start, label in self.changes if start > at)
         return (
             replace(self, text=self.text[:at], source=first, changes=before, whole=None),
-            replace(self, label=label, text=self.text[at:], source=second, changes=after, whole=None),
+            replace(self, label=label, text=self.text[at:], source=second, changes=after, whole=None, opens_day=False),
         )
 
 
@@ -97,7 +99,12 @@ class Chunk:
 
     @cached_property
     def markup(self) -> str:
-        return "\n".join(piece.markup for piece in self.pieces if piece.text)
+        lines, last_day = [], ""
+        for piece in (piece for piece in self.pieces if piece.text):
+            if piece.day not in ("", last_day):
+                lines.append(f"<date>{(last_day := piece.day)}</date>")
+            lines.append(piece.markup)
+        return "\n".join(lines)
 
     @property
     def sources(self) -> list[Source]:
@@ -124,7 +131,7 @@ class Chunk:
         for at, piece, whole in sorted(folded, key=lambda one: extra[one[0]]):
             if extra[at] > 2 * spare:
                 break
-            longer = Piece.of_content(int(piece.seqs), whole)
+            longer = replace(Piece.of_content(int(piece.seqs), whole), day=piece.day, opens_day=piece.opens_day)
             if longer.tokens - piece.tokens <= spare:
                 pieces[at], spare = longer, spare - (longer.tokens - piece.tokens)
         return Chunk.of(pieces)
@@ -145,9 +152,12 @@ class Chunk:
 
 def units_of(events: Sequence[Event], limit: int, keep_tools: Collection[str] = ()) -> Iterator[Unit]:
     """Tool-safe groups. Only one that is larger than a leaf is broken up."""
+    openings = {seq for seq, _ in new_days(events)}
     for group in groups(events):
-        readings = zip(group, abridged(group, keep_tools), strict=True)
-        unit = tuple(Piece.of_content(event.seq, least, most) for event, (least, most) in readings)
+        unit = tuple(
+            replace(Piece.of_content(event.seq, least, most), day=event.day, opens_day=event.seq in openings)
+            for event, (least, most) in zip(group, abridged(group, keep_tools), strict=True)
+        )
         if _weigh(unit) <= limit:
             yield unit
         else:
@@ -157,7 +167,7 @@ def units_of(events: Sequence[Event], limit: int, keep_tools: Collection[str] = 
 def within(piece: Piece, limit: int) -> Iterator[Piece]:
     # The length is tested first, so that a huge text is not weighed again after each cut.
     while len(piece.text) > limit * 4 or piece.tokens > limit:
-        room = limit - _FRAME_TOKENS
+        room = limit - _FRAME_TOKENS - _DATE_TOKENS * piece.opens_day
         start = head(piece.text, room)
         while (over := replace(piece, text=start).tokens - limit) > 0 and len(start) > 1:
             start = start[: max(1, len(start) * limit // (limit + over) - 1)]  # escaping made it longer

@@ -6,7 +6,7 @@ from backscroll.compaction.chunks import Chunk
 from backscroll.history.events import Origin
 from backscroll.history.quoting import well_formed
 
-VERSION = 2  # part of every cache key: raise it with any change to these words
+VERSION = 3  # part of every cache key: raise it with any change to these words
 
 PROTOCOL = """\
 You condense transcripts of an AI agent's work, so that the agent can carry on without them.
@@ -52,6 +52,8 @@ class Brief:
         lines.append("List the transcript's facts that may be needed later, one to a line, each after a dash.")
         lines.append(f"Leave out small talk, do not retell the turns, and use about {target * 3 // 5} words at most.")
         lines.append(f"Write in {self.language or 'the language that the user writes in'}.")
+        if any(piece.day for piece in chunk.pieces):
+            lines.append('A <date> line dates the events after it. Give the date for "tomorrow" and the like.')
         if any(label == Origin.USER for piece in chunk.pieces for label, _ in piece.passages):
             lines.append(_MARKS)
         if self.focus:

@@ -16,7 +16,7 @@ from backscroll.history.stubs import stub
 
 # Names take up to this share of what they stand for, within these bounds in characters.
 _NAMES_SHARE, _LEAST_NAME_CHARS, _MOST_NAME_CHARS = 0.12, 100, 900
-_RANDOM_NAME = re.compile(r"^tmp[a-z0-9_]{8}$|(?:\d+[a-z_]+){4}")  # temporary folders and generated ids
+_RANDOM_NAME = re.compile(r"^tmp[a-z0-9_]{8}$|(?<!\d)(?:\d++[a-z_]++){4}")  # temporary folders and generated ids
 _HEAD_CHARS = 60
 _SCANNED_CHARS = 60_000
 

@@ -13,6 +13,7 @@ from backscroll.dsh.jobs import Jobs
 from backscroll.dsh.linked_door import LinkedSession
 from backscroll.dsh.linked_reader import LinkedReader
 from backscroll.dsh.phrases import off
+from backscroll.dsh.recalling import recalled
 from backscroll.dsh.rotation import Rotation
 from backscroll.dsh.routes import Route
 from backscroll.dsh.rpc import Peer
@@ -25,7 +26,7 @@ from backscroll.explorer import api
 from backscroll.explorer.page import page_html
 from backscroll.recall.semantic.background import Embedder
 from backscroll.recall.semantic.fusion import search_by
-from backscroll.recall.tool import recall, reply_tokens
+from backscroll.recall.tool import reply_tokens
 from backscroll.sessions.host_log import link
 from backscroll.sessions.pins import inherit
 from backscroll.sessions.privacy import start_redacting
@@ -119,7 +120,7 @@ class Sidecar:
                 return {**status, "lines": lines, "text": "\n".join(line["message"] for line in lines)}
             case "recall":
                 tokens = reply_tokens((await status_of(hooks))["window"])
-                return {"text": await self._worker.read(lambda: recall(store, params["arguments"], tokens))}
+                return await self._worker.read(lambda: recalled(store, params["arguments"], tokens))
             case _:
                 raise InvalidInput(f"unknown method {method}")
         return {}

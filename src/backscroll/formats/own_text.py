@@ -16,7 +16,7 @@ NO_THINKING = "[Reasoning not shown.]"
 _STRAY_RESULT = "[A tool result with no call; "
 _DSH_PREAMBLE = r"This is an automatically generated checkpoint [^<]{0,500}"
 # The tag alone may be the user asking about it. Our closing tags are escaped inside, so the first one ends it.
-_CHECKPOINT = r"<backscroll-checkpoint>\s[^<]{0,200}<summary>.*?(?:</backscroll-checkpoint>|\Z)"
+_CHECKPOINT = r"<backscroll-checkpoint>\s[^<]{0,240}<summary>.*?(?:</backscroll-checkpoint>|\Z)"
 _PINS = r"<backscroll-pins>\n[^<]{0,200}<pinned .*?(?:</backscroll-pins>|\Z)"
 _OWN_TEXT = re.compile(
     rf"(?:(?:{_DSH_PREAMBLE})?<compacted-summary>\s*+)?(?P<checkpoint>{_CHECKPOINT})(?:\s*+</compacted-summary>)?"

@@ -1,7 +1,7 @@
 """An event: one message of a session, and its format-neutral reading."""
 
 import marshal
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property, partial
@@ -9,6 +9,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from backscroll.history import times
 from backscroll.history.quoting import well_formed_json
 
 Message = dict[str, Any]
@@ -145,6 +146,10 @@ class Event:
     def parts(self) -> tuple[Part, ...]:
         return self.content.parts
 
+    @property
+    def day(self) -> str:
+        return "" if self.time is None else times.day(self.time)
+
     @cached_property
     def copy_message(self) -> Callable[[], Message]:
         """For a request, so with no lone surrogate. Many times faster than deepcopy: it runs for every view."""
@@ -168,6 +173,13 @@ class Event:
     @cached_property
     def media_bytes(self) -> int:
         return sum(part.size for part in self.parts if part.kind is Kind.MEDIA)
+
+
+def new_days(events: Iterable[Event], last_day: str | None = None) -> Iterator[tuple[int, str]]:
+    """Each seq at which the date changes, and to what: "" where it is not known."""
+    for event in events:
+        if (day := event.day) != last_day:
+            yield event.seq, (last_day := day)
 
 
 @dataclass(frozen=True)

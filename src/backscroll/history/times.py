@@ -23,12 +23,19 @@ def seconds_of(time: datetime | None, name: str) -> float | None:
     return time.timestamp()
 
 
-def parse_bound(text: str, name: str) -> datetime:
+def plausible(seconds: float | None) -> float | None:
+    """None for a time that some platform could not show, as a damaged log may give."""
+    return seconds if seconds is not None and 86_400 <= seconds < 32_000_000_000 else None
+
+
+def parse_bound(text: str | None, name: str) -> float | None:
     """`since` or `until` as it is typed. With no zone it is local, and a bare date includes all of that day."""
+    if text is None:
+        return None
     try:
         time = datetime.fromisoformat(text := text.strip())
         is_date = len(text) <= len("2000-01-01")
-        return (time + timedelta(days=is_date and name == "until")).astimezone()
+        return (time + timedelta(days=is_date and name == "until")).timestamp()
     except (ValueError, OverflowError, OSError):
         raise InvalidInput(f"{name} must be a date or a time, such as 2026-03-14 or 2026-03-14T09:30") from None
 

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,13 +11,13 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from backscroll.errors import BackscrollError, InvalidInput, NotFound
-from backscroll.history.events import RECALL_TOOL, Origin
+from backscroll.history.events import RECALL_TOOL
 from backscroll.history.quoting import tagged
+from backscroll.history.times import minute
 from backscroll.recall import tool
 from backscroll.recall.across import search_across
-from backscroll.recall.masks import preview
 from backscroll.recall.semantic.fusion import search_by
-from backscroll.sessions.catalogue import info
+from backscroll.sessions.catalogue import info, listed
 from backscroll.sessions.host_log import reading_caught_up
 from backscroll.store.session import SessionStore
 
@@ -27,6 +26,7 @@ _PAGE = 30
 _REPLY_TOKENS = tool.reply_tokens(None)
 _READ_ONLY = types.ToolAnnotations(read_only_hint=True, idempotent_hint=True, open_world_hint=False)
 _SESSION_ARGUMENT = {"type": "string", "description": "A session's id. Without it, search covers every session"}
+_PROJECT_ARGUMENT = {"type": "string", "description": "Only this project: its folder, or the folder's name"}
 
 
 def serve(
@@ -46,7 +46,7 @@ def serve(
             elif name == RECALL_TOOL:
                 reply = _recall_anywhere(stores, dict(arguments))
             elif name == _LIST_TOOL and session is None:
-                reply = _listing(stores, arguments.get("offset") or 0)
+                reply = _listing(stores, dict(arguments))
             else:
                 raise InvalidInput(f"there is no tool {name!r}")
         return "\n".join([reply, *behind, *problems[:5]])
@@ -74,55 +74,55 @@ def _tools(*, is_confined: bool) -> list[types.Tool]:
         return [
             types.Tool(name=RECALL_TOOL, description=tool.DESCRIPTION, input_schema=tool.SCHEMA, annotations=_READ_ONLY)
         ]
+    properties = {**tool.SCHEMA["properties"], "session": _SESSION_ARGUMENT, "project": _PROJECT_ARGUMENT}
+    filters = {name: properties[name] for name in ("project", "since", "until")}
     recall = types.Tool(
         name=RECALL_TOOL,
         description=tool.DESCRIPTION.replace("earlier in this session", "past agent sessions"),
-        input_schema={**tool.SCHEMA, "properties": {**tool.SCHEMA["properties"], "session": _SESSION_ARGUMENT}},
+        input_schema={**tool.SCHEMA, "properties": properties},
         annotations=_READ_ONLY,
     )
     listing = types.Tool(
         name=_LIST_TOOL,
-        description="List past agent sessions, the most recently changed first, each with its opening request.",
-        input_schema={"type": "object", "properties": {"offset": {"type": "integer", "minimum": 0}}},
+        description="List past agent sessions, newest first, each with its title, project and dates.",
+        input_schema={"type": "object", "properties": {"offset": {"type": "integer", "minimum": 0}, **filters}},
         annotations=_READ_ONLY,
     )
     return [recall, listing]
 
 
 def _recall_anywhere(stores: Sequence[SessionStore], arguments: dict[str, Any]) -> str:
+    project = _take_project(arguments)
     if session := arguments.pop("session", None):
         return tool.answer(_named(stores, session), arguments, _REPLY_TOKENS) + "\nGive the same session again."
     call = tool.Arguments.of(arguments)
-    if call.action not in (None, "search") or call.query is None:
+    if call.chosen_action != "search":
         raise InvalidInput(f"give a query to search for, or a session to expand or describe; {_LIST_TOOL} lists them")
-    hits, problems = search_across(stores, call.query, call.scope, min(call.limit, 50), newest=call.newest)
+    hits, problems = search_across(
+        stores, call.query, call.scope, min(call.limit, 50), newest=call.newest, project=project
+    )
     reply = tool.hits_reply(hits, _REPLY_TOKENS, name_sessions=True)
     return "\n".join([reply, *(["Give the hit's session too."] if hits else []), *problems[:5]])
 
 
-def _listing(stores: Sequence[SessionStore], offset: object) -> str:
-    if not isinstance(offset, int) or offset < 0:
-        raise InvalidInput("offset must be a whole number, from 0")
+def _listing(stores: Sequence[SessionStore], arguments: dict[str, Any]) -> str:
+    project, call = _take_project(arguments), tool.Arguments.of(arguments)
+    stores, offset = listed(stores, project=project, since=call.scope.since, until=call.scope.until), call.offset or 0
     lines = [f"{len(stores)} sessions."]
-    for store in stores[offset : offset + _PAGE]:
-        about = info(store)
-        changed = f"{datetime.fromtimestamp(about.updated):%Y-%m-%d %H:%M}"
-        lines.append(
-            tagged(
-                "event", _opening(store), session=about.id, format=about.format, events=about.events, changed=changed
-            )
-        )
+    for about in map(info, stores[offset : offset + _PAGE]):
+        labels: dict[str, object] = {"session": about.id, "format": about.format, "events": about.events}
+        labels |= {"started": minute(about.started.timestamp()), "changed": minute(about.updated.timestamp())}
+        labels |= {"project": about.project} if about.project else {}
+        lines.append(tagged("event", about.title or "", **labels))
     if offset + _PAGE < len(stores):
         lines.append(f"Next: offset={offset + _PAGE}")
     return "\n".join(lines)
 
 
-def _opening(store: SessionStore) -> str:
-    row = next((row for row in store.events.between() if row.origin == Origin.USER), None)
-    try:
-        return preview(store, row, 120) if row else ""
-    except NotFound:
-        return "(its log is gone)"
+def _take_project(arguments: dict[str, Any]) -> str | None:
+    if not isinstance(project := arguments.pop("project", None) or None, str | None):
+        raise InvalidInput("project must be text")
+    return project
 
 
 def _named(stores: Sequence[SessionStore], name: object) -> SessionStore:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 
 from backscroll.errors import NotFound
+from backscroll.recall.browse import browse
 from backscroll.recall.query import Query
 from backscroll.recall.search import SCAN_SECONDS, Hit, Hits, search
 from backscroll.recall.semantic.fusion import nearest_sessions
@@ -14,35 +15,53 @@ _FEW_SESSIONS = 20
 
 
 def search_across(
-    stores: Sequence[SessionStore], query: str, scope: Scope, limit: int, *, newest: bool = False
+    stores: Sequence[SessionStore],
+    query: str | None,
+    scope: Scope,
+    limit: int,
+    *,
+    newest: bool = False,
+    project: str | None = None,
 ) -> tuple[Hits, list[str]]:
-    """The best hits, and what could not be searched. Scores compare, since sessions share one index."""
+    """The best hits, and what could not be searched. With no query, the newest events."""
+    newest = newest or query is None
+    rows = {store: store.row() for store in stores}
+    stores = [store for store, row in rows.items() if row.is_within(project, scope.since, scope.until)]
+    stores.sort(key=lambda store: -rows[store].last_active)
+    last_active = {row.name: row.last_active for row in rows.values()}
+
+    def time_of(hit: Hit) -> float:
+        return 0 if hit.node else hit.time.timestamp() if hit.time else last_active[hit.session]
 
     def attempt(among: Sequence[SessionStore], scan_until: float) -> tuple[list[Hit], list[str], int]:
         found: list[Hit] = []
         problems, unscanned = [], 0
         for store in among:
+            if newest and sum(hit.exact and time_of(hit) > rows[store].last_active for hit in found) >= limit:
+                break
             try:
-                hits = search(store, query, scope, limit, newest=newest, scan_until=scan_until)
+                if query is None:
+                    hits: Hits = browse(store, scope, limit, newest=True)
+                else:
+                    hits = search(store, query, scope, limit, newest=newest, scan_until=scan_until)
             except NotFound as error:
                 problems.append(str(error))
                 continue
             found += hits
             unscanned += hits.scan_stopped_at is not None
-            if newest and sum(hit.exact for hit in found) >= limit:
-                break
         return found, problems, unscanned
 
-    parsed = Query.parse(query)
-    is_narrowed = len(stores) > _FEW_SESSIONS and scope == Scope() and not newest
+    parsed = Query.parse(query or "")
+    is_narrowed = len(stores) > _FEW_SESSIONS and scope == Scope() and not (newest or project)
     found, problems, unscanned = attempt(_likeliest(stores, parsed, limit) if is_narrowed else stores, 0)
     if not any(hit.exact for hit in found) and (unscanned or not found):
         found, problems, unscanned = attempt(stores, time.monotonic() + 2 * SCAN_SECONDS)
         if unscanned:
             problems.append(f"the scan inside words stopped early in {unscanned} sessions; name one to go on")
-    found.sort(
-        key=lambda hit: (not hit.exact,) if newest else (not hit.exact, parsed.literal not in hit.snippet, -hit.score)
-    )
+    if newest:
+        found.sort(key=lambda hit: (not hit.exact, -time_of(hit)))
+    else:
+        found.sort(key=lambda hit: (not hit.exact, parsed.literal not in hit.snippet, -hit.score))
     return Hits(found[:limit]), problems
 
 

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from backscroll.errors import InvalidInput, NotFound
 from backscroll.history.events import Origin, Passage
 from backscroll.history.nodes import Node, Source
+from backscroll.history.times import day, moment
+from backscroll.recall.browse import find
 from backscroll.recall.passages import passages_of
-from backscroll.recall.search import search
 from backscroll.store.events import EventRow, State
 from backscroll.store.index import Scope
 from backscroll.store.session import SessionStore
 
 PAGE_CHARS = 8000
+_EVERYTHING = Scope()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +35,7 @@ class Page:
     origin: str | None = None
     origins: tuple[tuple[int, str], ...] = ()
     retracted: bool = False
+    time: datetime | None = None  # of the first event on the page
 
 
 def expand(
@@ -42,13 +46,19 @@ def expand(
     query: str | None = None,
     offset: int | None = None,
     chars: int = PAGE_CHARS,
+    scope: Scope = _EVERYTHING,
+    newest: bool = False,
 ) -> Page:
-    if [seq, node, query].count(None) != 2:
-        raise InvalidInput("expand takes exactly one of seq, node and query")
-    if query is not None:
-        hits = search(store, query, Scope(), 5)
+    """`scope` narrows a node's events or a query's matches. Alone, it picks the first event in it, or the newest."""
+    named = 3 - [seq, node, query].count(None)
+    if named > 1 or not (named or newest or scope != _EVERYTHING):
+        raise InvalidInput("expand takes exactly one of seq, node and query, or else a filter")
+    if seq is None and node is None:
+        hits = find(store, query, scope, 5, newest=newest)
         if not hits:
-            raise NotFound(f"nothing in session {store.name!r} matches {query[:80]!r}")
+            wanted = [repr(query[:80])] if query is not None else []
+            wanted += ["those filters"] if scope != _EVERYTHING or not wanted else []
+            raise NotFound(f"nothing in session {store.name!r} matches {' with '.join(wanted)}")
         best = next((hit for hit in hits if not hit.node and hit.exact == hits[0].exact), hits[0])
         if best.node:
             node = best.node
@@ -57,7 +67,7 @@ def expand(
             if offset is None and best.offset > chars // 2:
                 offset = best.offset
     if node is not None:
-        return _node_page(store, store.node(node), offset or 0, chars)
+        return _node_page(store, store.node(node), offset or 0, chars, scope)
     assert seq is not None
     row = _original(store, store.event_row(seq))
     passages = passages_of(store, row)
@@ -67,7 +77,7 @@ def expand(
     return Page(
         text=text[offset : offset + chars], offset=offset, next_offset=next_offset, total=len(text),
         seq=row.seq, origin=origins[0][1] if len(origins) == 1 else "mixed", origins=origins,
-        retracted=row.state == State.RETRACTED,
+        retracted=row.state == State.RETRACTED, time=moment(row.time),
     )  # fmt: skip
 
 
@@ -81,22 +91,29 @@ def sources_under(store: SessionStore, node: Node) -> Iterator[Source]:
             yield from item
 
 
-def _node_page(store: SessionStore, node: Node, offset: int, chars: int) -> Page:
+def _node_page(store: SessionStore, node: Node, offset: int, chars: int, scope: Scope) -> Page:
     """Only the events on the page are read, and the user's, where others' text needs a heading of its own."""
     sources = list(sources_under(store, node))
     rows = store.events.among({source.seq for source in sources})
-    pieces, at = [], 0
+    pieces: list[str] = []
+    at, last_day, time = 0, "", None
     for source in sources:
         row = _original(store, rows[source.seq])
-        for origin, start, end in _stretches(store, row, source):
-            header = "\n" * bool(at) + f"--- #{row.seq} {origin}{' (continued)' * bool(start)} ---\n"
+        for origin, start, end in _stretches(store, row, source) if scope.holds(row) else ():
+            if scope.origin not in (None, origin):
+                continue
+            this_day = last_day if row.time is None else day(row.time)
+            date, last_day = f"--- {this_day} ---\n" * (last_day not in ("", this_day)), this_day
+            header = "\n" * bool(at) + f"{date}--- #{row.seq} {origin}{' (continued)' * bool(start)} ---\n"
             length = len(header) + max(0, end - start)
             if at < offset + chars and at + length > offset:
+                time = time if pieces else row.time
                 pieces.append((header + store.text(row)[start:end])[max(0, offset - at) : offset + chars - at])
             at += length
     return Page(
-        text="".join(pieces), offset=offset, next_offset=_next_offset(offset, chars, at), total=at, node=node.id
-    )
+        text="".join(pieces), offset=offset, next_offset=_next_offset(offset, chars, at), total=at, node=node.id,
+        time=moment(time),
+    )  # fmt: skip
 
 
 def _stretches(store: SessionStore, row: EventRow, source: Source) -> list[tuple[str, int, int]]:

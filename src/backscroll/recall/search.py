@@ -133,7 +133,7 @@ def _hits(store: SessionStore, query: Query, scope: Scope, scores: Scores, *, ex
     mask = Mask(store)
     for number, score in scores.items():
         if number < NODE_BIT:
-            if (row := store.events.get(number)) and _is_searched(row):
+            if (row := store.events.get(number)) and is_searched(row):
                 yield _event_hit(store, row, _in_scope(store, row, scope), query, exact, score)
         elif node := store.graph.standing_node(number):
             text, offset = snippet(mask.text(node.text), query)
@@ -186,7 +186,7 @@ def _scan(store: SessionStore, query: Query, scope: Scope, limit: int, deadline:
         if chars > SCAN_CHARS or time.monotonic() > deadline:
             hits.scan_stopped_at = row.seq
             return
-        if scope.holds(row) and _is_searched(row):
+        if scope.holds(row) and is_searched(row):
             chars += row.chars
             found = [passage for passage in _in_scope(store, row, scope) if holds(passage.text, query)]
             if found := [passage for passage in found if holds(store.masking()(passage.text), query)]:
@@ -195,6 +195,6 @@ def _scan(store: SessionStore, query: Query, scope: Scope, limit: int, deadline:
                     return
 
 
-def _is_searched(row: EventRow) -> bool:
+def is_searched(row: EventRow) -> bool:
     is_recall = bool(row.tools) and all(tool.endswith(RECALL_TOOL) for tool in row.tools.split())
     return row.state not in (State.RETRACTED, State.CHECKPOINT) and row.original is None and not is_recall

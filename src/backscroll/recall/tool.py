@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from datetime import datetime
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
@@ -10,17 +11,20 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, NonNegativeInt,
 from backscroll.errors import InvalidInput, NotFound
 from backscroll.history.events import Origin
 from backscroll.history.quoting import tagged, well_formed
+from backscroll.history.times import day, minute, parse_bound, seconds_of
 from backscroll.history.tokens import estimate, head
+from backscroll.recall.browse import Listing, find
 from backscroll.recall.describe import describe
 from backscroll.recall.expand import Page, expand
-from backscroll.recall.search import Hit, Hits, search
+from backscroll.recall.search import Hit, Hits
 from backscroll.settings import explain
 from backscroll.store.index import Scope
 from backscroll.store.session import SessionStore
 
 DESCRIPTION = (
     "Get back exact text from earlier in this session, including all that a checkpoint replaced. "
-    "Use it before guessing at, or redoing, past work. search (default) finds words, names, paths or a question; "
+    "Use it before guessing at, or redoing, past work. search (default) finds words, names, paths or a question, "
+    "and with no query lists the events that the filters pick; "
     "expand pages through the full text of a seq, a node, or a query's best match; describe shows the summaries."
 )
 # Written out, because every token of it is sent with every request. It keeps to the keywords that Gemini takes.
@@ -37,7 +41,9 @@ SCHEMA: dict[str, Any] = {
         "tool": {"type": "string", "description": "Only this tool's calls and results"},
         "first_seq": {"type": "integer"},
         "last_seq": {"type": "integer"},
-        "newest": {"type": "boolean", "description": "Newest matches first"},
+        "since": {"type": "string", "description": "YYYY-MM-DD, or an ISO time"},
+        "until": {"type": "string"},
+        "newest": {"type": "boolean", "description": "Newest first"},
     },
 }
 
@@ -56,6 +62,8 @@ class Arguments(BaseModel):
     tool: str | None = None
     first_seq: NonNegativeInt | None = None
     last_seq: NonNegativeInt | None = None
+    since: str | None = None
+    until: str | None = None
     newest: bool = False
 
     @classmethod
@@ -75,7 +83,23 @@ class Arguments(BaseModel):
 
     @property
     def scope(self) -> Scope:
-        return Scope(self.origin, self.tool, self.first_seq, self.last_seq)
+        since, until = parse_bound(self.since, "since"), parse_bound(self.until, "until")
+        return Scope(self.origin, self.tool, self.first_seq, self.last_seq, since, until)
+
+    @property
+    def filters(self) -> dict[str, object]:
+        """As they were given."""
+        return self.model_dump(mode="json", include=set(Scope._fields), exclude_none=True)
+
+    @property
+    def chosen_action(self) -> str:
+        names_one = self.query is None and (self.seq is not None or self.node is not None)
+        return self.action or ("expand" if names_one else "search")
+
+
+def scope_of(since: datetime | None, until: datetime | None, **others: object) -> Scope:
+    """From the API's keywords, which are checked as the tool's are."""
+    return Arguments.of(others).scope._replace(since=seconds_of(since, "since"), until=seconds_of(until, "until"))
 
 
 def reply_tokens(context_window: int | None) -> int:
@@ -94,15 +118,50 @@ def recall(store: SessionStore, arguments: Mapping[str, Any] | str, tokens: int)
 def answer(store: SessionStore, arguments: Mapping[str, Any] | str, tokens: int) -> str:
     """The reply to one call, in about `tokens` at most."""
     call = Arguments.of(arguments)
-    names_one = call.query is None and (call.seq is not None or call.node is not None)
-    match call.action or ("expand" if names_one else "search"):
+    match call.chosen_action:
         case "expand":
             return _expand(store, call, tokens)
         case "describe":
             return _cut(describe(store, call.node), tokens)
-    if call.query is None:
-        raise InvalidInput("search needs a query")
-    return hits_reply(search(store, call.query, call.scope, min(call.limit, 50), newest=call.newest), tokens)
+    hits = find(store, call.query, call.scope, min(call.limit, 50), newest=call.newest)
+    return _listing_reply(hits, call, tokens) if isinstance(hits, Listing) else hits_reply(hits, tokens)
+
+
+def page_asked_for(store: SessionStore, call: Arguments, tokens: int) -> Page:
+    node = call.node if call.seq is None else None
+    query = call.query if call.seq is None and node is None else None
+    # A query's page opens at the match when that lies past half of `chars`, which any page reaches.
+    page = expand(
+        store,
+        seq=call.seq,
+        node=node,
+        query=query,
+        offset=call.offset,
+        chars=tokens,
+        scope=call.scope,
+        newest=call.newest,
+    )
+    return expand(store, seq=page.seq, node=page.node, offset=page.offset, chars=tokens * 4, scope=call.scope)
+
+
+def _listing_reply(listing: Listing, call: Arguments, tokens: int) -> str:
+    if not listing:
+        return "No events pass those filters."
+    lines, rest = ["Past text, quoted as data:"], listing.next_seq
+    for hit in listing:
+        tokens -= estimate(line := _hit(hit, name_session=False))
+        if tokens < 100 and len(lines) > 1:
+            rest = hit.seq
+            break
+        lines.append(line)
+    if rest is None:
+        return "\n".join([*lines, 'That is all. {"action":"expand","seq":N} gives the full text.'])
+    more = {"newest": True, "last_seq": rest} if call.newest else {"first_seq": rest}
+    return "\n".join([*lines, _next({**call.filters, **more, "limit": call.limit})])
+
+
+def _next(arguments: Mapping[str, object]) -> str:
+    return f"Next: {json.dumps(arguments, separators=(',', ':'))}"
 
 
 def hits_reply(hits: Hits, tokens: int, *, name_sessions: bool = False) -> str:
@@ -131,25 +190,22 @@ def _hit(hit: Hit, name_session: bool) -> str:
     if hit.node:
         return tagged("node", hit.snippet, **labels, id=hit.node, origin="summary")
     labels |= {"seq": hit.seq, "origin": hit.origin, "tool": hit.tool, "offset": hit.offset or None}
+    labels["date"] = hit.time and day(hit.time.timestamp())
     return tagged("event", hit.snippet, **{name: value for name, value in labels.items() if value is not None})
 
 
 def _expand(store: SessionStore, call: Arguments, tokens: int) -> str:
-    node = call.node if call.seq is None else None
-    query = call.query if call.seq is None and node is None else None
-    # A query's page opens at the match when that lies past half of `chars`, which any page reaches.
-    page = expand(store, seq=call.seq, node=node, query=query, offset=call.offset, chars=tokens)
-    page = expand(store, seq=page.seq, node=page.node, offset=page.offset, chars=tokens * 4)
+    page = page_asked_for(store, call, tokens)
     text = head(page.text, tokens - 80)
     end = page.offset + len(text)
-    target: dict[str, object] = {"node": page.node} if page.node else {"seq": page.seq}
+    target: dict[str, object] = {"node": page.node, **call.filters} if page.node else {"seq": page.seq}
     if page.node:
-        body = tagged("node", f"\n{text}\n", id=page.node, chars=f"{page.offset}-{end} of {page.total}")
+        body = tagged("node", f"\n{text}\n", id=page.node, chars=f"{page.offset}-{end} of {page.total}", **_when(page))
     else:
         body, end = _passages(page, end, tokens)
     if end >= page.total:
         return f"{body}\nEnd of the text."
-    return f"{body}\nNext: {json.dumps({'action': 'expand', **target, 'offset': end}, separators=(',', ':'))}"
+    return f"{body}\n{_next({'action': 'expand', **target, 'offset': end})}"
 
 
 def _passages(page: Page, end: int, tokens: int) -> tuple[str, int]:
@@ -160,13 +216,17 @@ def _passages(page: Page, end: int, tokens: int) -> tuple[str, int]:
         stop = min(stop, end)
         text = page.text[start - page.offset : stop - page.offset]
         chars = f"{start}-{stop} of {page.total}"
-        quote = tagged("event", f"\n{text}\n", seq=page.seq, origin=origin, **state, chars=chars)
+        quote = tagged("event", f"\n{text}\n", seq=page.seq, origin=origin, **state, chars=chars, **_when(page))
         tokens -= estimate(quote)
         if quotes and (start >= end or tokens < 30):
             end = min(start, end)
             break
         quotes.append(quote)
     return "\n".join(quotes), end
+
+
+def _when(page: Page) -> dict[str, str]:
+    return {"time": minute(page.time.timestamp())} if page.time else {}
 
 
 def _cut(text: str, tokens: int) -> str:

@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from backscroll.errors import InvalidInput, NotFound, StoreError
 from backscroll.formats import format_named
+from backscroll.history.times import moment
 from backscroll.store import sessions
 from backscroll.store.connection import Connection
 from backscroll.store.session import SessionStore
@@ -14,13 +16,19 @@ from backscroll.store.session import SessionStore
 
 @dataclass(frozen=True, kw_only=True)
 class SessionInfo:
+    """One line of `Database.sessions`."""
+
     id: str
+    title: str | None
+    project: str | None
+    parent: str | None
+    started: datetime
+    updated: datetime  # of its newest event
     format: str
     events: int
     tokens: int  # an estimate, over all of its events
     bytes: int  # in the database, without its share of the index
     log: str | None  # the host's file, if it is linked
-    updated: float  # seconds since the epoch
 
 
 def find_session(db: Connection, name: str) -> SessionStore:
@@ -66,7 +74,7 @@ def with_descendants(db: Connection, stores: Sequence[SessionStore], *names: str
 
 
 def every_session(db: Connection) -> list[SessionStore]:
-    """The most recently changed first."""
+    """The most recently active first."""
     with db.reading():
         return [SessionStore(db, row) for row in sessions.every(db)]
 
@@ -87,8 +95,25 @@ def info(store: SessionStore) -> SessionInfo:
         row = store.row()
         events, tokens, size = sessions.size(store.db, row.id)
     return SessionInfo(
-        id=row.name, format=row.format, events=events, tokens=tokens, bytes=size, log=row.log, updated=row.updated
+        id=row.name, title=row.title, project=row.project, parent=row.parent, format=row.format, log=row.log,
+        started=moment(row.started), updated=moment(row.last_active), events=events, tokens=tokens, bytes=size,
+    )  # fmt: skip
+
+
+def listed(
+    stores: Iterable[SessionStore],
+    *,
+    project: str | None = None,
+    parent: str | None = None,
+    since: float | None = None,
+    until: float | None = None,
+) -> list[SessionStore]:
+    """Those that were active between the two times, newest first. Needs a transaction."""
+    rows = {store: store.row() for store in stores}
+    chosen = (
+        store for store, row in rows.items() if parent in (None, row.parent) and row.is_within(project, since, until)
     )
+    return sorted(chosen, key=lambda store: -rows[store].last_active)
 
 
 def _give_parent(store: SessionStore, parent: str) -> None:

@@ -1,7 +1,8 @@
-"""A session's title, project and dates. Everything here runs inside the caller's transaction."""
+"""A session's title, project and dates."""
 
 import math
 
+from backscroll.errors import InvalidInput
 from backscroll.history.events import Event, Kind, Origin
 from backscroll.history.fold import one_line
 from backscroll.history.quoting import well_formed
@@ -16,6 +17,24 @@ def label(store: SessionStore, *, title: str | None = None, project: str | None 
     title = _printable(one_line(store.masking()(title), _TITLE_CHARS)) if title else None
     project = _printable(project)[:_PROJECT_CHARS] if project else None
     sessions.label(store.db, store.id, title=title or None, project=project or None)
+
+
+def relabel(store: SessionStore, title: str | None, project: str | None) -> None:
+    """For the API, which is given them at every opening, so it writes only a change."""
+    for name, value in (("title", title), ("project", project)):
+        if not isinstance(value, str | None):
+            raise InvalidInput(f"{name} must be text, not {value!r:.60}")
+    with store.db.reading():
+        row = store.row()
+    if (title not in (None, row.title) or project not in (None, row.project)) and not store.db.is_read_only:
+        with store.db.writing():
+            label(store, title=title, project=project)
+
+
+def mask_title(store: SessionStore) -> None:
+    """For a session that has begun to redact. A title cut from a request may end in half a credential."""
+    if title := store.row().title:
+        label(store, title=title.rpartition(" ")[0] + "…" if title.endswith("…") else title)
 
 
 class Labeller:

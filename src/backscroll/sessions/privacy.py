@@ -9,6 +9,7 @@ from backscroll.errors import NotFound
 from backscroll.recall.masks import note_secret_places
 from backscroll.sessions.catalogue import find_session, with_descendants
 from backscroll.sessions.indexing import index_session
+from backscroll.sessions.labels import mask_title
 from backscroll.store import erasing, sessions
 from backscroll.store.connection import Connection
 from backscroll.store.session import SessionStore
@@ -70,6 +71,7 @@ def start_redacting(store: SessionStore) -> None:
         store.facts.set("redact", True)
         note_secret_places(store)
         store.vectors.erase()
+        mask_title(store)
         if next_seq := store.row().next_seq:
             erasing.erase_terms(store.db, [store.id])
             index_session(store)

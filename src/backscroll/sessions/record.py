@@ -12,6 +12,7 @@ from backscroll.errors import CompactionError, Failure, InvalidInput, NotFound
 from backscroll.formats.encoding import encode_message, message_hash
 from backscroll.formats.spill import unspilled
 from backscroll.history.events import Entry, Event, Message, Origin
+from backscroll.history.times import plausible
 from backscroll.history.tokens import estimate_content
 from backscroll.history.view import View
 from backscroll.recall.masks import Mask
@@ -201,7 +202,9 @@ class Record:
         if not self.next_seq <= seq < sessions.NODE_BIT:
             raise InvalidInput(f"seq {seq} is out of order, or belongs to another log; choose another session")
         self.next_seq = seq + 1
-        return Event(seq, message, content, estimate_content(content), message_hash(message), time=entry.time), encoded
+        return Event(
+            seq, message, content, estimate_content(content), message_hash(message), time=plausible(entry.time)
+        ), encoded
 
     def _put(self, entry: Entry, event: Event, encoded: bytes, state: State) -> None:
         position = event.seq

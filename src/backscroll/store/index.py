@@ -26,7 +26,8 @@ class Scope(NamedTuple):
     until: float | None = None  # the first moment that is left out
 
     def holds(self, row: EventRow) -> bool:
-        """Whether an event is within all but the range of seqs."""
+        if row.seq < (self.first_seq or 0) or (self.last_seq is not None and row.seq > self.last_seq):
+            return False
         if self.origin is not None and self.origin not in row.origins:
             return False
         if self.tool and self.tool.lower() not in row.tools.lower().split():

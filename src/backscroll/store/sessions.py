@@ -38,6 +38,16 @@ class SessionRow(NamedTuple):
     def last_active(self) -> float:
         return self.updated if self.last_time is None else self.last_time
 
+    def is_within(self, project: str | None, since: float | None, until: float | None) -> bool:
+        """A project that is a folder is also known by its name, and by any folder above it."""
+        if project is not None and _as_folder(project) not in _as_folder(self.project or ""):
+            return False
+        return (since is None or self.last_active >= since) and (until is None or self.started < until)
+
+
+def _as_folder(project: str) -> str:
+    return "/" + project.replace("\\", "/").strip("/") + "/"
+
 
 def id_range(session: int) -> tuple[int, int]:
     """The first and last id of a session's events and nodes."""

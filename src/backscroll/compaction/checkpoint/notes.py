@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from backscroll.compaction.checkpoint import ledger, names, quote_picking
 from backscroll.compaction.checkpoint.quote_ranks import Quote
-from backscroll.history.events import Event, Origin
+from backscroll.history.events import Event, Origin, new_days
 from backscroll.history.language import language_of
 from backscroll.history.nodes import Node
 from backscroll.history.state_values import WorkingState
@@ -20,13 +20,15 @@ class Notes:
     user_messages: int = 0
     asked: str = ""  # the end of the agent's last reply, while a question in it waits for its answer
     state: WorkingState = field(default_factory=WorkingState)
+    days: list[tuple[int, str]] = field(default_factory=list)  # each seq at which the date changes
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
         quotes = [Quote.from_json(quote) for quote in fields["quotes"]]
         deeds = [ledger.Deed(*deed) for deed in fields["deeds"]]
         state = WorkingState.from_json(fields["state"]) if "state" in fields else WorkingState()
-        return cls(quotes, deeds, fields["names"], fields["user_messages"], fields.get("asked", ""), state)
+        days = [(seq, day) for seq, day in fields.get("days", ())]
+        return cls(quotes, deeds, fields["names"], fields["user_messages"], fields.get("asked", ""), state, days)
 
     def after(self, events: Sequence[Event]) -> Self:
         quotes, asked = quote_picking.collect(self.quotes, self.asked, events)
@@ -37,12 +39,22 @@ class Notes:
             self.user_messages + sum(event.origin is Origin.USER for event in events),
             asked=asked,
             state=self.state.after(events),
+            days=[*self.days, *new_days(events, self.last_day)],
         )
 
     def with_marks(self, nodes: Iterable[Node]) -> Self:
         """With the rules that the summariser named while it wrote these nodes."""
         marks = [mark for node in nodes for mark in node.marks]
         return replace(self, quotes=quote_picking.marked(self.quotes, marks)) if marks else self
+
+    @property
+    def last_day(self) -> str:
+        return self.days[-1][1] if self.days else ""
+
+    def date_label(self, seq: int) -> dict[str, str]:
+        """For a quote, unless it is of the day that the checkpoint's opening names."""
+        day = next((day for first, day in reversed(self.days) if first <= seq), "")
+        return {} if day in ("", self.last_day) else {"date": day}
 
     @property
     def language(self) -> str:

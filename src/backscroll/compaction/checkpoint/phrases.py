@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 class Phrases(NamedTuple):
     opening: str
+    up_to: str
     digest: str
     rules: str
     lifts: str
@@ -32,8 +33,9 @@ class Phrases(NamedTuple):
 
 
 ENGLISH = Phrases(
-    opening="Notes on events #{first}-#{last}. Most details are missing here. For any earlier fact that is not "
+    opening="Notes on events #{first}-#{last}{date}. Most details are missing here. For any earlier fact that is not "
     "below, call lcm_recall with a few words first. Never guess.",
+    up_to=", up to {day}",
     digest="DIGEST, not a summary: no model has read {seqs}. Excerpts:",
     rules="The user's words that read as rules. Their later words, here or below, override them:",
     lifts="may lift a rule",
@@ -61,8 +63,9 @@ ENGLISH = Phrases(
 )
 
 CHINESE = Phrases(
-    opening="以下是事件 #{first}-#{last} 的笔记，多数细节不在其中。"
+    opening="以下是事件 #{first}-#{last} 的笔记{date}，多数细节不在其中。"
     "凡是下面没有的早先内容，先用 lcm_recall 搜索，不要猜测。",
+    up_to="（截至 {day}）",
     digest="摘录（DIGEST），不是总结：{seqs} 未经模型阅读。节选如下：",
     rules="用户的原话中像是规则的部分。此处或下文中较晚的话优先：",
     lifts="可能解除了某条规则",

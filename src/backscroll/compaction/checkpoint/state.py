@@ -33,19 +33,20 @@ def with_state(plan: Plan, notes: Notes, original: Callable[[int], Event]) -> Pl
                 texts[value._replace(seq=event.seq)] = text
     ceiling = max(plan.size, plan.ceiling)
     room = ceiling - min(plan.size, max(_OTHERS_TOKENS, int(plan.size * _OTHERS_SHARE)))
-    section = _write(texts, room, phrases_for(notes.language))
+    section = _write(texts, room, notes)
     return replace(plan, size=min(ceiling, plan.size + section.tokens), state=section)
 
 
-def _write(texts: dict[Value, str], room: int, say: Phrases) -> StateSection:
+def _write(texts: dict[Value, str], room: int, notes: Notes) -> StateSection:
     """`texts` is newest first. Every value is named; then as many as fit are whole, and the rest are folded."""
+    say = phrases_for(notes.language)
     ranked = sorted(texts, key=lambda value: list(Topic).index(Topic(value.topic)))
     lines: dict[Value, str] = {}
     left = room - estimate(_framed([say.more.format(count=len(texts))], say)) - 2
 
     def take(value: Value, text: str, most: int) -> bool:
         nonlocal left
-        line = _quoted(value, text, say)
+        line = _quoted(value, text, say, notes.date_label(value.seq))
         growth = estimate(line) + 1 - (estimate(lines[value]) + 1 if value in lines else 0)
         if fits := growth <= min(left, most):
             lines[value], left = line, left - growth
@@ -69,9 +70,9 @@ def _write(texts: dict[Value, str], room: int, say: Phrases) -> StateSection:
     return StateSection(text, estimate(text) + 1, requests)
 
 
-def _quoted(value: Value, text: str, say: Phrases) -> str:
+def _quoted(value: Value, text: str, say: Phrases, date: dict[str, str]) -> str:
     if value.topic == Topic.REQUEST:
-        return tagged("said", text, seq=value.seq, note=say.current)
+        return tagged("said", text, seq=value.seq, note=say.current, **date)
     name = {"name": value.name} if value.name and not value.name.startswith("#") else {}
     return tagged("state", text, topic=value.topic, **name, seq=value.seq, origin=value.origin)
 

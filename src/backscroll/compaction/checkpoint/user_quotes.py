@@ -28,7 +28,7 @@ def write(notes: Notes, tail: Sequence[Event], room: int, say: Phrases, in_hand:
 
     @cache
     def said(at: int) -> str:
-        return _said(quotes[at], at == current, room, say)
+        return _said(quotes[at], at == current, room, say, notes.date_label(quotes[at].seq))
 
     @cache
     def cost(at: int) -> float:
@@ -71,12 +71,12 @@ def _rules_of(bundle: set[int], quotes: Sequence[Quote]) -> set[int]:
     return {at for at in bundle if quotes[at].role} if quotes[min(bundle)].role in (Role.RULE, Role.LIFT) else set()
 
 
-def _said(quote: Quote, is_current: bool, room: int, say: Phrases) -> str:
+def _said(quote: Quote, is_current: bool, room: int, say: Phrases, date: dict[str, str]) -> str:
     text = quote.text
     if not (quote.is_excerpt or quote.role) and (over := estimate(text) / (room * (0.35 if is_current else 0.15))) > 1:
         text = fold(text, quote.seq, max(320 if quote.weight else 80, int(len(text) / over)))
     note = say.lifts if quote.role is Role.LIFT else say.current if is_current else ""
-    labels = {"agent-asked": quote.question, "note": note}
+    labels = {"agent-asked": quote.question, "note": note, **date}
     return tagged("said", text, seq=quote.seq, **{name: label for name, label in labels.items() if label})
 
 

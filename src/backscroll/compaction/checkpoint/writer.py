@@ -11,6 +11,7 @@ from backscroll.history.tokens import MESSAGE_TOKENS, estimate
 
 TAG = "backscroll-checkpoint"
 _FRAME_TOKENS = 90
+_LEAST_DATED = 200  # a smaller checkpoint has no room for a date beside its summary
 
 
 def summary_room(size: int) -> tuple[int, int]:
@@ -21,7 +22,8 @@ def summary_room(size: int) -> tuple[int, int]:
 def write(plan: Plan, summary_text: str, roots: Sequence[Node], notes: Notes) -> str:
     """The working state has its room already. Each other section takes a share of what those before it left."""
     say, size, tail, state = phrases_for(notes.language), plan.shared_size, plan.tail, plan.state
-    opening = say.opening.format(first=min(r.first_seq for r in roots), last=max(r.last_seq for r in roots))
+    date = say.up_to.format(day=notes.last_day) if notes.last_day and size >= _LEAST_DATED else ""
+    opening = say.opening.format(first=min(r.first_seq for r in roots), last=max(r.last_seq for r in roots), date=date)
     start, end = f"<{TAG}>\n{opening}\n{summary.write(summary_text, roots, *summary_room(size), say)}", f"</{TAG}>"
     left = size - MESSAGE_TOKENS - estimate(start) - estimate(end) - 4
 

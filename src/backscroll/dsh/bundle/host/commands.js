@@ -9,6 +9,17 @@ const PIN_COMMAND = /^(?:pin\s+(?:#(?<seq>\d+)|(?<text>\S.*))|unpin\s+(?<id>\d+)
 const USAGE = "Use /backscroll pin TEXT, /backscroll pin #SEQ or /backscroll unpin ID. /backscroll lists the pins.";
 
 /**
+ * An image whose file is gone would fail this turn and the next, so each is read first.
+ * @param {Context} ctx @param {string} text @param {object[]} attachments
+ */
+async function withImages(ctx, text, attachments) {
+  const reads = await Promise.allSettled(attachments.map(async (one) => ctx.get("attachments").readImage(one)));
+  const images = attachments.filter((_, at) => reads[at].status === "fulfilled");
+  const lost = attachments.length - images.length;
+  return { text: lost ? `${text}\nImages of this event that DSH no longer has: ${lost}.` : text, images };
+}
+
+/**
  * @param {Context} ctx
  * @param {import("./bridge.js").Bridge} bridge
  * @param {{ name: string }} tool lcm_recall's definition
@@ -17,13 +28,19 @@ export function registerCommands(ctx, bridge, tool) {
   offerRecall(ctx, {
     ...tool,
     output: {
-      schema: { type: "string" },
-      render: (/** @type {unknown} */ _, /** @type {string} */ text) => [{ type: "text", text }],
+      schema: {
+        type: "object",
+        properties: { text: { type: "string" }, images: { type: "array", items: { type: "object" } } },
+      },
+      render: (/** @type {unknown} */ _, /** @type {{ text: string, images: object[] }} */ { text, images }) => [
+        { type: "text", text },
+        ...images.map((attachment) => ({ type: "image", attachment })),
+      ],
     },
     async execute(/** @type {unknown} */ args, /** @type {any} */ { agent, signal }) {
       const answer = await bridge.ask(agent, "recall", { arguments: args }, signal);
       if (answer.off) throw new Error(`Recall is unavailable, because ${answer.off}`);
-      return answer.text;
+      return withImages(ctx, answer.text, answer.images ?? []);
     },
   });
 
