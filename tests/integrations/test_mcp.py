@@ -105,7 +105,7 @@ def test_bad_usage_is_exit_2(database, run, flags):
 async def test_sessions_and_searches_are_narrowed_by_project_and_date(db, tmp_path):
     for id, project, day in [("old", "/work/shop", 2), ("new", "/work/shop", 20), ("other", "/work/blog", 20)]:
         db.session(id, project=project).append(user("Use kafka."), time=datetime(2026, 3, day, 12).astimezone())
-    async with client(tmp_path / "test.db") as mcp:
+    async with client(tmp_path / "test.db", "--all-sessions") as mcp:
         listing = await call(mcp, "lcm_sessions", project="shop", since="2026-03-10")
         found = await call(mcp, query="kafka", project="shop", since="2026-03-10")
     assert re.findall('session="(.*?)"', listing) == re.findall('session="(.*?)"', found) == ["new"]

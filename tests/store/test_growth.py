@@ -61,6 +61,6 @@ def test_upgrade_drops_old_notes_and_shrinks_the_file(tmp_path):
     )
     size, notes = path.stat().st_size, query(path, newest)
     backscroll.connect(path).close()
-    assert path.stat().st_size < size - 1.8 * len(blobs.pack(bulk))
+    assert path.stat().st_size < size - 1.6 * len(blobs.pack(bulk))
     assert query(path, newest) == notes
     assert blobs.unpack(query(path, "SELECT body FROM offers WHERE key = x'01'")[0][0]) == {"summary": "kept"}

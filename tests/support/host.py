@@ -177,7 +177,7 @@ class Host(Home):
         assert result.finish_reason == "completed", result.events[-1]
         return result.final_response
 
-    def call(self, tool, session="s", **arguments):
+    def call(self, tool, /, session="s", **arguments):
         return self.say(f"CALL {tool} {json.dumps(arguments)}", session)
 
     @property

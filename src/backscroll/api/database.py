@@ -33,6 +33,7 @@ class AsyncDatabase:
 
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
+        self._semantic_model: str | None = None  # that of the last session opened with one
         self._open: WeakValueDictionary[int, OpenSession] = WeakValueDictionary()
         files = [worker.db.path.resolve()]
         self._embedder = Embedder(lambda: files)
@@ -71,6 +72,7 @@ class AsyncDatabase:
         await self._worker.read(shared.note_terms)
         if chosen.semantic:
             search_by(chosen.semantic_model, shared.record.store)
+            self._semantic_model = chosen.semantic_model
             self._embedder.watch(store.name, chosen.semantic_model)
         return AsyncSession(shared, Terms(chosen, model or ""), summary_model)
 
@@ -108,6 +110,7 @@ class AsyncDatabase:
 
         def read() -> Hits:
             stores = every_session(self._worker.db)
+            search_by(self._semantic_model, *stores)
             return search_across(stores, query, scope, limit, newest=newest, project=project)[0]
 
         return await self._worker.read(read)
