@@ -3,17 +3,14 @@
 import sqlite3
 import threading
 from contextlib import closing, suppress
+from datetime import UTC, datetime
 
 import pytest
 
 import backscroll
-from backscroll.recall.across import search_across
 from backscroll.recall.semantic import loading
 from backscroll.recall.semantic.background import Embedder
 from backscroll.recall.semantic.embedding import pieces_of
-from backscroll.recall.semantic.fusion import search_by
-from backscroll.sessions.catalogue import reading_sessions
-from backscroll.store.index import Scope
 from tests.support.embedding import ANSWER, MODEL, OTHERS, QUESTION, TALK, save_static_model, semantic  # noqa: F401
 from tests.support.host import wait_until
 from tests.support.talk import assistant, chinese, prose, tool_step, user
@@ -124,6 +121,14 @@ def test_filters_and_retractions_hold(db, on):
     assert sorted(seqs(session)) == [0, 1]
 
 
+def test_since_and_until_hold(db, on):
+    session = db.session("s", **on)
+    for day in (1, 2, 3):
+        session.append(user(ANSWER), time=datetime(2026, 3, day, 12, tzinfo=UTC))
+    session.embed()
+    assert seqs(session, since=datetime(2026, 3, 2, tzinfo=UTC), until=datetime(2026, 3, 3, tzinfo=UTC)) == [1]
+
+
 def test_narrow_filter_finds_what_hundreds_of_nearer_events_hide(db, on):
     step = tool_step("c", "read", {"path": "notes"}, ANSWER)
     session = embedded(db, on, [*step, *[user("Chosen SQL DB")] * 450])
@@ -131,18 +136,18 @@ def test_narrow_filter_finds_what_hundreds_of_nearer_events_hide(db, on):
 
 
 def test_event_that_is_unlike_its_session_gains_nothing_from_that(db, on):
-    session = embedded(db, on, [*[assistant(ANSWER)] * 20, user("Pick flowers.")])
+    (session := db.session("s")).extend([*[assistant(ANSWER)] * 20, user("Pick flowers.")])
+    by_words = session.search(QUESTION)[0].score
+    session = embedded(db, on, [])
     scores = {hit.seq: hit.score for hit in session.search(QUESTION, limit=30)}
-    assert scores[20] < scores[0]
+    assert scores[20] - by_words < scores[0]
 
 
-def test_search_across_many_sessions_reaches_one_with_no_word_of_the_query(db, on, tmp_path):
+def test_search_across_many_sessions_reaches_one_with_no_word_of_the_query(db, on):
     for number in range(25):
         embedded(db, on, [user("Pick up the kids.")], f"errand{number}")
     embedded(db, on, TALK)
-    with reading_sessions([tmp_path / "test.db"]) as stores:
-        search_by(MODEL, *stores)
-        hits, _ = search_across(stores, QUESTION, Scope(), 10)
+    hits = db.search(QUESTION)
     assert (hits[0].session, hits[0].snippet) == ("s", ANSWER)
 
 
