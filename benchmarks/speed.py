@@ -21,7 +21,7 @@ from backscroll.formats.encoding import encode_message
 from backscroll.history.events import Message
 from backscroll.recall.terms import words
 from backscroll.sessions.host_log import catch_up, link
-from backscroll.store.connection import Connection
+from backscroll.store import connect_to
 from benchmarks import data
 from benchmarks.engine import FillerModel
 from benchmarks.table import print_table
@@ -94,7 +94,7 @@ def linked_bytes(folder: Path, messages: list[Message]) -> int:
             body = {"role": message["role"], "content": [{"type": "text", "text": message["content"]}]}
             row = {"type": f"{message['role']}/message", "seq": seq, "surfaceOp": "append", "data": {"message": body}}
             file.write(zstandard.compress(encode_message(row) + b"\n"))
-    with closing(Connection(folder / "linked.db")) as db:
+    with closing(connect_to(folder / "linked.db")) as db:
         catch_up(link(db, "s", log))
     return (folder / "linked.db").stat().st_size
 

@@ -2,7 +2,9 @@ import pytest
 
 import backscroll
 from backscroll.compaction import model_calls
+from backscroll.store.location import location_of
 from tests.support.command import run  # noqa: F401 (a fixture)
+from tests.support.postgres import postgres  # noqa: F401 (a fixture)
 from tests.support.server import ScriptedServer
 
 
@@ -16,9 +18,24 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
 
 
+def pytest_generate_tests(metafunc):
+    """A test that opens `location` runs on each store. Without --all, PostgreSQL gets only those of the core."""
+    if "location" in metafunc.fixturenames and not metafunc.definition.get_closest_marker("sqlite_only"):
+        is_core = metafunc.module.__name__.endswith(("test_session", "test_clearing", "test_dates_and_projects"))
+        on_server = pytest.param("postgres", marks=() if is_core else pytest.mark.slow)
+        metafunc.parametrize("location", ["sqlite", on_server], indirect=True)
+
+
 @pytest.fixture
-def db(tmp_path):
-    with backscroll.connect(tmp_path / "test.db") as database:
+def location(request, tmp_path):
+    if getattr(request, "param", "sqlite") == "sqlite":
+        return tmp_path / "test.db"
+    return location_of(request.getfixturevalue("postgres").new_store())
+
+
+@pytest.fixture
+def db(location):
+    with backscroll.connect(location) as database:
         yield database
 
 

@@ -12,7 +12,7 @@ import backscroll
 from backscroll.explorer.api import answer
 from backscroll.redaction import KnownSecrets, redact
 from backscroll.sessions.catalogue import find_session
-from backscroll.store.connection import Connection
+from backscroll.store import connect_to
 from tests.support.server import Reply
 from tests.support.talk import checkpoint_of, prose, tool_step, turns, user
 
@@ -90,7 +90,7 @@ def test_explorer_shows_a_secret_only_in_an_events_exact_text(session, run, tmp_
     requests += [{"ask": ask, "id": 1} for ask in ("checkpoint", "compaction")]
     requests += [{"ask": "search", "query": query} for query in ("zeppelin", "always use")]
     requests += [{"ask": "timeline", "first": 0, "last": 80}, *({"ask": "node", "id": id} for id in roots_of(run))]
-    with closing(Connection(tmp_path / "test.db")) as db, db.reading():
+    with closing(connect_to(tmp_path / "test.db")) as db, db.reading():
         store = find_session(db, "s")
         answers = [answer(store, request) for request in requests]
         event = answer(store, {"ask": "event", "seq": 0})

@@ -12,3 +12,6 @@ MAX_QUERY_CHARS = 10_000
 def past(limit: int) -> str:
     """How a refusal words a limit in bytes."""
     return f"larger than the limit of {limit / MIB:g} MiB"
+
+
+SEQ_LIMIT = 1 << 31  # above every seq

@@ -11,7 +11,7 @@ from backscroll.sessions import host_log
 from backscroll.sessions.health import faults_of
 from backscroll.sessions.host_log import catch_up, link
 from backscroll.sessions.record import Record
-from backscroll.store.connection import Connection
+from backscroll.store import connect_to
 from tests.support.talk import prose
 
 
@@ -84,7 +84,7 @@ class Followed:
 @pytest.fixture(params=[zstandard.compress, bytes], ids=["zstd", "plain"])
 def log(request, tmp_path, monkeypatch):
     monkeypatch.setattr(host_log, "_BATCH_ROWS", 3)
-    with closing(Connection(tmp_path / "test.db")) as db:
+    with closing(connect_to(tmp_path / "test.db")) as db:
         yield Followed(db, tmp_path / "log", request.param)
 
 
@@ -196,5 +196,5 @@ def test_the_host_carries_on_from_a_copy_that_is_put_back(host):
     assert ("PELICAN-42" in found, "WALRUS-7" in found) == (True, False)
     assert "external" not in host.call("lcm_recall", action="describe")
     host.stop()
-    with closing(Connection(host.database)) as db:
+    with closing(connect_to(host.database)) as db:
         assert list(faults_of(db)) == []

@@ -7,8 +7,7 @@ import pytest
 import backscroll
 from backscroll.sessions.catalogue import find_session
 from backscroll.sessions.labels import label
-from backscroll.store import sessions
-from backscroll.store.connection import Connection
+from backscroll.store import connect_to
 from tests.explorer.story import write_story
 from tests.support.browser import browser, page  # noqa: F401 (fixtures)
 from tests.support.talk import assistant, prose, tool_step, user
@@ -34,11 +33,11 @@ def database(tmp_path_factory):
         huge = db.session("huge", context_window=8000)
         huge.extend([user("List them."), *tool_step("c", "bash", {}, prose(1, 30_000))])
         huge.context()
-    with closing(Connection(path)) as db, db.writing():
+    with closing(connect_to(path)) as db, db.writing():
         store = find_session(db, "passages")
         label(store, title="The push that failed", project="/srv/git-sync")
         store.events.set_times({0: MARCH, 1: MARCH + 60, 2: MARCH + 120})
-        sessions.note_times(db, store.id, MARCH, MARCH + 120)
+        store.change(first_time=MARCH, last_time=MARCH + 120)
     return path
 
 

@@ -11,7 +11,7 @@ from backscroll.explorer.kept import Kept
 from backscroll.formats.openai_chat import OpenAIChat
 from backscroll.history.tokens import estimate_content
 from backscroll.sessions.catalogue import every_session
-from backscroll.store.connection import Connection
+from backscroll.store import connect_to
 from tests.support.shared import TRANSCRIPTS, needs_data
 from tests.support.talk import assistant, prose, tool_step, turns, user
 
@@ -22,7 +22,7 @@ def path(tmp_path):
 
 
 def asked(path, ask, **details):
-    with closing(Connection(path)) as db, db.reading():
+    with closing(connect_to(path)) as db, db.reading():
         return answer(every_session(db)[0], {"ask": ask, **details})
 
 
@@ -65,7 +65,7 @@ def test_a_request_on_the_same_terms_writes_nothing(path):
     with backscroll.connect(path) as db:
         db.session("s", context_window=8000).append(user("Hello."))
         db.session("s", context_window=8000).context()
-        with closing(Connection(path)) as other, other.writing():
+        with closing(connect_to(path)) as other, other.writing():
             assert db.session("s", context_window=8000).context() == [user("Hello.")]
 
 
@@ -84,6 +84,6 @@ def test_messages_that_a_hosts_checkpoint_holds_are_kept(run, path):
 def test_a_short_message_is_kept_only_where_it_is_quoted(path, checkpoint, is_kept):
     with backscroll.connect(path) as db:
         db.session("s").extend([user("yes"), assistant("Done.")])
-    with closing(Connection(path)) as db, db.reading():
+    with closing(connect_to(path)) as db, db.reading():
         (store,) = every_session(db)
         assert Kept(store, checkpoint).holds(store.event_row(0)) is is_kept

@@ -10,7 +10,7 @@ import pytest
 from backscroll.explorer.api import answer
 from backscroll.sessions.catalogue import find_session
 from backscroll.sessions.host_log import link
-from backscroll.store.connection import Connection
+from backscroll.store import connect_to
 from tests.explorer.conftest import exploring
 
 
@@ -61,11 +61,11 @@ def test_an_unknown_session_or_a_busy_port_is_bad_input(run, address):
     ],
 )
 def test_a_bad_request_is_answered_with_an_error(database, bad):
-    with closing(Connection(database)) as db, db.reading():
+    with closing(connect_to(database)) as db, db.reading():
         assert list(answer(find_session(db, "postgres-move"), bad)) == ["error"]
 
 
 def test_a_linked_session_says_that_its_log_is_gone(tmp_path):
-    with closing(Connection(tmp_path / "test.db")) as db:
+    with closing(connect_to(tmp_path / "test.db")) as db:
         store = link(db, "linked", tmp_path / "gone.jsonl").store
         assert "is gone" in answer(store, {"ask": "overview"})["error"]

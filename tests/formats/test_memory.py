@@ -12,7 +12,7 @@ import zstandard
 from backscroll.sessions.catalogue import find_session
 from backscroll.sessions.checkpoints import notes_of
 from backscroll.sessions.importing import import_file
-from backscroll.store.connection import Connection
+from backscroll.store import connect_to
 
 ROWS = 400
 LOGS = {
@@ -32,7 +32,7 @@ def test_a_log_is_never_held_whole(format, pack, tmp_path):
     rows = ({**LOGS[format](n, f"row {n}"), "padding": "-" * 10_000} for n in range(ROWS))
     data = "\n".join(map(json.dumps, rows)).encode()
     (tmp_path / "log").write_bytes(pack(data))
-    with closing(Connection(tmp_path / "test.db")) as db:
+    with closing(connect_to(tmp_path / "test.db")) as db:
         tracemalloc.start()
         try:
             imported = import_file(db, tmp_path / "log")
@@ -55,7 +55,7 @@ def test_history_under_a_hosts_checkpoint_is_never_held_whole(tmp_path):
     rows = [{**LOGS["pi"](n, f"row {n}"), "padding": "-" * 10_000} for n in range(ROWS)]
     rows.append({"type": "compaction", "summary": "Rows were counted.", "firstKeptEntryId": str(ROWS - 1)})
     size = (tmp_path / "log").write_text("\n".join(map(json.dumps, rows)))
-    with closing(Connection(tmp_path / "test.db")) as db:
+    with closing(connect_to(tmp_path / "test.db")) as db:
         tracemalloc.start()
         try:
             store = find_session(db, import_file(db, tmp_path / "log").session)

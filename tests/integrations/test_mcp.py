@@ -9,7 +9,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from backscroll.sessions.host_log import catch_up, link
-from backscroll.store.connection import Connection
+from backscroll.store import connect_to
 from tests.support.talk import turns, user
 
 
@@ -71,7 +71,7 @@ def write_log(path, *texts):
 def put_back(tmp_path):
     """A linked session whose log has been replaced by an earlier copy, which then went another way."""
     write_log(log := tmp_path / "log", "Begin.", "Buy a walrus.", "Feed the walrus.")
-    with closing(Connection(tmp_path / "test.db")) as db:
+    with closing(connect_to(tmp_path / "test.db")) as db:
         catch_up(link(db, "linked", log))
     write_log(log, "Begin.", "Buy a heron.")
     return tmp_path / "test.db"

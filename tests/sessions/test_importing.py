@@ -13,14 +13,14 @@ from backscroll.sessions.health import faults_of
 from backscroll.sessions.host_log import catch_up, link
 from backscroll.sessions.importing import import_file
 from backscroll.sessions.labels import label
-from backscroll.store.connection import Connection
+from backscroll.store import connect_to
 from tests.support import logs
 from tests.support.logs import claude, claude_call, claude_result, codex, pi, preview, queued, rollback, write
 
 
 @pytest.fixture
 def connection(tmp_path):
-    with closing(Connection(tmp_path / "test.db")) as db:
+    with closing(connect_to(tmp_path / "test.db")) as db:
         yield db
         assert list(faults_of(db)) == []
 

@@ -6,7 +6,7 @@ import zstandard
 from backscroll.recall.search import search
 from backscroll.sessions.health import rebuild_index
 from backscroll.sessions.host_log import catch_up, link
-from backscroll.store.connection import Connection
+from backscroll.store import connect_to
 from backscroll.store.index import Scope
 
 
@@ -15,7 +15,7 @@ def test_log_that_was_away_during_a_rebuild_is_indexed_on_its_return(tmp_path):
     row = {"type": "user/message", "seq": 0, "surfaceOp": "append", "data": {"message": message}}
     log = tmp_path / "session.v4.jsonl.zstd"
     log.write_bytes(zstandard.compress(f"{json.dumps(row)}\n".encode()))
-    with closing(Connection(tmp_path / "linked.db")) as db:
+    with closing(connect_to(tmp_path / "linked.db")) as db:
         catch_up(record := link(db, "s", log))
         away = log.rename(tmp_path / "away")
         rebuild_index(db)

@@ -7,7 +7,7 @@ import pytest
 import backscroll
 from backscroll.sessions.catalogue import find_session
 from backscroll.sessions.pins import pinned_seqs
-from backscroll.store.connection import Connection
+from backscroll.store import connect_to
 from tests.support.talk import assistant, checkpoint_of, prose, tokens_of, tool_step, turns, user
 
 NOTE = "Deploy only to 南京-7,\n  never to <prod>."
@@ -105,7 +105,7 @@ def test_pin_of_a_retracted_event_lapses_until_a_saved_view_brings_the_event_bac
     assert OUTPUT not in text_of(session.context())
     session.sync(view)
     assert session.context() == view
-    connection = Connection(tmp_path / "test.db")
+    connection = connect_to(tmp_path / "test.db")
     with connection.reading():
         assert pinned_seqs(find_session(connection, "s")) == {3}
     connection.close()

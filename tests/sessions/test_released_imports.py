@@ -11,7 +11,7 @@ import pytest
 
 from backscroll.sessions.catalogue import every_session, find_session
 from backscroll.sessions.health import faults_of
-from backscroll.store.connection import Connection
+from backscroll.store import connect_to
 from tests.support import logs
 from tests.support.logs import claude, claude_call, claude_result, preview, queued, write
 
@@ -19,8 +19,9 @@ RELEASE = "1272ffa"
 LINK = """
 import sys, pathlib
 from backscroll.record.following import catch_up, link
+from backscroll.store import connect_to
 from backscroll.store.connection import Connection
-catch_up(link(Connection(pathlib.Path(sys.argv[1])), "linked", pathlib.Path(sys.argv[2])))
+catch_up(link(connect_to(pathlib.Path(sys.argv[1])), "linked", pathlib.Path(sys.argv[2])))
 """
 LATE = [
     claude("user", "start", None),
@@ -67,7 +68,7 @@ def released(tmp_path_factory):
 def upgraded(released, tmp_path):
     for file in released.glob("old.db*"):
         shutil.copy(file, tmp_path / file.name.replace("old", "test"))
-    with closing(Connection(tmp_path / "test.db")) as db:
+    with closing(connect_to(tmp_path / "test.db")) as db:
         yield db
 
 

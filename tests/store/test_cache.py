@@ -4,13 +4,13 @@ from contextlib import closing
 import pytest
 
 from backscroll.sessions.catalogue import open_session
+from backscroll.store import connect_to
 from backscroll.store.cache import SummaryCache
-from backscroll.store.connection import Connection
 
 
 @pytest.fixture
 def connection(tmp_path):
-    with closing(Connection(tmp_path / "test.db")) as opened:
+    with closing(connect_to(tmp_path / "test.db")) as opened:
         for name in "abcdef":
             open_session(opened, name, None)
         yield opened

@@ -9,8 +9,8 @@ import backscroll
 from backscroll.sessions.catalogue import every_session
 from backscroll.sessions.host_log import catch_up, link
 from backscroll.sessions.importing import import_file
-from backscroll.store import opening
-from backscroll.store.connection import Connection
+from backscroll.store import connect_to
+from backscroll.store.sqlite import opening
 from tests.support.talk import user
 
 READER = """
@@ -22,6 +22,7 @@ sys.stdin.read()
 """
 CRASH = """
 import os, sys, backscroll
+from backscroll.store import connect_to
 from backscroll.store.connection import Connection
 Connection.scrub = lambda db: os._exit(9)
 backscroll.connect(sys.argv[1]).forget("xqname")
@@ -128,7 +129,7 @@ def dsh_log(id, parent):
     ("log", "is_linked"), [(claude_log, False), (codex_log, False), (dsh_log, False), (dsh_log, True)]
 )
 def test_subagents_log_goes_with_its_parent_and_a_forks_does_not(run, tmp_path, log, is_linked):
-    with closing(Connection(tmp_path / "test.db")) as db:
+    with closing(connect_to(tmp_path / "test.db")) as db:
         for id, parent in [("child", "main"), ("main", None), ("fork", None)]:
             (path := tmp_path / f"{id}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in log(id, parent)))
             if is_linked:

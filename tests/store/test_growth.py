@@ -10,8 +10,7 @@ import pytest
 import backscroll
 from backscroll.sessions.catalogue import find_session
 from backscroll.sessions.checkpoints import notes_of
-from backscroll.store import blobs
-from backscroll.store.connection import Connection
+from backscroll.store import blobs, connect_to
 from tests.support.talk import prose, tool_step, user
 
 
@@ -28,7 +27,7 @@ def query(path, statement, *values):
 
 
 def current_notes(path, name="s"):
-    with closing(Connection(path)) as db, db.reading():
+    with closing(connect_to(path)) as db, db.reading():
         store = find_session(db, name)
         return notes_of(store, store.graph.current())
 

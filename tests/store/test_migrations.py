@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import backscroll
-from backscroll.store.migrations import MIGRATIONS, Migration
 from backscroll.store.session import SessionStore
+from backscroll.store.sqlite.migrations import MIGRATIONS, Migration
 from tests.support.talk import turns
 
 FROZEN = Path(__file__).with_name("formats")

@@ -14,7 +14,7 @@ from mcp import Client, StdioServerParameters
 
 import backscroll
 from backscroll.sessions.catalogue import reading_sessions
-from backscroll.store import opening
+from backscroll.store.sqlite import opening
 from tests.support.talk import turns, user
 
 FROZEN = Path(__file__).with_name("formats")

@@ -1,6 +1,7 @@
 """The command line, run in this process through its real entry point."""
 
 import json
+import os
 import sys
 from typing import NamedTuple
 
@@ -21,8 +22,8 @@ class Outcome(NamedTuple):
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capfd):
-    monkeypatch.setenv("BACKSCROLL_DB", str(tmp_path / "test.db"))
+def run(location, tmp_path, monkeypatch, capfd):
+    monkeypatch.setenv("BACKSCROLL_DB", os.fspath(location))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     monkeypatch.setenv("DSH_HOME", str(tmp_path / "dsh"))

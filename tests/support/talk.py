@@ -9,7 +9,7 @@ from backscroll.history.events import Event
 from backscroll.history.tokens import estimate_content
 from backscroll.sessions.catalogue import find_session
 from backscroll.sessions.health import coverage_faults
-from backscroll.store.connection import Connection
+from backscroll.store import connect_to
 
 WORDS = """the build cache order table query index worker queue retry socket header payload schema column branch
 merge parser token window buffer thread signal client server report metric budget ledger bucket stream filter
@@ -59,7 +59,7 @@ def checkpoint_of(view):
 
 
 def assert_covered(path, session):
-    connection = Connection(path)
+    connection = connect_to(path)
     try:
         with connection.reading():
             assert list(coverage_faults(find_session(connection, session))) == []

@@ -5,7 +5,6 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Coroutine
-from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from backscroll.api.database import AsyncDatabase
@@ -13,6 +12,7 @@ from backscroll.api.session import AsyncSession
 from backscroll.errors import InvalidInput
 from backscroll.forks import ForkSafeLock
 from backscroll.models.protocol import Model
+from backscroll.store.location import location_of
 from backscroll.store.worker import Worker, run_here
 
 P = ParamSpec("P")
@@ -147,5 +147,5 @@ class Database:
 
 
 def connect(path: str | os.PathLike[str]) -> Database:
-    """Open or create a database."""
-    return Database(AsyncDatabase(Worker(Path(path).expanduser())))
+    """Open or create a database: a file, or a postgresql:// URL."""
+    return Database(AsyncDatabase(Worker(location_of(path))))

@@ -3,8 +3,8 @@
 import asyncio
 import os
 from collections.abc import Generator
+from contextlib import suppress
 from datetime import datetime
-from pathlib import Path
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
@@ -12,7 +12,7 @@ from backscroll.api.open_session import OpenSession
 from backscroll.api.session import AsyncSession
 from backscroll.compaction.model_calls import check_summary_room
 from backscroll.engine.calibration import Terms
-from backscroll.errors import InvalidInput
+from backscroll.errors import InvalidInput, StoreError
 from backscroll.history.times import seconds_of
 from backscroll.models.protocol import Model
 from backscroll.recall.across import search_across
@@ -25,6 +25,7 @@ from backscroll.sessions import privacy
 from backscroll.sessions.catalogue import SessionInfo, every_session, info, listed, open_session
 from backscroll.sessions.labels import relabel
 from backscroll.settings import Settings
+from backscroll.store.location import Location, location_of
 from backscroll.store.worker import Worker
 
 
@@ -35,7 +36,7 @@ class AsyncDatabase:
         self._worker = worker
         self._semantic_model: str | None = None  # that of the last session opened with one
         self._open: WeakValueDictionary[int, OpenSession] = WeakValueDictionary()
-        files = [worker.db.path.resolve()]
+        files = [worker.db.location.resolve()]
         self._embedder = Embedder(lambda: files)
 
     async def session(
@@ -63,13 +64,13 @@ class AsyncDatabase:
             check_summary_room(summary_model, chosen)
         if chosen.semantic:
             check_extra()
-        store = await self._worker.run(lambda: open_session(self._worker.db, id, format, parent))
+        store = await self._worker.lane().run(lambda: open_session(self._worker.db, id, format, parent))
         if chosen.redact:
-            await self._worker.run(lambda: privacy.start_redacting(store))
+            await self._worker.lane().run(lambda: privacy.start_redacting(store))
         if title is not None or project is not None:
-            await self._worker.run(lambda: relabel(store, title, project))
-        shared = self._open.setdefault(store.id, OpenSession(self._worker, store))
-        await self._worker.read(shared.note_terms)
+            await self._worker.lane().run(lambda: relabel(store, title, project))
+        shared = self._open.setdefault(store.id, OpenSession(self._worker.lane(), store))
+        await shared.worker.read(shared.note_terms)
         if chosen.semantic:
             search_by(chosen.semantic_model, shared.record.store)
             self._semantic_model = chosen.semantic_model
@@ -91,7 +92,7 @@ class AsyncDatabase:
             stores = listed(every_session(self._worker.db), project=project, parent=parent, since=first, until=end)
             return [info(store) for store in stores]
 
-        return await self._worker.read(read)
+        return await self._worker.lane().read(read)
 
     async def search(
         self,
@@ -113,16 +114,18 @@ class AsyncDatabase:
             search_by(self._semantic_model, *stores)
             return search_across(stores, query, scope, limit, newest=newest, project=project)[0]
 
-        return await self._worker.read(read)
+        return await self._worker.lane().read(read)
 
     async def forget(self, id: str) -> None:
         """Remove a session and its descendants from the file's bytes, for good. This rewrites the whole file."""
-        await self._worker.run(lambda: privacy.forget_named(self._worker.db, id))
+        await self._worker.lane().run(lambda: privacy.forget_named(self._worker.db, id))
 
     async def close(self) -> None:
         """Cancel any running compaction, which then commits nothing, and close the file."""
         for session in list(self._open.values()):
             await session.slot.close()
+            with suppress(StoreError):  # it is closed already
+                await session.worker.run(lambda: None)  # what was asked of it before comes first
         await self._worker.run(self._embedder.close)
         await self._worker.close()
 
@@ -134,7 +137,7 @@ class AsyncDatabase:
 
 
 class _Connecting:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Location) -> None:
         self._path = path
 
     def __await__(self) -> Generator[Any, None, AsyncDatabase]:
@@ -149,5 +152,5 @@ class _Connecting:
 
 
 def connect_async(path: str | os.PathLike[str]) -> _Connecting:
-    """Open or create a database. Await it, or use it in `async with`."""
-    return _Connecting(Path(path).expanduser())
+    """Open or create a database: a file, or a postgresql:// URL. Await it, or use it in `async with`."""
+    return _Connecting(location_of(path))

@@ -8,6 +8,7 @@ import typer
 
 from backscroll.cli import care, compact, dsh, embed, explore, mcp, pin, recall, transfer
 from backscroll.cli.options import Home
+from backscroll.store.location import location_of
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -21,12 +22,14 @@ def _show_version(wanted: bool) -> None:
 @app.callback()
 def _shared(
     context: typer.Context,
-    db: Annotated[Path | None, typer.Option(envvar="BACKSCROLL_DB", help="The database file.")] = None,
+    db: Annotated[
+        str | None, typer.Option(envvar="BACKSCROLL_DB", metavar="PATH|URL", help="A file, or a postgresql:// URL.")
+    ] = None,
     config: Annotated[Path | None, typer.Option(envvar="BACKSCROLL_CONFIG", help="A TOML file of settings.")] = None,
     _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
     """Compact long agent sessions without losing any of them, and get any text back."""
-    context.obj = Home(db, config)
+    context.obj = Home(location_of(db) if db else None, config)
 
 
 app.command("compact")(compact.compact)

@@ -14,7 +14,7 @@ from backscroll.cli.output import complain, counted, show
 from backscroll.errors import InvalidInput, NotFound, StoreError
 from backscroll.sessions import health, privacy
 from backscroll.sessions.catalogue import every_session, with_descendants
-from backscroll.store.connection import Connection
+from backscroll.store import connect_to
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "": 86_400}
 
@@ -30,7 +30,7 @@ def doctor(
     if not home.databases:
         show(f"{home.db}: no database yet")
     for path in home.databases:
-        with closing(Connection(path)) as db:
+        with closing(connect_to(path)) as db:
             if rebuild_index:
                 health.rebuild_index(db)
             faults += _tell(str(path), health.faults_of(db))
@@ -53,7 +53,7 @@ def forget(
         raise InvalidInput("pass either --session ID or --older-than AGE")
     before = 0 if older_than is None else time.time() - _seconds_in(older_than)
     with ExitStack() as stack:
-        dbs = [stack.enter_context(closing(Connection(path))) for path in Home.of(context).databases]
+        dbs = [stack.enter_context(closing(connect_to(path))) for path in Home.of(context).databases]
         chosen = {
             db: [one for one in every_session(db) if one.name == session or one.row().updated < before] for db in dbs
         }

@@ -20,7 +20,7 @@ from backscroll.sessions.catalogue import find_session
 from backscroll.sessions.importing import import_file
 from backscroll.sessions.record import Record
 from backscroll.settings import Settings, parse_assignments
-from backscroll.store.connection import Connection
+from backscroll.store import connect_to
 
 
 class Api(StrEnum):
@@ -101,7 +101,7 @@ def preview(
 
 def undo(context: typer.Context, session: SessionId) -> None:
     """Go back to the view before the last compaction or clearing, with all later messages."""
-    with closing(Connection(Home.of(context).holding(session))) as db, db.writing():
+    with closing(connect_to(Home.of(context).holding(session))) as db, db.writing():
         cleared = Record(find_session(db, session)).undo()
     if cleared is None:
         show(f"Undid the last compaction of {session}.")
@@ -123,11 +123,11 @@ def _stored(home: Home, file: Path | None, session: str | None, format: str | No
     if file is None:
         if session is None:
             raise InvalidInput("pass a file, or the --session that holds it")
-        with closing(Connection(home.db)) as db, db.reading():
+        with closing(connect_to(home.db)) as db, db.reading():
             if find_session(db, session).row().log:
                 raise InvalidInput(f"DSH owns the view of session {session!r}: compact it there")
         return session
-    with closing(Connection(home.db)) as db:
+    with closing(connect_to(home.db)) as db:
         imported = import_file(db, file, session, format, redact=settings.redact)
     for warning in imported.warnings:
         complain(f"warning: {warning}")

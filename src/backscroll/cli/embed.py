@@ -18,7 +18,7 @@ from backscroll.sessions.catalogue import every_session, find_session
 from backscroll.sessions.host_log import catch_up
 from backscroll.sessions.record import Record
 from backscroll.settings import Settings, parse_assignments
-from backscroll.store.connection import Connection
+from backscroll.store import connect_to
 from backscroll.store.session import SessionStore
 
 _SECONDS_BEFORE_SEARCH = 3
@@ -91,7 +91,7 @@ def _writable_sessions(home: Home, session: str | None) -> Iterator[list[Session
     with ExitStack() as stack:
         stores = []
         for path in home.databases if session is None else [home.holding(session)]:
-            db = stack.enter_context(closing(Connection(path)))
+            db = stack.enter_context(closing(connect_to(path)))
             if not db.is_read_only:
                 stores += every_session(db) if session is None else [find_session(db, session)]
         for store in stores:

@@ -16,7 +16,8 @@ from backscroll.sessions.catalogue import find_session, reading_sessions
 from backscroll.sessions.host_log import catch_up
 from backscroll.sessions.record import Record
 from backscroll.settings import read_config
-from backscroll.store.connection import Connection
+from backscroll.store import connect_to
+from backscroll.store.location import Location
 from backscroll.store.session import SessionStore
 
 SessionId = Annotated[str, typer.Option("--session", metavar="ID", help="The session.")]
@@ -33,7 +34,7 @@ Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VAL
 
 @dataclass(frozen=True)
 class Home:
-    named_db: Path | None
+    named_db: Location | None
     named_config: Path | None
 
     @classmethod
@@ -42,21 +43,21 @@ class Home:
         return home
 
     @property
-    def db(self) -> Path:
-        return (self.named_db or platformdirs.user_data_path("backscroll") / "backscroll.db").expanduser()
+    def db(self) -> Location:
+        return self.named_db or platformdirs.user_data_path("backscroll") / "backscroll.db"
 
     def config(self) -> dict[str, Any]:
         path = self.named_config or platformdirs.user_config_path("backscroll") / "config.toml"
         return read_config(path) if self.named_config or path.exists() else {}
 
     @property
-    def databases(self) -> list[Path]:
+    def databases(self) -> list[Location]:
         """Those that exist. Unless one is named, the DSH plugin's is looked in too."""
         return [path for path in ([self.db] if self.named_db else [self.db, plugin_database()]) if path.exists()]
 
-    def holding(self, session: str, *, read_only: bool = False) -> Path:
+    def holding(self, session: str, *, read_only: bool = False) -> Location:
         for path in self.databases:
-            with closing(Connection(path, read_only=read_only)) as db, suppress(NotFound):
+            with closing(connect_to(path, read_only=read_only)) as db, suppress(NotFound):
                 find_session(db, session)
                 return path
         places = " or ".join(map(str, self.databases or [self.db]))
@@ -64,7 +65,7 @@ class Home:
 
     @contextmanager
     def reading(self, session: str) -> Iterator[SessionStore]:
-        with closing(Connection(self.holding(session))) as db:
+        with closing(connect_to(self.holding(session))) as db:
             store = find_session(db, session)
             if not db.is_read_only:
                 catch_up(Record(store))

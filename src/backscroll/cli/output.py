@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from backscroll.errors import InvalidInput
+from backscroll.store.location import Location
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -41,7 +42,7 @@ def show_json(value: Any, path: Path | None = None) -> None:
         raise type(error)(f"{path}: {error.strerror}") from None
 
 
-def check_output(path: Path | None, *precious: Path) -> None:
+def check_output(path: Path | None, *precious: Location) -> None:
     """Before any work is paid for."""
     if path is None:
         return

@@ -14,7 +14,7 @@ from backscroll.sessions import pins
 from backscroll.sessions.catalogue import find_session
 from backscroll.sessions.host_log import catch_up
 from backscroll.sessions.record import Record
-from backscroll.store.connection import Connection
+from backscroll.store import connect_to
 
 
 def pin(
@@ -51,7 +51,7 @@ def _pinned(home: Home, session: str, window: int | None, seq: int | None, text:
     path = home.holding(session)
     if settings.get("context_window") is None:
         raise InvalidInput("a pin must fit the working model's window, which is unknown: pass --context-window")
-    with closing(Connection(path)) as db:
+    with closing(connect_to(path)) as db:
         catch_up(Record(find_session(db, session)))
     with backscroll.connect(path) as database:
         opened = database.session(session, **settings)

@@ -14,7 +14,7 @@ from backscroll.formats.files import NoMessages
 from backscroll.formats.folders import SUFFIXES, logs_under
 from backscroll.sessions.importing import import_file, was_forgotten
 from backscroll.settings import Settings, parse_assignments
-from backscroll.store.connection import Connection
+from backscroll.store import connect_to
 
 
 def import_files(
@@ -37,7 +37,7 @@ def import_files(
         raise InvalidInput("--session names one session, and each file is one: import them one at a time")
     tally: Counter[str] = Counter()
     lines = []
-    with closing(Connection(home.db)) as db, progress_bar(is_shown=len(files) > 1) as bar:
+    with closing(connect_to(home.db)) as db, progress_bar(is_shown=len(files) > 1) as bar:
         for file, is_found in bar.track(files.items(), description="Importing"):
             if is_found and was_forgotten(db, file):
                 tally["forgotten"] += 1

@@ -42,7 +42,7 @@ class Sidecar:
         self._host, self._worker = host, worker
         self._sessions: dict[str, asyncio.Task[Hooks]] = {}
         self._settings: tuple[Params, PluginSettings] = ({}, PluginSettings())
-        self._embedder = Embedder(lambda: [worker.db.path])
+        self._embedder = Embedder(lambda: [worker.db.location])
 
     async def handle(self, method: str, params: Params) -> Any:
         """Every call brings the settings and names its session, so a restarted sidecar needs no replay."""

@@ -2,13 +2,13 @@
 
 from backscroll.errors import InvalidInput
 from backscroll.explorer.rows import Json
-from backscroll.store.sessions import NODE_BIT
+from backscroll.limits import SEQ_LIMIT
 
 
 def number(request: Json, name: str, default: int | None = None) -> int:
     value = request.get(name, default)
-    if type(value) is not int or not 0 <= value < NODE_BIT:
-        raise InvalidInput(f"`{name}` must be a whole number from 0 to {NODE_BIT - 1:,}")
+    if type(value) is not int or not 0 <= value < SEQ_LIMIT:
+        raise InvalidInput(f"`{name}` must be a whole number from 0 to {SEQ_LIMIT - 1:,}")
     return value
 
 

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from mcp import types
@@ -19,6 +18,7 @@ from backscroll.recall.across import search_across
 from backscroll.recall.semantic.fusion import search_by
 from backscroll.sessions.catalogue import info, listed
 from backscroll.sessions.host_log import reading_caught_up
+from backscroll.store.location import Location
 from backscroll.store.session import SessionStore
 
 _LIST_TOOL = "lcm_sessions"
@@ -30,7 +30,7 @@ _PROJECT_ARGUMENT = {"type": "string", "description": "Only this project: its fo
 
 
 def serve(
-    databases: Callable[[], list[Path]],
+    databases: Callable[[], list[Location]],
     session: str | None,
     catch_up: Callable[[], list[str]] = list,
     semantic_model: str | None = None,

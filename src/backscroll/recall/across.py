@@ -8,7 +8,7 @@ from backscroll.recall.browse import browse
 from backscroll.recall.query import Query
 from backscroll.recall.search import SCAN_SECONDS, Hit, Hits, search
 from backscroll.recall.semantic.fusion import nearest_sessions
-from backscroll.store.index import Scope, best_sessions
+from backscroll.store.index import Scope
 from backscroll.store.session import SessionStore
 
 _FEW_SESSIONS = 20
@@ -72,7 +72,7 @@ def _likeliest(stores: Sequence[SessionStore], query: Query, limit: int) -> list
         for db in {store.db for store in stores}
         for phrases in ([query.whole] if query.whole else [], query.words)
         if phrases
-        for session in best_sessions(db, phrases, 20 * limit)[: max(limit, _FEW_SESSIONS)]
+        for session in db.dialect.search_index.best_sessions(db, phrases, 20 * limit)[: max(limit, _FEW_SESSIONS)]
     }
     chosen |= {(store.db, store.id) for store in nearest_sessions(stores, query, limit)}
     return [store for store in stores if (store.db, store.id) in chosen]

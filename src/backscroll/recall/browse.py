@@ -4,12 +4,12 @@ from itertools import islice
 
 from backscroll.history.events import Origin
 from backscroll.history.times import moment
+from backscroll.limits import SEQ_LIMIT
 from backscroll.recall.passages import passages_of
 from backscroll.recall.search import Hit, Hits, is_searched, search
 from backscroll.store.events import EventRow
 from backscroll.store.index import Scope
 from backscroll.store.session import SessionStore
-from backscroll.store.sessions import NODE_BIT
 
 _SNIPPET_CHARS = 300
 _MASKED_CHARS = 8000  # a credential that the snippet cuts is known only whole
@@ -29,8 +29,8 @@ def find(store: SessionStore, query: str | None, scope: Scope, limit: int, *, ne
 
 def browse(store: SessionStore, scope: Scope, limit: int, *, newest: bool = False) -> Listing:
     store.check_log()
-    last = NODE_BIT if scope.last_seq is None else scope.last_seq
-    rows = store.events.between(min(scope.first_seq or 0, NODE_BIT), last, newest_first=newest)
+    last = SEQ_LIMIT if scope.last_seq is None else scope.last_seq
+    rows = store.events.between(min(scope.first_seq or 0, SEQ_LIMIT), last, newest_first=newest)
     taken = list(islice((row for row in rows if scope.holds(row) and is_searched(row)), limit + 1))
     listing = Listing(_line(store, row, scope) for row in taken[:limit])
     listing.next_seq = taken[limit].seq if len(taken) > limit else None

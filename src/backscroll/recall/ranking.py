@@ -5,12 +5,12 @@ import math
 from collections import defaultdict
 from typing import NamedTuple
 
+from backscroll.limits import SEQ_LIMIT
 from backscroll.recall.passages import ScopedIndex
 from backscroll.recall.query import Query, Word, phrase_of
 from backscroll.recall.weights import Weights
 from backscroll.store.index import Phrase, Scope
 from backscroll.store.session import SessionStore
-from backscroll.store.sessions import NODE_BIT
 
 _PER_CLAUSE = 1000
 _WEIGHED = 200  # of the best by their words
@@ -121,7 +121,7 @@ def _nearly(lookup: _Lookup, query: Query, weights: Weights, limit: int) -> Scor
 
 def _read_in_context(clauses: list[Scores], totals: Scores, weights: Weights, stride: int) -> Scores:
     """A short answer leaves its subject to the question before it, so it borrows the words of events nearby."""
-    best = [number for number in _weighted(totals, weights, _WEIGHED) if number < NODE_BIT][:_IN_CONTEXT]
+    best = [number for number in _weighted(totals, weights, _WEIGHED) if number < SEQ_LIMIT][:_IN_CONTEXT]
     near = {seq + step for seq in best for step in range(-2 * stride, 2 * stride + 1)}
     weights.load(near)
     rows = weights.rows

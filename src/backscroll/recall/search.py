@@ -8,6 +8,7 @@ from itertools import islice
 
 from backscroll.history.events import RECALL_TOOL, Origin, Passage
 from backscroll.history.times import moment
+from backscroll.limits import SEQ_LIMIT
 from backscroll.recall import terms
 from backscroll.recall.escapes import meant
 from backscroll.recall.masks import Mask
@@ -19,7 +20,6 @@ from backscroll.recall.snippets import holds, locate, snippet, stretch
 from backscroll.store.events import EventRow, State
 from backscroll.store.index import Scope
 from backscroll.store.session import SessionStore
-from backscroll.store.sessions import NODE_BIT
 
 SCAN_CHARS = 16_000_000
 SCAN_SECONDS = 2.0
@@ -100,7 +100,7 @@ def _verbatim_and_alike(
     verbatim: Scores = {}
     alike: Scores = {}
     for number, score in scores.items():
-        if number < NODE_BIT:
+        if number < SEQ_LIMIT:
             text = "".join(passage.text for passage in _in_scope(store, store.event_row(number), scope))
         else:
             text = node.text if (node := store.graph.standing_node(number)) else ""
@@ -124,7 +124,7 @@ def _is_drowned(query: Query, hits: Hits, matches: int) -> bool:
 
 
 def _age(item: tuple[int, float]) -> tuple[bool, int]:
-    return item[0] >= NODE_BIT, -item[0]
+    return item[0] >= SEQ_LIMIT, -item[0]
 
 
 def _hits(store: SessionStore, query: Query, scope: Scope, scores: Scores, *, exact: bool) -> Iterator[Hit]:
@@ -132,7 +132,7 @@ def _hits(store: SessionStore, query: Query, scope: Scope, scores: Scores, *, ex
         return
     mask = Mask(store)
     for number, score in scores.items():
-        if number < NODE_BIT:
+        if number < SEQ_LIMIT:
             if (row := store.events.get(number)) and is_searched(row):
                 yield _event_hit(store, row, _in_scope(store, row, scope), query, exact, score)
         elif node := store.graph.standing_node(number):
@@ -181,8 +181,8 @@ def _best(passages: list[Passage], query: Query) -> Passage:
 def _scan(store: SessionStore, query: Query, scope: Scope, limit: int, deadline: float, hits: Hits) -> None:
     """Read the text itself, newest first, for what no term starts with: a piece from inside a word."""
     chars = 0
-    last = NODE_BIT if scope.last_seq is None else scope.last_seq
-    for row in store.events.between(min(scope.first_seq or 0, NODE_BIT), last, newest_first=True):
+    last = SEQ_LIMIT if scope.last_seq is None else scope.last_seq
+    for row in store.events.between(min(scope.first_seq or 0, SEQ_LIMIT), last, newest_first=True):
         if chars > SCAN_CHARS or time.monotonic() > deadline:
             hits.scan_stopped_at = row.seq
             return

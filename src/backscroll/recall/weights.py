@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterable
 
 from backscroll.history.events import Origin
+from backscroll.limits import SEQ_LIMIT
 from backscroll.store.events import EventRow
 from backscroll.store.session import SessionStore
-from backscroll.store.sessions import NODE_BIT
 
 _TOOL = 0.8
 _SUMMARY = 0.35  # below any event but a receipt: the original outranks a summary that repeats it
@@ -29,7 +29,7 @@ class Weights:
         self._short_results: Counter[tuple[str, int]] = Counter()
 
     def load(self, numbers: Iterable[int]) -> None:
-        wanted = [number for number in numbers if 0 <= number < NODE_BIT and number not in self.rows]
+        wanted = [number for number in numbers if 0 <= number < SEQ_LIMIT and number not in self.rows]
         for row in self._store.events.among(wanted).values():
             self.rows[row.seq] = row
             if _is_short_result(row):

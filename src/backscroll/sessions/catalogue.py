@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 
 from backscroll.errors import InvalidInput, NotFound, StoreError
 from backscroll.formats import format_named
 from backscroll.history.times import moment
-from backscroll.store import sessions
+from backscroll.store import connect_to, sessions
 from backscroll.store.connection import Connection
+from backscroll.store.location import Location
 from backscroll.store.session import SessionStore
 
 
@@ -35,7 +35,7 @@ def find_session(db: Connection, name: str) -> SessionStore:
     with db.reading():
         row = sessions.find(db, _checked(name))
     if row is None:
-        raise NotFound(f"there is no session {name!r} in {db.path}; `backscroll sessions` lists them")
+        raise NotFound(f"there is no session {name!r} in {db.location}; `backscroll sessions` lists them")
     return SessionStore(db, row)
 
 
@@ -48,7 +48,9 @@ def open_session(db: Connection, name: str, format: str | None, parent: str | No
         store = find_session(db, name)
     except NotFound:
         if db.is_read_only:
-            raise StoreError(f"{db.path}: there is no session {name!r}, and the database is read-only here") from None
+            raise StoreError(
+                f"{db.location}: there is no session {name!r}, and the database is read-only here"
+            ) from None
         with db.writing():
             sessions.create(db, name, wanted)
             store = find_session(db, name)
@@ -61,8 +63,8 @@ def open_session(db: Connection, name: str, format: str | None, parent: str | No
 
 def note_parent(store: SessionStore, parent: str | None) -> None:
     """The parent that its log names, unless it has one. Needs a transaction."""
-    if parent and parent.isprintable():
-        sessions.set_parent(store.db, store.id, parent)
+    if parent and parent.isprintable() and parent != store.name and store.row().parent is None:
+        store.change(parent=parent)
 
 
 def with_descendants(db: Connection, stores: Sequence[SessionStore], *names: str) -> list[SessionStore]:
@@ -80,11 +82,11 @@ def every_session(db: Connection) -> list[SessionStore]:
 
 
 @contextmanager
-def reading_sessions(databases: Iterable[Path], *, read_only: bool = False) -> Iterator[list[SessionStore]]:
+def reading_sessions(databases: Iterable[Location], *, read_only: bool = False) -> Iterator[list[SessionStore]]:
     with ExitStack() as stack:
         stores = []
         for path in databases:
-            db = stack.enter_context(closing(Connection(path, read_only=read_only)))
+            db = stack.enter_context(closing(connect_to(path, read_only=read_only)))
             stack.enter_context(db.reading())
             stores += every_session(db)
         yield stores
@@ -123,7 +125,7 @@ def _give_parent(store: SessionStore, parent: str) -> None:
         raise InvalidInput(f"session {store.name!r} is a child of {known!r}, not of {parent!r}; choose another id")
     if known is None and not store.db.is_read_only:
         with store.db.writing():
-            sessions.set_parent(store.db, store.id, parent)
+            note_parent(store, parent)
 
 
 def _checked(name: str) -> str:

@@ -1,7 +1,5 @@
 """Checking that a session keeps the promises."""
 
-import os
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,9 +17,7 @@ from backscroll.sessions import privacy
 from backscroll.sessions.catalogue import every_session
 from backscroll.sessions.indexing import entries_of, index_session
 from backscroll.sessions.log_labels import fill_in
-from backscroll.store import integrity
 from backscroll.store.connection import Connection
-from backscroll.store.erasing import erase_all_terms
 from backscroll.store.events import State
 from backscroll.store.session import SessionStore
 
@@ -58,7 +54,7 @@ def pointer_faults(store: SessionStore) -> Iterator[str]:
 def index_faults(store: SessionStore) -> Iterator[str]:
     if store.is_log_gone:
         return
-    unclaimed, wrong = integrity.indexed_numbers(store.db, store.id), 0
+    unclaimed, wrong = store.index.numbers(), 0
     for number, cut in entries_of(store):
         wrong += bool(cut) and number not in unclaimed
         unclaimed.discard(number)
@@ -69,14 +65,9 @@ def index_faults(store: SessionStore) -> Iterator[str]:
 
 
 def faults_of(db: Connection) -> Iterator[str]:
-    if os.name == "posix" and db.path.stat().st_mode & 0o077:
-        yield f"others can read the file; run: chmod 600 {shlex.quote(str(db.path))}"
+    yield from db.faults()
     if privacy.is_unfinished(db):
         yield "a `forget` was interrupted, and old bytes may remain; run it again"
-    with db.reading() if db.is_read_only else db.writing():  # FTS5 counts its check as a write
-        yield from integrity.file_faults(db)
-        if not db.is_read_only and not integrity.is_index_sound(db):
-            yield f"the index is damaged; {_REBUILD}"
     for store in every_session(db):
         for check in (coverage_faults, pointer_faults, index_faults):
             try:
@@ -115,6 +106,6 @@ def _reread(store: SessionStore) -> Iterator[Event]:
 
 def rebuild_index(db: Connection) -> None:
     with db.writing():
-        erase_all_terms(db)
+        db.dialect.search_index.erase_sessions(db, None)
         for store in every_session(db):
             index_session(store)

@@ -16,9 +16,9 @@ from backscroll.sessions.indexing import index_returned_log
 from backscroll.sessions.log_labels import label_from_log
 from backscroll.sessions.record import Record
 from backscroll.sessions.rewinding import rewind
-from backscroll.store import sessions
+from backscroll.store import connect_to
 from backscroll.store.connection import Connection
-from backscroll.store.opening import is_write_protected
+from backscroll.store.location import Location, is_write_protected
 from backscroll.store.session import SessionStore
 
 _BATCH_ROWS = 2000
@@ -34,7 +34,7 @@ def link(db: Connection, name: str, log: Path, *, redact: bool = False) -> Recor
     if redact:
         privacy.start_redacting(store)
     with db.writing():
-        sessions.link(db, store.id, str(log))
+        store.change(log=str(log))
         if log.is_file() and not _bookmark(store).matches_all(log):
             store.facts.set(_BOOKMARK, None)
     return Record(store)
@@ -79,7 +79,7 @@ def catch_up(record: Record, on_row: Callable[[Message], None] | None = None) ->
 
 @contextmanager
 def reading_caught_up(
-    databases: Sequence[Path], session: object = None, *, read_only: bool = True
+    databases: Sequence[Location], session: object = None, *, read_only: bool = True
 ) -> Iterator[tuple[list[SessionStore], list[str]]]:
     """Every session, once the named one or all have caught up with their logs; and why any could not.
 
@@ -93,7 +93,7 @@ def reading_caught_up(
     problems = []
     for store in behind:
         try:
-            with closing(Connection(store.db.path)) as db:
+            with closing(connect_to(store.db.location)) as db:
                 catch_up(Record(find_session(db, store.name)))
         except BackscrollError as error:
             problems.append(f"session {store.name!r} may be out of date: {error}")
@@ -104,7 +104,7 @@ def reading_caught_up(
 def _can_catch_up(store: SessionStore) -> bool:
     """Whether its log is not what was last read, and its database can be written."""
     row = store.row()
-    if row.log is None or not (log := Path(row.log)).is_file() or is_write_protected(store.db.path.resolve()):
+    if row.log is None or not (log := Path(row.log)).is_file() or is_write_protected(store.db.location):
         return False
     bookmark = _bookmark(store)
     try:

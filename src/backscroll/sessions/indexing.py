@@ -12,7 +12,6 @@ from backscroll.history.quoting import well_formed
 from backscroll.recall import terms
 from backscroll.recall.escapes import meant
 from backscroll.redaction import redact
-from backscroll.store import integrity
 from backscroll.store.events import State
 from backscroll.store.session import SessionStore
 
@@ -89,7 +88,7 @@ def entries_of(store: SessionStore) -> Iterator[tuple[int, str]]:
 
 def index_again(store: SessionStore, seqs: set[int]) -> None:
     """For events that are no longer retracted: an index rebuilt meanwhile left them out."""
-    if missing := seqs - integrity.indexed_numbers(store.db, store.id):
+    if missing := seqs - store.index.numbers():
         for number, cut in entries_of(store):
             if number in missing:
                 store.index.add(number, cut)

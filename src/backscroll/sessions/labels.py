@@ -6,7 +6,6 @@ from backscroll.errors import InvalidInput
 from backscroll.history.events import Event, Kind, Origin
 from backscroll.history.fold import one_line
 from backscroll.history.quoting import well_formed
-from backscroll.store import sessions
 from backscroll.store.session import SessionStore
 
 _TITLE_CHARS, _PROJECT_CHARS = 100, 1000
@@ -16,7 +15,8 @@ def label(store: SessionStore, *, title: str | None = None, project: str | None 
     """Set what the owner or a host's log says. None leaves one as it is."""
     title = _printable(one_line(store.masking()(title), _TITLE_CHARS)) if title else None
     project = _printable(project)[:_PROJECT_CHARS] if project else None
-    sessions.label(store.db, store.id, title=title or None, project=project or None)
+    row = store.row()
+    store.change(title=title or row.title, project=project or row.project)
 
 
 def relabel(store: SessionStore, title: str | None, project: str | None) -> None:
@@ -53,7 +53,9 @@ class Labeller:
 
     def save(self) -> None:
         if self._first <= self._last:
-            sessions.note_times(self._store.db, self._store.id, self._first, self._last)
+            row = self._store.row()
+            first, last = min(self._first, row.first_time or math.inf), max(self._last, row.last_time or 0)
+            self._store.change(first_time=first, last_time=last)
 
 
 def _request_in(event: Event) -> str:

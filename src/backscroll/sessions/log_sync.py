@@ -12,7 +12,6 @@ from backscroll.recall.masks import note_secret_places
 from backscroll.sessions.indexing import index_again
 from backscroll.sessions.record import Record
 from backscroll.sessions.sync import Change
-from backscroll.store.erasing import erase_event_terms
 
 Whole = Callable[[Message], Content | None]  # a message's content with the text that its host kept outside the log
 
@@ -138,7 +137,7 @@ class _LogSync:
 
     def _index_completed(self) -> None:
         if self._completed:
-            erase_event_terms(self._store.db, self._store.id, self._completed)
+            self._store.index.erase(self._completed)
             self._store.vectors.erase()  # some stand for a preview
             index_again(self._store, self._completed)
             if self._store.is_redacted:

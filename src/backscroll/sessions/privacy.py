@@ -24,6 +24,7 @@ def forget(db: Connection, stores: Sequence[SessionStore]) -> None:
     """
     facts = sessions.Facts(db)
     with db.writing():
+        db.lock(_UNSCRUBBED)
         stores = with_descendants(db, stores)
         erased = _unscrubbed(db) | {str(store.id): _hash(store.name) for store in stores}
         facts.set(_UNSCRUBBED, erased or None)
@@ -34,6 +35,7 @@ def forget(db: Connection, stores: Sequence[SessionStore]) -> None:
         erasing.erase_sessions(db, [store.id for store in stores])
     db.scrub()
     with db.writing():  # another process may have erased more meanwhile
+        db.lock(_UNSCRUBBED)
         facts.set(_UNSCRUBBED, {id: name for id, name in _unscrubbed(db).items() if id not in erased} or None)
 
 
@@ -66,6 +68,7 @@ def start_redacting(store: SessionStore) -> None:
         if store.is_redacted:
             return
     with store.db.writing():
+        store.row()
         if store.is_redacted:
             return
         store.facts.set("redact", True)
@@ -73,9 +76,9 @@ def start_redacting(store: SessionStore) -> None:
         store.vectors.erase()
         mask_title(store)
         if next_seq := store.row().next_seq:
-            erasing.erase_terms(store.db, [store.id])
+            store.index.erase_sessions(store.db, [store.id])
             index_session(store)
-        sessions.advance(store.db, store.id, next_seq)
+        store.advance(next_seq)
 
 
 def _unscrubbed(db: Connection) -> dict[str, str]:

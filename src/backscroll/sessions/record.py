@@ -15,6 +15,7 @@ from backscroll.history.events import Entry, Event, Message, Origin
 from backscroll.history.times import plausible
 from backscroll.history.tokens import estimate_content
 from backscroll.history.view import View
+from backscroll.limits import SEQ_LIMIT
 from backscroll.recall.masks import Mask
 from backscroll.recall.passages import origins_in
 from backscroll.sessions import checkpoints
@@ -199,7 +200,7 @@ class Record:
             self.store.format.check_role(message)
         content = self.store.format.read(message)
         seq = self.next_seq if entry.seq is None else entry.seq
-        if not self.next_seq <= seq < sessions.NODE_BIT:
+        if not self.next_seq <= seq < SEQ_LIMIT:
             raise InvalidInput(f"seq {seq} is out of order, or belongs to another log; choose another session")
         self.next_seq = seq + 1
         return Event(
@@ -248,7 +249,7 @@ class Record:
             self._refresh()
             self.store.db.on_rollback(self._invalidate_view)
             yield
-            sessions.advance(self.store.db, self.store.id, self.next_seq)
+            self.store.advance(self.next_seq)
             self._revision += 1
 
     def _invalidate_view(self) -> None:

@@ -1,8 +1,8 @@
 """Taking a linked session back to the point up to which its host's log still agrees with it."""
 
 from backscroll.history.events import Origin
+from backscroll.limits import SEQ_LIMIT
 from backscroll.sessions.record import Record
-from backscroll.store import sessions
 from backscroll.store.erasing import erase_from
 from backscroll.store.events import State
 from backscroll.store.session import SessionStore
@@ -21,7 +21,7 @@ def rewind(record: Record, seq: int) -> None:
         record.retract(seq)
         erase_from(store.db, store.id, seq)
         _undo_replacements(store)
-        sessions.advance(store.db, store.id, seq)
+        store.advance(seq)
 
 
 def _undo_replacements(store: SessionStore) -> None:
@@ -34,6 +34,6 @@ def _undo_replacements(store: SessionStore) -> None:
             (entry,) = store.format.entries([store.message(row)])
             first, last = (positions[seq] for seq in entry.replaces or ())
             replaced = {seq for seq in replaced if not (seq < row.seq and first <= positions[seq] <= last)}
-    history_start = next((row.seq for row in rows if row.origin != Origin.SYSTEM), sessions.NODE_BIT)
+    history_start = next((row.seq for row in rows if row.origin != Origin.SYSTEM), SEQ_LIMIT)
     for seq in replaced:
         store.events.return_to_view(seq, State.PINNED if positions[seq] < history_start else State.LIVE)

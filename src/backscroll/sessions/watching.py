@@ -11,7 +11,9 @@ from backscroll.errors import BackscrollError, InvalidInput
 from backscroll.formats.files import NoMessages
 from backscroll.formats.folders import logs_under
 from backscroll.sessions.importing import import_file, stamp_of, was_forgotten
+from backscroll.store import connect_to
 from backscroll.store.connection import Connection
+from backscroll.store.location import Location
 
 _LEAST_PAUSE_SECONDS = 2.0
 _PAUSE_PER_SECOND = 20  # a changed log is read whole, so this keeps an idle watcher to a twentieth of a core
@@ -22,7 +24,9 @@ _WAIT_SECONDS = 10.0  # well within the time that MCP clients give a call
 class Watcher:
     """Imports in rounds, on a thread of its own: now and then, and whenever a reader asks."""
 
-    def __init__(self, database: Path, folders: Sequence[Path], *, redact: bool, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, database: Location, folders: Sequence[Path], *, redact: bool, warn: Callable[[str], None]
+    ) -> None:
         for folder in folders:
             if not folder.is_dir():
                 raise InvalidInput(f"{folder} is not a folder, so it cannot be watched")
@@ -71,7 +75,7 @@ class Watcher:
                 self._state.wait_for(lambda: self._is_stopped or self._asked > self._answered, pause)
 
     def _import_changes(self) -> None:
-        with closing(Connection(self._database)) as db:
+        with closing(connect_to(self._database)) as db:
             done: set[tuple[Path, float]] = set()
             while not self._is_stopped:
                 asked = self._asked

@@ -17,6 +17,7 @@ class SummaryCache:
 
     def hold(self, seconds: float) -> dict[str, str]:
         """The session's entries, safe from eviction while its job may run."""
+        self._db.lock("cache")  # or two evictions could each wait for the other's rows
         self._evict()
         query = "UPDATE cache SET held_until = ? WHERE session = ? RETURNING key, text"
         return dict(self._db.execute(query, (time.time() + seconds, self._session)))
@@ -25,25 +26,23 @@ class SummaryCache:
         if len(text.encode()) <= ENTRY_BYTES:
             now = time.time()
             self._db.execute(
-                f"REPLACE INTO cache SELECT ?1, ?2, ?3, ?4, ?5 WHERE {STILL_THERE}",
+                f"""INSERT INTO cache SELECT ?1, ?2, ?3, ?4, ?5 WHERE {STILL_THERE}
+                    ON CONFLICT (session, key) DO UPDATE SET text = excluded.text, created = ?4, held_until = ?5""",
                 (self._session, key, text, now, now + hold_seconds),
             )
 
     def release(self) -> None:
+        self._db.lock("cache")
         self._db.execute("UPDATE cache SET held_until = 0 WHERE session = ?", (self._session,))
         self._evict()
 
     def _evict(self) -> None:
         now = time.time()
-        self._db.execute(
-            """DELETE FROM cache WHERE held_until < ? AND (created < ? OR rowid IN (
-                   SELECT rowid FROM (
-                       SELECT rowid, row_number() OVER (PARTITION BY session ORDER BY created DESC) AS age FROM cache
-                   ) WHERE age > ?))""",
-            (now, now - KEEP_SECONDS, SESSION_ENTRIES),
-        )
-        self._db.execute(
-            """DELETE FROM cache WHERE held_until < ?
-               AND rowid IN (SELECT rowid FROM cache ORDER BY created DESC LIMIT -1 OFFSET ?)""",
-            (now, ALL_ENTRIES),
-        )
+        for among, kept in (("PARTITION BY session", SESSION_ENTRIES), ("", ALL_ENTRIES)):
+            self._db.execute(
+                f"""DELETE FROM cache WHERE held_until < ? AND (created < ? OR (session, key) IN (
+                        SELECT session, key FROM (
+                            SELECT session, key, row_number() OVER ({among} ORDER BY created DESC) AS age FROM cache
+                        ) AS aged WHERE age > ?))""",
+                (now, now - KEEP_SECONDS, kept),
+            )

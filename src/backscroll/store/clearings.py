@@ -35,10 +35,11 @@ class Clearings:
     def add(self, checkpoint: int, last_seq: int, report: dict[str, Any], events: Sequence[Event] = ()) -> None:
         """A retraction at or before `last_seq` drops it. A host's log holds its own stubs, so gives no `events`."""
         body = blobs.pack([[event.seq, event.message, event.tokens, event.hash.hex()] for event in events])
-        id = self._db.execute(
-            "INSERT INTO clearings (session, checkpoint, last_seq, created, report, body) VALUES (?, ?, ?, ?, ?, ?)",
+        [(id,)] = self._db.execute(
+            """INSERT INTO clearings (session, checkpoint, last_seq, created, report, body)
+               VALUES (?, ?, ?, ?, ?, ?) RETURNING id""",
             (self._session, checkpoint, last_seq, time.time(), json.dumps(report), body),
-        ).lastrowid
+        ).fetchall()
         ids = ((id, (self._session << 32) + event.seq) for event in events)
         self._db.executemany("UPDATE events SET clearing = ? WHERE id = ?", ids)
 
@@ -50,7 +51,8 @@ class Clearings:
     def stubbed(self, ids: Iterable[int]) -> dict[int, Stubbed]:
         """What these batches made of their events, by seq."""
         query = "SELECT body FROM clearings WHERE id = ?"
-        rows = (row for id in ids for (body,) in self._db.execute(query, (id,)) for row in blobs.unpack(body))
+        results = [self._db.execute(query, (id,)) for id in ids]
+        rows = (row for result in results for (body,) in result for row in blobs.unpack(body))
         return {seq: Stubbed(message, tokens, bytes.fromhex(hash)) for seq, message, tokens, hash in rows}
 
     def drop(self, id: int) -> None:

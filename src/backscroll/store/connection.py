@@ -1,180 +1,134 @@
-"""One connection to the database, and transactions on it."""
+"""The one interface of a store: statements, inside transactions."""
 
-import os
-import sqlite3
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
-from pathlib import Path
-from typing import Any
-from weakref import WeakSet
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from backscroll import forks
 from backscroll.errors import InvalidInput, StoreError
-from backscroll.store import opening
-from backscroll.store.migrations import APPLICATION_ID, MIGRATIONS, migrate
+from backscroll.store.location import Location
+
+if TYPE_CHECKING:
+    from backscroll.store.index import Index
 
 
 class WrongDatabase(StoreError, InvalidInput):
-    """The path does not lead to a database that this version can use."""
+    """The location does not lead to a database that this version can use."""
 
 
-class Connection:
+class Result(Protocol):
+    @property
+    def rowcount(self) -> int: ...
+    def fetchone(self) -> Any: ...
+    def fetchall(self) -> list[Any]: ...
+    def __iter__(self) -> Iterator[Any]: ...
+
+
+class Dialect(NamedTuple):
+    """All in which the stores' SQL differs."""
+
+    search_index: type["Index"]
+    numbers: str  # a query for the numbers in one parameter, a JSON list, as the column `value`
+    by_view_index: str = ""  # after `FROM events`, for a planner that would not choose that index
+    session_lock: str = ""  # takes a session's name. With none, a writer has the whole store to itself
+    named_lock: str = ""  # likewise, for anything else
+
+
+class Connection(ABC):
     """Used from one thread at a time. Every statement runs inside `reading` or `writing`.
 
-    A file that cannot be written is opened read-only. If its format is old, an upgraded temporary copy is read.
+    Parameters are written `?` or `?1`. A statement may be held back until some result is read, or the commit.
     """
 
-    def __init__(self, path: Path, *, read_only: bool = False) -> None:
-        self.path = path
+    dialect: Dialect
+
+    def __init__(self, location: Location, *, read_only: bool) -> None:
+        self.location, self.is_read_only = location, read_only
         self._undo: set[Callable[[], None]] = set()
-        self._db: sqlite3.Connection | None = None
-        self._is_closed = False
-        self._stamps: tuple[opening.Stamp, opening.Stamp] | None = None  # kept where SQLite would miss a change
-        self._is_locking = True
-        self._process = os.getpid()  # the one that opened `_db`
-        with forks.postponed, self._explained():
-            opening.check_sqlite()
-            self._file = path.resolve()
-            self.is_read_only = read_only or opening.is_write_protected(self._file)
-            if not self.is_read_only:
-                opening.create_private(path)
-            self._opened()
-            _connections.add(self)
+        self._memo: dict[object, Any] | None = None  # None between transactions
+        self._is_writing = False
 
-    def execute(self, statement: str, parameters: Any = ()) -> sqlite3.Cursor:
-        return (self._db or self._opened()).execute(statement, parameters)
+    @abstractmethod
+    def execute(self, statement: str, parameters: Any = ()) -> Result: ...
 
-    def executemany(self, statement: str, rows: Iterable[Any]) -> sqlite3.Cursor:
-        return (self._db or self._opened()).executemany(statement, rows)
+    def executemany(self, statement: str, rows: Iterable[Any]) -> None:
+        for row in rows:
+            self.execute(statement, row)
 
-    def close(self) -> None:
-        self._is_closed = True
-        self._disconnect()
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def twin(self) -> "Connection":
+        """Another connection to the same store, for another thread."""
+
+    @abstractmethod
+    def scrub(self) -> None:
+        """Leave as little of deleted rows in the store's bytes as it allows. Runs outside a transaction."""
+
+    @abstractmethod
+    def faults(self) -> Iterator[str]:
+        """What the store's own checks find. Runs outside a transaction."""
+
+    @abstractmethod
+    def _begun(self, *, writes: bool) -> AbstractContextManager[None]:
+        """A transaction of the database's."""
 
     def reading(self) -> AbstractContextManager[None]:
-        return self._transaction("BEGIN")
+        return self._transaction(writes=False)
 
     def writing(self) -> AbstractContextManager[None]:
         if self.is_read_only:
-            raise StoreError(f"{self.path}: the database is read-only here, so nothing was changed")
-        return self._transaction("BEGIN IMMEDIATE")
+            raise StoreError(f"{self.location}: the database is read-only here, so nothing was changed")
+        return self._transaction(writes=True)
+
+    @property
+    def is_writing(self) -> bool:
+        return self._is_writing
+
+    @property
+    def memo(self) -> dict[object, Any]:
+        """For what the open transaction has read already."""
+        return {} if self._memo is None else self._memo
 
     def on_rollback(self, undo: Callable[[], None]) -> None:
         """For what is kept in memory beside the open transaction."""
         self._undo.add(undo)
 
-    def scrub(self) -> None:
-        """Rewrite the file and empty the WAL, so that no deleted row is left in their bytes."""
-        with forks.postponed, self._explained():
-            self.execute("VACUUM")
-            busy, _, _ = self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-        if busy:
-            raise StoreError(f"{self.path}: another process is reading, so old bytes remain; run this again")
-
-    def _opened(self) -> sqlite3.Connection:
-        if self._is_closed:
-            raise StoreError(f"{self.path}: the database is closed")
-        if self._db is None:
-            self._process = os.getpid()
-            try:
-                self._db = self._open_to_read() if self.is_read_only else self._open_to_write()
-            except BaseException:
-                self._disconnect()
-                raise
-        elif self._process != os.getpid():  # forked by C code that skips Python's hooks, or inside a transaction
-            raise StoreError(f"{self.path}: this connection was open during a fork; connect only after forking")
-        return self._db
-
-    def _open_to_write(self) -> sqlite3.Connection:
-        db = self._db = opening.open_to_write(self._file)
-        version = self._version()
-        opening.configure_writing(db, is_new=not version)
-        if version < len(MIGRATIONS):
-            self._migrate()
-        return db
-
-    def _open_to_read(self) -> sqlite3.Connection:
-        stamps, self._is_locking = opening.stamps(self._file), opening.can_lock(self._file)
-        db = self._db = opening.open_to_read(self._file)
-        is_old = self._version() < len(MIGRATIONS)
-        if is_old:
-            with closing(db):
-                db = self._db = opening.temporary_copy(db)
-            self.is_read_only = False
-            try:
-                self._migrate()
-            finally:
-                self.is_read_only = True
-        db.execute("PRAGMA query_only = ON")
-        self._stamps = stamps if is_old or not self._is_locking else None
-        return db
-
-    def _disconnect(self) -> None:
-        with forks.postponed:
-            if self._db:
-                self._db.close()
-            self._db = self._stamps = None
-
-    def _migrate(self) -> None:
-        with self.writing():
-            migrate(self, self._version())  # read again, now under the lock
-
-    def _version(self) -> int:
-        with self.reading():
-            (application,) = self.execute("PRAGMA application_id").fetchone()
-            if application != APPLICATION_ID and self.execute("SELECT 1 FROM sqlite_master").fetchone():
-                raise WrongDatabase(f"{self.path}: this is some other program's database")
-            version: int = self.execute("PRAGMA user_version").fetchone()[0]
-        if version > len(MIGRATIONS):
-            raise WrongDatabase(
-                f"{self.path}: written by a newer Backscroll (format {version}; this one reads up to "
-                f"{len(MIGRATIONS)}). Upgrade Backscroll"
-            )
-        return version
+    def lock(self, name: str) -> None:
+        """Keep other writers who ask for this name waiting, until the transaction ends."""
+        if self.dialect.named_lock:
+            self.execute(self.dialect.named_lock, (name,))
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[None]:
+    def _transaction(self, *, writes: bool) -> Iterator[None]:
         """All or nothing. One begun inside another is part of it."""
-        with forks.postponed, self._explained():
-            if self._opened().in_transaction:
+        if self._memo is not None:
+            with self._explained():
                 yield
-                return
-            if self._stamps and self._stamps != opening.stamps(self._file):
-                self._disconnect()
-            db = self._opened()
-            db.execute(begin)
+            return
+        with forks.postponed, self._explained():
             try:
-                with db:
+                with self._begun(writes=writes):
+                    self._memo, self._is_writing = {}, writes
                     yield
             except BaseException:
                 for undo in self._undo:
                     undo()
                 raise
             finally:
+                self._memo, self._is_writing = None, False
                 self._undo.clear()
-            if self._stamps and not self._is_locking and self._stamps[0] != opening.stamps(self._file)[0]:
-                raise StoreError(f"{self.path}: it changed while it was read without a lock; try again")
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, OSError) as error:
-            is_wrong = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_NOTADB", "SQLITE_CANTOPEN"))
-            raise (WrongDatabase if is_wrong else StoreError)(f"{self.path}: {error}") from error
+    @abstractmethod
+    def _explained(self) -> AbstractContextManager[None]:
+        """Turns the driver's errors into a `StoreError`."""
 
 
-_connections: WeakSet[Connection] = WeakSet()
-
-
-def _disconnect_all() -> None:
-    """No SQLite connection may cross a fork, even unused: the child would count on file locks that it does not hold.
-
-    Each opens again when it is next used.
-    """
-    for connection in list(_connections):
-        if connection._db and not connection._db.in_transaction:
-            connection._disconnect()
-
-
-forks.postponed.before_fork.append(_disconnect_all)
+def check_version(location: Location, version: int, newest: int) -> None:
+    if version > newest:
+        raise WrongDatabase(
+            f"{location}: written by a newer Backscroll (format {version}; this one reads up to {newest}). "
+            "Upgrade Backscroll"
+        )

@@ -6,9 +6,10 @@ from enum import StrEnum
 from itertools import takewhile
 from typing import NamedTuple
 
+from backscroll.limits import SEQ_LIMIT
 from backscroll.store import blobs
 from backscroll.store.connection import Connection
-from backscroll.store.sessions import HAS_RETRACTIONS, NODE_BIT, Facts
+from backscroll.store.sessions import HAS_RETRACTIONS, Facts
 
 
 class State(StrEnum):
@@ -39,50 +40,47 @@ class EventRow(NamedTuple):
 
 Standing = list[tuple[int, bytes]]  # the seq and hash of each event that is not retracted
 
-_SELECT = f"SELECT id & {NODE_BIT - 1}, {', '.join(EventRow._fields[1:])} FROM events"
+_SELECT = f"SELECT id & {SEQ_LIMIT - 1}, {', '.join(EventRow._fields[1:])} FROM events"
 
 
 class Events:
     def __init__(self, db: Connection, session: int) -> None:
         self._db, self._base = db, session << 32
-        self._ids = self._base, self._base + NODE_BIT - 1
+        self._ids = self._base, self._base + SEQ_LIMIT - 1
 
     def add(self, row: EventRow, encoded: bytes | None) -> None:
-        self._db.execute("INSERT INTO events VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)", (self._base + row.seq, *row[1:]))
+        self._db.execute(
+            "INSERT INTO events VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+            (self._base + row.seq, *row._replace(state=str(row.state), origin=str(row.origin))[1:]),
+        )
         if encoded is not None:
             self._db.execute("INSERT INTO bodies VALUES (?, ?)", (self._base + row.seq, blobs.compress(encoded)))
 
     def get(self, seq: int) -> EventRow | None:
-        if not 0 <= seq < NODE_BIT:
+        if not 0 <= seq < SEQ_LIMIT:
             return None
         row = self._db.execute(f"{_SELECT} WHERE id = ?", (self._base + seq,)).fetchone()
         return EventRow(*row) if row else None
 
     def among(self, seqs: Iterable[int]) -> dict[int, EventRow]:
-        query = f"{_SELECT} WHERE id IN (SELECT value + ? FROM json_each(?))"
-        return {row[0]: EventRow(*row) for row in self._db.execute(query, (self._base, json.dumps(list(seqs))))}
+        query = f"{_SELECT} WHERE id IN ({self._db.dialect.numbers})"
+        return {row[0]: EventRow(*row) for row in self._db.execute(query, (self._listed(seqs),))}
 
-    def between(self, first: int = 0, last: int = NODE_BIT - 1, *, newest_first: bool = False) -> Iterator[EventRow]:
-        query = f"{_SELECT} WHERE id BETWEEN ? AND ? ORDER BY id {'DESC' if newest_first else 'ASC'}"
-        ids = self._base + max(first, 0), self._base + min(last, NODE_BIT - 1)
-        return map(EventRow._make, self._db.execute(query, ids))
+    def between(self, first: int = 0, last: int = SEQ_LIMIT - 1, *, newest_first: bool = False) -> Iterator[EventRow]:
+        return self._paged(f"{_SELECT} WHERE", max(first, 0), min(last, SEQ_LIMIT - 1), newest_first)
 
     def unretracted(self, limit: int | None = None) -> list[EventRow]:
         """Oldest first: all, or the newest `limit`."""
         query = f"{_SELECT} WHERE id BETWEEN ? AND ? AND state != 'retracted' ORDER BY id DESC LIMIT ?"
-        rows = self._db.execute(query, (*self._ids, -1 if limit is None else max(limit, 0))).fetchall()
+        rows = self._db.execute(query, (*self._ids, SEQ_LIMIT if limit is None else max(limit, 0))).fetchall()
         return [EventRow(*row) for row in reversed(rows)]
 
     def in_view(self) -> list[EventRow]:
-        query = f"""{_SELECT} INDEXED BY events_in_view
-                    WHERE state IN ('pinned', 'live') AND id BETWEEN ? AND ? ORDER BY position"""
+        query = f"{self._in_view} id BETWEEN ? AND ? ORDER BY position"
         return [EventRow(*row) for row in self._db.execute(query, self._ids)]
 
     def pinned(self) -> list[EventRow]:
-        query = f"""{_SELECT} INDEXED BY events_in_view
-                    WHERE state IN ('pinned', 'live') AND id BETWEEN ? AND ? ORDER BY id"""
-        rows = map(EventRow._make, self._db.execute(query, self._ids))
-        return list(takewhile(lambda row: row.state == State.PINNED, rows))
+        return list(takewhile(lambda row: row.state == State.PINNED, self._paged(self._in_view, 0, SEQ_LIMIT - 1)))
 
     def is_retracted(self, hash: bytes) -> bool:
         """Whether some retracted event has this hash."""
@@ -99,7 +97,7 @@ class Events:
 
     def covered_by(self, checkpoints: Sequence[int]) -> dict[int, list[EventRow]]:
         """What left the view with each checkpoint, in view order."""
-        query = f"""{_SELECT} WHERE id BETWEEN ? AND ? AND checkpoint IN (SELECT value FROM json_each(?))
+        query = f"""{_SELECT} WHERE id BETWEEN ? AND ? AND checkpoint IN ({self._db.dialect.numbers})
                     ORDER BY position"""
         spans: dict[int, list[EventRow]] = {id: [] for id in checkpoints}
         if checkpoints:
@@ -121,6 +119,10 @@ class Events:
     def body(self, seq: int) -> bytes | None:
         row = self._db.execute("SELECT body FROM bodies WHERE id = ?", (self._base + seq,)).fetchone()
         return row[0] if row else None
+
+    def bodies(self, seqs: Iterable[int]) -> dict[int, bytes]:
+        query = f"SELECT id - ?, body FROM bodies WHERE id IN ({self._db.dialect.numbers})"
+        return dict(self._db.execute(query, (self._base, self._listed(seqs))))
 
     def add_spill(self, seq: int, text: str) -> None:
         self._db.execute("INSERT INTO spills VALUES (?, ?)", (self._base + seq, blobs.pack(text)))
@@ -151,8 +153,8 @@ class Events:
         self._db.executemany(query, ((*size, self._base + seq) for seq, size in sizes.items()))
 
     def leave_view(self, seqs: Sequence[int], state: State, checkpoint: int | None = None) -> None:
-        query = "UPDATE events SET state = ?, checkpoint = ? WHERE id = ?"
-        self._db.executemany(query, ((state.value, checkpoint, self._base + seq) for seq in seqs))
+        query = f"UPDATE events SET state = ?, checkpoint = ? WHERE id IN ({self._db.dialect.numbers})"
+        self._db.execute(query, (state.value, checkpoint, self._listed(seqs)))
 
     def return_to_view(self, seq: int, state: State) -> None:
         self._db.execute("UPDATE events SET state = ? WHERE id = ?", (state.value, self._base + seq))
@@ -172,3 +174,21 @@ class Events:
             self.uncover(min(dropped))
         query = "UPDATE events SET state = 'retracted', checkpoint = NULL WHERE id BETWEEN ? AND ?"
         self._db.execute(query, (self._base + from_seq, self._ids[1]))
+
+    @property
+    def _in_view(self) -> str:
+        return f"{_SELECT} {self._db.dialect.by_view_index} WHERE state IN ('pinned', 'live') AND"
+
+    def _listed(self, seqs: Iterable[int]) -> str:
+        return json.dumps([self._base + seq for seq in seqs if 0 <= seq < SEQ_LIMIT])
+
+    def _paged(self, select: str, first: int, last: int, newest_first: bool = False) -> Iterator[EventRow]:
+        """In pages that grow, since most callers stop after a few rows."""
+        query, size = f"{select} id BETWEEN ? AND ? ORDER BY id {'DESC' if newest_first else 'ASC'} LIMIT ?", 4
+        while first <= last:
+            rows = self._db.execute(query, (self._base + first, self._base + last, size)).fetchall()
+            yield from map(EventRow._make, rows)
+            if len(rows) < size:
+                return
+            first, last = (first, rows[-1][0] - 1) if newest_first else (rows[-1][0] + 1, last)
+            size = min(size * 8, 4096)

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 from backscroll.history.nodes import Mark, Node, NodeKind, Source
 from backscroll.history.view import Checkpoint
+from backscroll.limits import SEQ_LIMIT
 from backscroll.store import blobs
 from backscroll.store.connection import Connection
-from backscroll.store.sessions import NODE_BIT, STILL_THERE, id_range
+from backscroll.store.sessions import STILL_THERE, id_range
 
 _THINNING = 16
 
@@ -47,7 +48,7 @@ class Graph:
         (last,) = self._db.execute(
             "SELECT max(id) FROM nodes WHERE id BETWEEN ? AND ?", id_range(self._session)
         ).fetchone()
-        number: int = last - self._base + 1 if last else NODE_BIT
+        number: int = last - self._base + 1 if last else SEQ_LIMIT
         row = (self._base + number, self._session, node.id, checkpoint, blobs.pack(asdict(node)))
         self._db.execute("INSERT INTO nodes VALUES (?, ?, ?, ?, ?)", row)
         return number
@@ -61,30 +62,31 @@ class Graph:
     def standing_node(self, number: int) -> Node | None:
         row = self._db.execute(
             """SELECT nodes.body FROM nodes JOIN checkpoints ON checkpoints.id = checkpoint
-               WHERE nodes.id = ? AND standing""",
+               WHERE nodes.id = ? AND standing = 1""",
             (self._base + number,),
         ).fetchone()
         return node_from_json(blobs.unpack(row[0])) if row else None
 
     def nodes(self) -> Iterator[tuple[int, Node]]:
-        for id, body in self._db.execute("SELECT id, body FROM nodes WHERE session = ?", (self._session,)):
+        for id, body in self._db.execute(
+            "SELECT id, body FROM nodes WHERE session = ? ORDER BY name", (self._session,)
+        ):
             yield id - self._base, node_from_json(blobs.unpack(body))
 
     def made_by(self, checkpoint: int) -> list[Node]:
-        query = "SELECT body FROM nodes WHERE session = ? AND checkpoint = ?"
+        query = "SELECT body FROM nodes WHERE session = ? AND checkpoint = ? ORDER BY name"
         return [node_from_json(blobs.unpack(body)) for (body,) in self._db.execute(query, (self._session, checkpoint))]
 
     def add_checkpoint(self, checkpoint: Checkpoint, last_seq: int, notes: Any, report: dict[str, Any]) -> int:
         body = {**vars(checkpoint), "roots": [root.id for root in checkpoint.roots]}
-        cursor = self._db.execute(
+        (id,) = self._db.execute(
             """INSERT INTO checkpoints (session, last_seq, hash, created, report, body, notes)
-               VALUES (?, ?, ?, ?, ?, ?, ?)""",
+               VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id""",
             (self._session, last_seq, text_hash(checkpoint.text), time.time(), json.dumps(report),
              blobs.pack(body), b"" if notes is None else blobs.pack(notes)),
-        )  # fmt: skip
-        assert cursor.lastrowid
+        ).fetchall()[0]  # fmt: skip
         self._thin_notes()
-        return cursor.lastrowid
+        return int(id)
 
     def current(self) -> Checkpoint | None:
         query = "SELECT max(id) FROM checkpoints WHERE session = ? AND standing = 1"
@@ -104,7 +106,7 @@ class Graph:
     def nearest_notes(self, checkpoint: int) -> tuple[Any, list[int]]:
         """The newest notes kept at or before a standing checkpoint, or None; and the checkpoints after them, to it."""
         query = """SELECT id, notes FROM checkpoints
-                   WHERE session = ? AND standing = 1 AND id <= ? AND length(notes) ORDER BY id DESC LIMIT 1"""
+                   WHERE session = ? AND standing = 1 AND id <= ? AND length(notes) > 0 ORDER BY id DESC LIMIT 1"""
         id, notes = self._db.execute(query, (self._session, checkpoint)).fetchone() or (0, None)
         query = "SELECT id FROM checkpoints WHERE session = ? AND standing = 1 AND id > ? AND id <= ? ORDER BY id"
         later = [id for (id,) in self._db.execute(query, (self._session, id, checkpoint))]
@@ -119,9 +121,9 @@ class Graph:
             kept += ids[-2:]
             ids = ids[_THINNING - 1 :: _THINNING]
         self._db.execute(
-            """UPDATE checkpoints SET notes = x''
-               WHERE session = ? AND length(notes) AND id NOT IN (SELECT value FROM json_each(?))""",
-            (self._session, json.dumps(kept)),
+            f"""UPDATE checkpoints SET notes = ?
+               WHERE session = ? AND length(notes) > 0 AND id NOT IN ({self._db.dialect.numbers})""",
+            (b"", self._session, json.dumps(kept)),
         )
 
     def history(self) -> list[CheckpointRow]:
@@ -130,7 +132,9 @@ class Graph:
         return [CheckpointRow(id, created, json.loads(report)) for id, created, report in rows]
 
     def stands(self, checkpoint: int) -> bool:
-        return bool(self._db.execute("SELECT 1 FROM checkpoints WHERE id = ? AND standing", (checkpoint,)).fetchone())
+        return bool(
+            self._db.execute("SELECT 1 FROM checkpoints WHERE id = ? AND standing = 1", (checkpoint,)).fetchone()
+        )
 
     def dropped(self) -> list[tuple[int, int]]:
         """The id and last seq of each dropped checkpoint, newest first."""
@@ -150,10 +154,10 @@ class Graph:
 
     def offer(self, key: bytes, draft: Any, *, taken: bool = False) -> None:
         """A session has one job at a time, so a new offer ends any that the host did not take."""
-        self._db.execute("DELETE FROM offers WHERE session = ? AND NOT taken", (self._session,))
+        self._db.execute("DELETE FROM offers WHERE session = ? AND (taken = 0 OR key = ?)", (self._session, key))
         self._db.execute(
-            f"REPLACE INTO offers SELECT ?2, ?1, ?3, ?4 WHERE {STILL_THERE}",
-            (self._session, key, taken, blobs.pack(draft)),
+            f"INSERT INTO offers SELECT ?2, ?1, ?3, ?4 WHERE {STILL_THERE}",
+            (self._session, key, int(taken), blobs.pack(draft)),
         )
 
     def offered(self, key: bytes) -> Any:

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from backscroll.limits import SEQ_LIMIT
 from backscroll.store.connection import Connection
-from backscroll.store.sessions import NODE_BIT
 
 _IN_VIEW = "state IN ('pinned', 'live')"
 
@@ -22,19 +22,21 @@ class Bar(NamedTuple):
 class Overview:
     def __init__(self, db: Connection, session: int) -> None:
         self._db, self._base = db, session << 32
-        self._ids = self._base, self._base + NODE_BIT - 1
+        self._ids = self._base, self._base + SEQ_LIMIT - 1
 
     def totals(self) -> tuple[int, int]:
         """The number of events, and their estimated tokens."""
-        query = "SELECT count(*), total(tokens) FROM events WHERE id BETWEEN ? AND ?"
+        query = "SELECT count(*), sum(tokens) FROM events WHERE id BETWEEN ? AND ?"
         events, tokens = self._db.execute(query, self._ids).fetchone()
-        return events, int(tokens)
+        return events, tokens or 0
 
     def bars(self, first: int, last: int, step: int) -> list[Bar]:
         """One for each `step` seqs that hold any event."""
-        query = f"""SELECT min(id) - ?1, max(id) - ?1, sum(tokens * ({_IN_VIEW})), sum(tokens * (state = 'covered')),
-                           sum(tokens * NOT ({_IN_VIEW} OR state = 'covered')), max(origin = 'user')
-                    FROM events WHERE id BETWEEN ?2 AND ?3 GROUP BY (id - ?2) / ?4"""
+        query = f"""SELECT min(id) - ?1, max(id) - ?1, sum(CASE WHEN {_IN_VIEW} THEN tokens ELSE 0 END),
+                           sum(CASE WHEN state = 'covered' THEN tokens ELSE 0 END),
+                           sum(CASE WHEN {_IN_VIEW} OR state = 'covered' THEN 0 ELSE tokens END),
+                           max(CASE WHEN origin = 'user' THEN 1 ELSE 0 END)
+                    FROM events WHERE id BETWEEN ?2 AND ?3 GROUP BY (id - ?2) / ?4 ORDER BY 1"""
         rows = self._db.execute(query, (self._base, self._base + first, self._base + last, step))
         return list(map(Bar._make, rows))
 

@@ -1,8 +1,10 @@
 """All that is stored for one session."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from backscroll.errors import InvalidInput, NotFound
 from backscroll.formats import format_named
@@ -17,7 +19,6 @@ from backscroll.store.clearings import Clearings
 from backscroll.store.connection import Connection
 from backscroll.store.events import EventRow, Events, State
 from backscroll.store.graph import Graph
-from backscroll.store.index import Index
 from backscroll.store.pins import Pins
 from backscroll.store.vectors import Vectors
 
@@ -36,7 +37,7 @@ class SessionStore:
         self.events = Events(db, row.id)
         self.graph = Graph(db, row.id)
         self.clearings = Clearings(db, row.id)
-        self.index = Index(db, row.id)
+        self.index = db.dialect.search_index(db, row.id)
         self.vectors = Vectors(db, row.id)
         self.cache = SummaryCache(db, row.id)
         self.facts = sessions.Facts(db, row.id)
@@ -50,7 +51,16 @@ class SessionStore:
         return row
 
     def exists(self) -> bool:
-        return sessions.exists(self.db, self.id)
+        row = sessions.find(self.db, self.name)
+        return row is not None and row.id == self.id
+
+    def change(self, **columns: Any) -> None:
+        """Set fields of its row."""
+        sessions.change(self.db, self.row(), **columns)
+
+    def advance(self, next_seq: int) -> None:
+        """After any change to the view, so that other handles read it again."""
+        self.change(next_seq=next_seq, revision=self.row().revision + 1, updated=time.time())
 
     def event_row(self, seq: int) -> EventRow:
         row = self.events.get(seq)
@@ -62,7 +72,13 @@ class SessionStore:
         return row
 
     def message(self, row: EventRow) -> Message:
-        body = self.events.body(row.seq)
+        return self._unpacked(row, self.events.body(row.seq))
+
+    def messages_of(self, rows: Sequence[EventRow]) -> list[Message]:
+        bodies = self.events.bodies(row.seq for row in rows) if rows else {}
+        return [self._unpacked(row, bodies.get(row.seq)) for row in rows]
+
+    def _unpacked(self, row: EventRow, body: bytes | None) -> Message:
         if body is None and row.frame is not None:
             return self._logged(row.seq, row.frame)
         if body is None:
@@ -71,7 +87,9 @@ class SessionStore:
         return message
 
     def event(self, row: EventRow) -> Event:
-        message = self.message(row)
+        return self._event(row, self.message(row))
+
+    def _event(self, row: EventRow, message: Message) -> Event:
         return Event(row.seq, message, self.format.read(message), row.tokens, row.hash, time=row.time)
 
     def whole_event(self, row: EventRow) -> Event:
@@ -100,10 +118,12 @@ class SessionStore:
     def shown(self, rows: Sequence[EventRow]) -> list[Event]:
         """The events as a view has them: with their stubs, if they are cleared."""
         stubbed = self.clearings.stubbed({row.clearing for row in rows if row.clearing})
+        whole = [row for row in rows if not (row.clearing and row.seq in stubbed)]
+        messages = {row.seq: message for row, message in zip(whole, self.messages_of(whole), strict=True)}
         return [
             Event(row.seq, short.message, self.format.read(short.message), short.tokens, short.hash, is_cleared=True)
             if row.clearing and (short := stubbed.get(row.seq))
-            else self.event(row)
+            else self._event(row, messages[row.seq])
             for row in rows
         ]
 
@@ -124,8 +144,8 @@ class SessionStore:
         """The conversation as it stands, under its latest system prompt: all, or the newest `limit`."""
         rows, later = self.events.unretracted(limit), self.later_prompt()
         if later is None:
-            return [self.message(row) for row in rows]
-        messages = [event.message for event in later] + [self.message(row) for row in rows if row.state != State.PINNED]
+            return self.messages_of(rows)
+        messages = [event.message for event in later] + self.messages_of([r for r in rows if r.state != State.PINNED])
         return messages if limit is None else messages[max(len(messages) - limit, 0) :]
 
     @property

@@ -3,13 +3,12 @@
 import json
 import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from backscroll.store.connection import Connection
 
 _COLUMNS = "id, name, format, log, next_seq, revision, created, updated, parent, title, project, first_time, last_time"
 _LAST_ACTIVE = "coalesce(last_time, updated)"
-NODE_BIT = 1 << 31
 HAS_RETRACTIONS = "has retractions"  # a fact
 # For a write by a job that may outlive its session, whose id is the first parameter.
 STILL_THERE = "EXISTS (SELECT 1 FROM sessions WHERE id = ?1)"
@@ -55,81 +54,72 @@ def id_range(session: int) -> tuple[int, int]:
 
 
 def find(db: Connection, name: str) -> SessionRow | None:
-    row = db.execute(f"SELECT {_COLUMNS} FROM sessions WHERE name = ?", (name,)).fetchone()
-    return SessionRow(*row) if row else None
-
-
-def exists(db: Connection, session: int) -> bool:
-    return bool(db.execute(f"SELECT {STILL_THERE}", (session,)).fetchone()[0])
+    """A writer holds the session from here on. Its facts are read with it, since most transactions need some."""
+    if (row := db.memo.get(name)) is None:
+        if db.dialect.session_lock and db.is_writing:
+            db.execute(db.dialect.session_lock, (name,))
+        session = db.execute(f"SELECT {_COLUMNS} FROM sessions WHERE name = ?", (name,))
+        facts = db.execute(
+            "SELECT facts.name, value FROM sessions JOIN facts ON session = id WHERE sessions.name = ?", (name,)
+        )
+        if (found := session.fetchone()) is None:
+            return None
+        row = db.memo[name] = SessionRow(*found)
+        db.memo[row.id] = dict(facts.fetchall())
+    return cast(SessionRow, row)
 
 
 def every(db: Connection) -> list[SessionRow]:
-    return [SessionRow(*row) for row in db.execute(f"SELECT {_COLUMNS} FROM sessions ORDER BY {_LAST_ACTIVE} DESC")]
+    rows = [SessionRow(*row) for row in db.execute(f"SELECT {_COLUMNS} FROM sessions ORDER BY {_LAST_ACTIVE} DESC")]
+    if not db.is_writing:
+        db.memo.update((row.name, row) for row in rows)
+    return rows
 
 
 def create(db: Connection, name: str, format: str, log: str | None = None) -> None:
     db.execute(
-        "INSERT OR IGNORE INTO sessions (name, format, log, created, updated) VALUES (?, ?, ?, ?4, ?4)",
+        "INSERT INTO sessions (name, format, log, created, updated) VALUES (?, ?, ?, ?4, ?4) ON CONFLICT DO NOTHING",
         (name, format, log, time.time()),
     )
 
 
-def link(db: Connection, session: int, log: str) -> None:
-    db.execute("UPDATE sessions SET log = ? WHERE id = ?", (log, session))
-
-
-def set_parent(db: Connection, session: int, parent: str) -> None:
-    """Unless it has one."""
-    db.execute("UPDATE sessions SET parent = ?1 WHERE id = ?2 AND parent IS NULL AND name != ?1", (parent, session))
-
-
-def label(db: Connection, session: int, *, title: str | None = None, project: str | None = None) -> None:
-    """None leaves one as it is."""
-    query = "UPDATE sessions SET title = coalesce(?, title), project = coalesce(?, project) WHERE id = ?"
-    db.execute(query, (title, project, session))
-
-
-def note_times(db: Connection, session: int, first: float, last: float) -> None:
-    """Widen its dates to hold these."""
-    db.execute(
-        """UPDATE sessions SET first_time = min(coalesce(first_time, ?1), ?1),
-           last_time = max(coalesce(last_time, ?2), ?2) WHERE id = ?3""",
-        (first, last, session),
-    )
+def change(db: Connection, row: SessionRow, **columns: Any) -> None:
+    """`row` is as this transaction last found it."""
+    if changed := {name: value for name, value in columns.items() if value != getattr(row, name)}:
+        assignments = ", ".join(f"{name} = ?" for name in changed)
+        db.execute(f"UPDATE sessions SET {assignments} WHERE id = ?", (*changed.values(), row.id))
+        db.memo[row.name] = row._replace(**changed)
 
 
 def descendants(db: Connection, names: Sequence[str]) -> list[SessionRow]:
-    query = f"""
-        WITH RECURSIVE family (member) AS (
-            SELECT value FROM json_each(?) UNION SELECT name FROM sessions JOIN family ON parent = member)
-        SELECT {_COLUMNS} FROM sessions WHERE parent IN family"""
-    return [SessionRow(*row) for row in db.execute(query, (json.dumps(names),))]
-
-
-def advance(db: Connection, session: int, next_seq: int) -> None:
-    db.execute(
-        "UPDATE sessions SET next_seq = ?, revision = revision + 1, updated = ? WHERE id = ?",
-        (next_seq, time.time(), session),
-    )
+    found: dict[str, SessionRow] = {}
+    parents = list(names)
+    while parents:
+        results = [db.execute(f"SELECT {_COLUMNS} FROM sessions WHERE parent = ?", (name,)) for name in parents]
+        children = {row[1]: SessionRow(*row) for result in results for row in result if row[1] not in found}
+        found |= children
+        parents = list(children)
+    return list(found.values())
 
 
 def size(db: Connection, session: int) -> tuple[int, int, int]:
     """Its events, their estimated tokens, and the bytes that it takes outside the shared index."""
     ids = id_range(session)
-    events, tokens = db.execute(
+    counts = db.execute(
         # An imported session counts what its file holds, however many imports it took to get there.
-        """SELECT count(*), total(tokens) FROM events WHERE id BETWEEN ? AND ?
+        """SELECT count(*), sum(tokens) FROM events WHERE id BETWEEN ? AND ?
            AND (state != 'retracted' OR NOT EXISTS (SELECT 1 FROM imports WHERE session = ?))""",
         (*ids, session),
-    ).fetchone()
-    (stored,) = db.execute(
-        """SELECT (SELECT total(length(body)) FROM bodies WHERE id BETWEEN ?1 AND ?2)
-                + (SELECT total(length(body)) FROM spills WHERE id BETWEEN ?1 AND ?2)
-                + (SELECT total(length(body)) FROM nodes WHERE session = ?3)
-                + (SELECT total(length(body) + length(notes)) FROM checkpoints WHERE session = ?3)""",
+    )
+    sizes = db.execute(
+        """SELECT (SELECT sum(length(body)) FROM bodies WHERE id BETWEEN ?1 AND ?2),
+                  (SELECT sum(length(body)) FROM spills WHERE id BETWEEN ?1 AND ?2),
+                  (SELECT sum(length(body)) FROM nodes WHERE session = ?3),
+                  (SELECT sum(length(body) + length(notes)) FROM checkpoints WHERE session = ?3)""",
         (*ids, session),
-    ).fetchone()
-    return events, int(tokens), int(stored) + 48 * events
+    )
+    events, tokens = counts.fetchone()
+    return events, tokens or 0, sum(filter(None, sizes.fetchone())) + 48 * events
 
 
 def last_import(db: Connection, path: bytes) -> tuple[SessionRow, str] | None:
@@ -144,7 +134,8 @@ def imported_files(db: Connection, session: int) -> list[bytes]:
 
 
 def note_import(db: Connection, path: bytes, session: int, stamp: str) -> None:
-    db.execute("REPLACE INTO imports VALUES (?, ?, ?)", (path, session, stamp))
+    query = "INSERT INTO imports VALUES (?1, ?2, ?3) ON CONFLICT (path) DO UPDATE SET session = ?2, stamp = ?3"
+    db.execute(query, (path, session, stamp))
 
 
 class Facts:
@@ -154,13 +145,19 @@ class Facts:
         self._db, self._session = db, session
 
     def get(self, name: str, default: Any = None) -> Any:
-        query = "SELECT value FROM facts WHERE session = ? AND name = ?"
-        row = self._db.execute(query, (self._session, name)).fetchone()
-        return json.loads(row[0]) if row else default
+        if (known := self._db.memo.get(self._session)) is not None:
+            value = known.get(name)
+        else:
+            query = "SELECT value FROM facts WHERE session = ? AND name = ?"
+            (value,) = self._db.execute(query, (self._session, name)).fetchone() or (None,)
+        return default if value is None else json.loads(value)
 
     def set(self, name: str, value: Any) -> None:
-        if value is None:
+        text = None if value is None else json.dumps(value)
+        self._db.memo.get(self._session, {})[name] = text
+        if text is None:
             self._db.execute("DELETE FROM facts WHERE session = ? AND name = ?", (self._session, name))
         else:
-            query = f"REPLACE INTO facts SELECT ?1, ?2, ?3 WHERE ?1 = 0 OR {STILL_THERE}"
-            self._db.execute(query, (self._session, name, json.dumps(value)))
+            query = f"""INSERT INTO facts SELECT ?1, ?2, ?3 WHERE ?1 = 0 OR {STILL_THERE}
+                        ON CONFLICT (session, name) DO UPDATE SET value = excluded.value"""
+            self._db.execute(query, (self._session, name, text))

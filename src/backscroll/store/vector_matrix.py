@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from backscroll.forks import ForkSafeLock
 from backscroll.history.events import Origin
-from backscroll.store.sessions import NODE_BIT
+from backscroll.limits import SEQ_LIMIT
 
 _KEPT_BYTES = 256 * 2**20
 _BLOCK = 512  # rows, which as floats stay in the processor's cache
@@ -75,8 +75,8 @@ class Matrix:
         return Matrix(**columns, total=self.total + later.total)
 
     def scan(self, vector: Sequence[float], origin: str | None, first_seq: int | None, last_seq: int | None) -> Scan:
-        first = np.searchsorted(self.seqs, min(first_seq or 0, NODE_BIT))
-        end = np.searchsorted(self.seqs, NODE_BIT if last_seq is None else min(last_seq, NODE_BIT), side="right")
+        first = np.searchsorted(self.seqs, min(first_seq or 0, SEQ_LIMIT))
+        end = np.searchsorted(self.seqs, SEQ_LIMIT if last_seq is None else min(last_seq, SEQ_LIMIT), side="right")
         rows = np.arange(first, end)
         if origin is not None:
             rows = rows[self.origins[first:end] == _ORIGINS[origin]]

@@ -1,14 +1,14 @@
 """A session's vectors. Each model has a set of its own, which grows from the oldest event on."""
 
-import json
 import secrets
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from backscroll.store.connection import Connection
+from backscroll.store.events import Events, State
 from backscroll.store.index import Scope
-from backscroll.store.sessions import NODE_BIT, STILL_THERE
+from backscroll.store.sessions import STILL_THERE
 
 if TYPE_CHECKING:
     from backscroll.store.vector_matrix import Matrix
@@ -46,7 +46,7 @@ class Vectors:
         return VectorSet(*row) if row else None
 
     def begin(self, model: str) -> None:
-        query = f"INSERT OR IGNORE INTO vector_sets SELECT ?2, ?1, ?3, 0 WHERE {STILL_THERE}"
+        query = f"INSERT INTO vector_sets SELECT ?2, ?1, ?3, 0 WHERE {STILL_THERE} ON CONFLICT DO NOTHING"
         self._db.execute(query, (self._session, secrets.randbits(63), model))
 
     def add(self, to: VectorSet, pieces: Iterable[Piece], next_seq: int) -> None:
@@ -77,15 +77,10 @@ class Vectors:
         from backscroll.store.vector_matrix import matrix_of  # NumPy comes only with the extra
 
         query = "SELECT seq, origin, start, vector FROM vectors WHERE vector_set = ? AND seq >= ? ORDER BY seq"
-        return matrix_of((self._db.path, of.id), of.next_seq, lambda seq: self._db.execute(query, (of.id, seq)))
+        return matrix_of((self._db.location, of.id), of.next_seq, lambda seq: self._db.execute(query, (of.id, seq)))
 
     def _held(self, scope: Scope, seqs: Iterable[int] | None) -> set[int]:
         """Which of these events, or of all, stand and are of the scope's tool and time."""
-        every = f"BETWEEN :base AND :base + {NODE_BIT - 1}"
-        query = f"""
-            SELECT id - :base FROM events
-            WHERE id {every if seqs is None else "IN (SELECT :base + value FROM json_each(:seqs))"}
-            AND state != 'retracted' AND (:since IS NULL OR time >= :since) AND (:until IS NULL OR time < :until)
-            AND (:tool IS NULL OR instr(lower(' ' || tools || ' '), lower(' ' || :tool || ' ')))"""
-        values = {**scope._asdict(), "base": self._session << 32, "seqs": json.dumps(list(seqs or ()))}
-        return {seq for (seq,) in self._db.execute(query, values)}
+        events, scope = Events(self._db, self._session), scope._replace(origin=None)
+        rows = events.between() if seqs is None else events.among(seqs).values()
+        return {row.seq for row in rows if row.state != State.RETRACTED and scope.holds(row)}

@@ -1,19 +1,24 @@
-"""Database work, one job at a time and off the event loop, so that no loop ever waits for it."""
+"""Database work, off the event loop, so that no loop ever waits for it."""
 
 import asyncio
+import copy
 import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
+from weakref import WeakKeyDictionary
 
 from backscroll.errors import StoreError
 from backscroll.forks import ForkSafeLock
+from backscroll.store import connect_to
 from backscroll.store.connection import Connection
+from backscroll.store.location import Location
+from backscroll.store.shared import SharedConnection
 
 T = TypeVar("T")
 
+_THREADS = 16
 _caller = threading.local()
 
 
@@ -32,11 +37,20 @@ def run_here(work: Coroutine[Any, Any, T]) -> T:
 
 
 class Worker:
-    def __init__(self, path: Path, *, read_only: bool = False) -> None:
-        self.db = Connection(path, read_only=read_only)
-        self._threads: dict[int, ThreadPoolExecutor] = {}  # by process: a fork does not inherit the thread
+    """Its jobs run one at a time, in their order. Those of its other lanes run beside them."""
+
+    def __init__(self, location: Location, *, read_only: bool = False) -> None:
+        self.db: Connection = SharedConnection(connect_to(location, read_only=read_only))
+        self._threads: dict[int, ThreadPoolExecutor] = {}  # by process: a fork does not inherit the threads
+        self._closed = threading.Event()
         self._lock = ForkSafeLock()
-        self._is_closed = False
+        self._queues: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
+
+    def lane(self) -> Self:
+        """A worker on the same store, which neither waits for this one nor holds it up."""
+        lane = copy.copy(self)
+        lane._lock, lane._queues = ForkSafeLock(), WeakKeyDictionary()
+        return lane
 
     async def read(self, job: Callable[[], T]) -> T:
         def transaction() -> T:
@@ -53,8 +67,8 @@ class Worker:
         return await self.run(transaction)
 
     async def run(self, job: Callable[[], T]) -> T:
-        if self._is_closed:
-            raise StoreError(f"{self.db.path}: the database is closed")
+        if self._closed.is_set():
+            raise StoreError(f"{self.db.location}: the database is closed")
 
         def alone() -> T:
             with self._lock:
@@ -62,16 +76,20 @@ class Worker:
 
         if getattr(_caller, "may_block", False):
             return alone()
-        return await asyncio.get_running_loop().run_in_executor(self._thread(), alone)
+        loop = asyncio.get_running_loop()
+        async with self._queues.setdefault(loop, asyncio.Lock()):
+            return await loop.run_in_executor(self._pool(), alone)
 
     async def close(self) -> None:
-        if not self._is_closed:
+        """Of all lanes."""
+        if not self._closed.is_set():
             await self.run(self.db.close)
-            self._is_closed = True
-            self._thread().shutdown(wait=False)
+            self._closed.set()
+            if pool := self._threads.pop(os.getpid(), None):
+                pool.shutdown(wait=False)
 
-    def _thread(self) -> ThreadPoolExecutor:
+    def _pool(self) -> ThreadPoolExecutor:
         process = os.getpid()
         return self._threads.get(process) or self._threads.setdefault(
-            process, ThreadPoolExecutor(1, thread_name_prefix="backscroll-store")
+            process, ThreadPoolExecutor(_THREADS, thread_name_prefix="backscroll-store")
         )

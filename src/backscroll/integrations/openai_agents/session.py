@@ -1,6 +1,5 @@
 """The SDK's `Session`, over a Backscroll database."""
 
-from pathlib import Path
 from typing import Any
 from weakref import WeakSet, WeakValueDictionary
 
@@ -13,18 +12,19 @@ from backscroll.integrations.openai_agents.conversation import Conversation, Run
 from backscroll.integrations.openai_agents.items import Item
 from backscroll.integrations.openai_agents.summariser import AgentsSummariser
 from backscroll.integrations.sessions import Sessions, Where
+from backscroll.store.location import Location, location_of
 
 
 class _Shared(Sessions):
     """An open file, for all session objects with the same options: a server makes one for each request."""
 
-    def __init__(self, path: Path, model: Model | backscroll.Model | None, options: dict[str, Any]) -> None:
+    def __init__(self, path: Location, model: Model | backscroll.Model | None, options: dict[str, Any]) -> None:
         summariser = AgentsSummariser(model, options.get("summary_window")) if isinstance(model, Model) else model
         super().__init__(path, format="openai-responses", summary_model=summariser, **options)
         self.users: WeakSet[BackscrollSession] = WeakSet()
 
 
-_shared: WeakValueDictionary[tuple[Path, int, str], _Shared] = WeakValueDictionary()
+_shared: WeakValueDictionary[tuple[Location, int, str], _Shared] = WeakValueDictionary()
 
 
 class BackscrollSession(SessionABC):
@@ -42,7 +42,7 @@ class BackscrollSession(SessionABC):
         summary_model: Model | backscroll.Model | None = None,
         **settings: Any,
     ) -> None:
-        file, options = Path(path).expanduser().resolve(), {**settings, "context_window": context_window}
+        file, options = location_of(path).resolve(), {**settings, "context_window": context_window}
         key = (file, id(summary_model), repr(sorted(options.items())))
         self._file = _shared.get(key) or _shared.setdefault(key, _Shared(file, summary_model, options))
         self._file.users.add(self)

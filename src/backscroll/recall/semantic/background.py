@@ -5,13 +5,12 @@ import logging
 import threading
 from collections.abc import Callable, Collection
 from contextlib import closing, suppress
-from pathlib import Path
 
 from backscroll.errors import BackscrollError, NotFound
 from backscroll.recall.semantic import loading
 from backscroll.recall.semantic.embedding import embed
-from backscroll.store import sessions
-from backscroll.store.connection import Connection
+from backscroll.store import connect_to, sessions
+from backscroll.store.location import Location
 from backscroll.store.session import SessionStore
 
 _POLL_SECONDS = 2.0
@@ -19,10 +18,10 @@ _POLL_SECONDS = 2.0
 _log = logging.getLogger("backscroll")
 
 
-def embed_now(path: Path, session: str, model: str) -> None:
+def embed_now(path: Location, session: str, model: str) -> None:
     """On this thread, until the session is up to date."""
     encoder = loading.load(model)
-    with closing(Connection(path)) as db:
+    with closing(connect_to(path)) as db:
         with db.reading():
             row = sessions.find(db, session)
         if row:
@@ -32,10 +31,10 @@ def embed_now(path: Path, session: str, model: str) -> None:
 class Embedder:
     """Watches sessions for new events, whichever process adds them."""
 
-    def __init__(self, databases: Callable[[], Collection[Path]]) -> None:
+    def __init__(self, databases: Callable[[], Collection[Location]]) -> None:
         self._databases = databases
         self._models: dict[str | None, str] = {}  # by session; None stands for every session
-        self._done: dict[tuple[Path, int, str], int] = {}  # the revision at which each was last up to date
+        self._done: dict[tuple[Location, int, str], int] = {}  # the revision at which each was last up to date
         self._stopped = threading.Event()
         self._busy = threading.Event()
         self._thread: threading.Thread | None = None
@@ -74,8 +73,8 @@ class Embedder:
             self._busy.clear()
             self._stopped.wait(_POLL_SECONDS)
 
-    def _catch_up(self, path: Path, ready: Collection[str]) -> None:
-        with closing(Connection(path)) as db:
+    def _catch_up(self, path: Location, ready: Collection[str]) -> None:
+        with closing(connect_to(path)) as db:
             with db.reading():
                 rows = [] if db.is_read_only else sessions.every(db)
             for row in rows:

@@ -138,6 +138,8 @@ def _format_2(db: "Connection") -> None:
     ALTER TABLE sessions ADD COLUMN project TEXT;
     ALTER TABLE sessions ADD COLUMN first_time REAL;
     ALTER TABLE sessions ADD COLUMN last_time REAL;
+    CREATE INDEX sessions_of_parent ON sessions (parent) WHERE parent IS NOT NULL;
+    CREATE INDEX imports_of_session ON imports (session);
     CREATE TABLE clearings (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         session INTEGER NOT NULL,

@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from backscroll.errors import StoreError
+from backscroll.store.location import is_write_protected
 
 LOCK_SECONDS = 60
 _OLDEST_SQLITE = (3, 35, 0)  # for RETURNING
@@ -29,11 +30,6 @@ def check_sqlite() -> None:
                 probe.execute(statement)
             except sqlite3.DatabaseError:
                 raise StoreError(f"{needed}, built without {name}. {advice}") from None
-
-
-def is_write_protected(path: Path) -> bool:
-    """Of an existing file. SQLite also writes a WAL beside it."""
-    return path.is_file() and not (os.access(path, os.W_OK) and os.access(_wal_or_folder(path), os.W_OK))
 
 
 def can_lock(path: Path) -> bool:
@@ -106,10 +102,6 @@ def _connect(address: str) -> sqlite3.Connection:
 
 def _beside(path: Path, suffix: str) -> Path:
     return path.with_name(path.name + suffix)
-
-
-def _wal_or_folder(path: Path) -> Path:
-    return path.parent if os.access(path.parent, os.W_OK) else _beside(path, "-wal")
 
 
 def _stamp(path: Path) -> Stamp:

@@ -1,0 +1,59 @@
+"""Where a store is: a file, or a PostgreSQL URL whose password is never shown."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from backscroll.errors import InvalidInput
+
+_SCHEME = re.compile(r"\s*postgres(?:ql)?(?:\+\w+)?:/", re.IGNORECASE)  # SQLAlchemy's URLs name a driver too
+_AFTER_SCHEME = re.compile(
+    r"/(?:(?P<user>[^:@/]*+)(?::[^@/]*+)?@)?(?P<hosts>(?:[\w.%,-]|\[[^\]@]*+\]|:\d++)*+)(?P<name>/[^?@]*+)?(?:\?.*)?"
+)
+
+
+@dataclass(frozen=True, repr=False)
+class ServerUrl:
+    secret: str  # the whole URL
+    shown: str
+
+    def __repr__(self) -> str:
+        return self.shown
+
+    def __fspath__(self) -> str:
+        """So that it goes wherever a path does."""
+        return self.secret
+
+    def exists(self) -> bool:
+        """As far as can be told without connecting."""
+        return True
+
+    def resolve(self) -> Self:
+        return self
+
+
+Location = Path | ServerUrl
+
+
+def location_of(where: str | os.PathLike[str]) -> Location:
+    if not (scheme := _SCHEME.match(text := os.fspath(where))):
+        return Path(where).expanduser()
+    rest = text[scheme.end() :].strip()
+    # What does not parse is not repeated, nor given to libpq, whose errors would quote a piece of the password.
+    if not (parts := _AFTER_SCHEME.fullmatch(rest)):
+        raise InvalidInput(
+            "the database's URL must be text of the form postgresql://user:password@host:port/name; "
+            "in a password, write @ as %40 and / as %2F"
+        )
+    user = f"{parts['user']}@" if parts["user"] else ""
+    return ServerUrl(f"postgresql:/{rest}", f"postgresql://{user}{parts['hosts']}{parts['name'] or ''}")
+
+
+def is_write_protected(location: Location) -> bool:
+    """Of an existing file, beside which SQLite also writes a WAL. A server says so only when it is asked to write."""
+    if isinstance(location, ServerUrl) or not (path := location.resolve()).is_file():
+        return False
+    beside = path.parent if os.access(path.parent, os.W_OK) else path.with_name(f"{path.name}-wal")
+    return not (os.access(path, os.W_OK) and os.access(beside, os.W_OK))

@@ -1,0 +1,1 @@
+"""A PostgreSQL server, for several machines. It needs the `postgres` extra."""

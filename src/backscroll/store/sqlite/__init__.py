@@ -1,0 +1,1 @@
+"""One local file. It needs nothing installed."""
