@@ -4,6 +4,7 @@ from backscroll.api.blocking import Database, Session, connect
 from backscroll.api.database import AsyncDatabase, connect_async
 from backscroll.api.session import AsyncSession
 from backscroll.compaction.draft import Preview, Report
+from backscroll.compaction.usage import Usage
 from backscroll.errors import (
     BackscrollError,
     CompactionError,
@@ -46,6 +47,7 @@ __all__ = [
     "Session",
     "SessionInfo",
     "StoreError",
+    "Usage",
     "connect",
     "connect_async",
 ]

@@ -9,6 +9,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from backscroll.api.database import AsyncDatabase
 from backscroll.api.session import AsyncSession
+from backscroll.engine.observing import OnCompaction
 from backscroll.errors import InvalidInput
 from backscroll.forks import ForkSafeLock
 from backscroll.models.protocol import Model
@@ -93,6 +94,7 @@ class Session:
     prepare = _blocking(AsyncSession.prepare, wait_for)
     report_usage = _blocking(AsyncSession.report_usage)
     report_overflow = _blocking(AsyncSession.report_overflow)
+    usage = _blocking(AsyncSession.usage)
     backoff = _blocking(AsyncSession.backoff)
     search = _blocking(AsyncSession.search)
     embed = _blocking(AsyncSession.embed, wait_for)
@@ -118,6 +120,7 @@ class Database:
         parent: str | None = None,
         title: str | None = None,
         project: str | None = None,
+        on_compaction: OnCompaction | None = None,
         **settings: Any,
     ) -> Session:
         """See `AsyncDatabase.session`."""
@@ -130,6 +133,7 @@ class Database:
             parent=parent,
             title=title,
             project=project,
+            on_compaction=on_compaction,
             **settings,
         )
         return Session(wait_for(opening))

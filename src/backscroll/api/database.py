@@ -12,6 +12,7 @@ from backscroll.api.open_session import OpenSession
 from backscroll.api.session import AsyncSession
 from backscroll.compaction.model_calls import check_summary_room
 from backscroll.engine.calibration import Terms
+from backscroll.engine.observing import OnCompaction, check_callback
 from backscroll.errors import InvalidInput, StoreError
 from backscroll.history.times import seconds_of
 from backscroll.models.protocol import Model
@@ -50,15 +51,17 @@ class AsyncDatabase:
         parent: str | None = None,
         title: str | None = None,
         project: str | None = None,
+        on_compaction: OnCompaction | None = None,
         **settings: Any,
     ) -> AsyncSession:
         """Open a session, creating it if need be. `model` picks from `model_policies`, as "provider/model".
 
         A session is forgotten along with its `parent`, which is another's id. Its `title` is its first request,
-        unless one is given.
+        unless one is given. `on_compaction` gets the report of each commit that this object begins, and may be async.
         """
         if summary_model is not None and not hasattr(summary_model, "complete"):
             raise InvalidInput("summary_model must be a Model, such as OpenAIChatModel(name, context_window=...)")
+        check_callback(on_compaction)
         chosen = Settings.of({**settings, "context_window": context_window}).for_model(model)
         if summary_model is not None:
             check_summary_room(summary_model, chosen)
@@ -75,7 +78,7 @@ class AsyncDatabase:
             search_by(chosen.semantic_model, shared.record.store)
             self._semantic_model = chosen.semantic_model
             self._embedder.watch(store.name, chosen.semantic_model)
-        return AsyncSession(shared, Terms(chosen, model or ""), summary_model)
+        return AsyncSession(shared, Terms(chosen, model or ""), summary_model, on_compaction)
 
     async def sessions(
         self,

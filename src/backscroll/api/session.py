@@ -4,8 +4,10 @@ import asyncio
 import copy
 import time as clock
 from collections.abc import Callable, Iterable, Mapping
+from contextvars import copy_context
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
@@ -14,8 +16,10 @@ from backscroll.api.open_session import OpenSession
 from backscroll.api.stored_door import StoredDoor
 from backscroll.compaction.draft import Preview, Report
 from backscroll.compaction.summary_calls import Progress
+from backscroll.compaction.usage import Usage
 from backscroll.engine.backoff import Backoff
 from backscroll.engine.calibration import Calibration, Terms
+from backscroll.engine.observing import OnCompaction
 from backscroll.engine.policy import NOTHING, Trigger, decide
 from backscroll.engine.runner import carry_out, draft_on_demand
 from backscroll.engine.sizing import LastTerms
@@ -40,6 +44,7 @@ from backscroll.recall.tool import DESCRIPTION, SCHEMA, recall, reply_tokens, sc
 from backscroll.sessions import pins
 from backscroll.sessions.pins import Pin
 from backscroll.sessions.rendering import written
+from backscroll.sessions.spending import usage_of
 from backscroll.sessions.sync import sync
 from backscroll.sessions.thinking import ThinkingFilter, digest
 from backscroll.settings import Settings
@@ -50,13 +55,16 @@ Given = Mapping[str, Any] | BaseModel  # JSON, or an object of the OpenAI or Ant
 class AsyncSession:
     """Made by `AsyncDatabase.session`."""
 
-    def __init__(self, session: OpenSession, terms: Terms, model: Model | None) -> None:
+    def __init__(
+        self, session: OpenSession, terms: Terms, model: Model | None, on_compaction: OnCompaction | None = None
+    ) -> None:
         self._session, self._record = session, session.record
         self._store, self._model = session.record.store, model
         self._calibration = Calibration(self._store)
         self._settings = terms.settings
         self._terms = terms  # those of the last `context`
         self._last_terms = LastTerms(self._store)
+        self._carry_out = partial(carry_out, on_compaction=on_compaction)
         self._sent: View | None = None
         self._thinking = ThinkingFilter(self._store)
 
@@ -144,7 +152,7 @@ class AsyncSession:
 
     async def prepare(self) -> None:
         """Past `prepare_ratio`, write the full leaves now, so that the next compaction is short. Commits nothing."""
-        await self._session.slot.run(lambda: carry_out(self._door(), Trigger.PREPARE))
+        await self._session.slot.run(lambda: self._carry_out(self._door(), Trigger.PREPARE))
 
     async def report_usage(self, input_tokens: int | Given | None) -> None:
         """Calibrate the estimate on the last `context`. Give the response's `usage`, or a count with cached tokens."""
@@ -169,7 +177,7 @@ class AsyncSession:
     ) -> Report:
         """Compact now; with no summary model, into a digest. A failure raises, and changes nothing."""
         door = replace(self._door(), focus=focus or "", on_progress=on_progress)
-        report = await self._session.slot.run(lambda: carry_out(door, Trigger.MANUAL))
+        report = await self._session.slot.run(lambda: self._carry_out(door, Trigger.MANUAL))
         if report is None:
             return await _unchanged(door)
         await self._remember(door.terms)
@@ -185,6 +193,10 @@ class AsyncSession:
     async def undo(self) -> None:
         """Go back to the view before the last compaction or clearing, plus later messages. It stays while it fits."""
         await self._session.write(self._record.undo)
+
+    async def usage(self) -> Usage:
+        """All of its summary calls so far, from any process: failed, cancelled and background ones too."""
+        return await self._session.read(lambda: usage_of(self._store))
 
     async def backoff(self) -> Backoff | None:
         """The summary model's last failure, until it next succeeds."""
@@ -245,7 +257,8 @@ class AsyncSession:
     async def recall(self, arguments: Mapping[str, Any] | str) -> str:
         """Answer a call of `lcm_recall`. Its arguments may be a mapping or their JSON."""
         tokens = reply_tokens(self._terms.settings.context_window)
-        return await self._session.read(lambda: recall(self._store, arguments, tokens))
+        caller = copy_context()  # holds its span, which the store's thread knows nothing of
+        return await self._session.read(lambda: caller.run(recall, self._store, arguments, tokens))
 
     async def _drop_positions(self, field: str) -> None:
         await self._session.write(lambda: self._record.drop_positions(field))
@@ -279,9 +292,9 @@ class AsyncSession:
 
     async def _compact_for_context(self, door: StoredDoor, background: bool) -> list[Message]:
         if background and (await door.read()).fits:
-            self._session.slot.run_behind(lambda: carry_out(replace(door), Trigger.IDLE))
+            self._session.slot.run_behind(lambda: self._carry_out(replace(door), Trigger.IDLE))
         else:
-            await self._session.slot.run(lambda: carry_out(door, Trigger.TURN))
+            await self._session.slot.run(lambda: self._carry_out(door, Trigger.TURN))
         messages = await self._session.read(lambda: self._send(door))
         await self._save_bindings()
         await self._remember(door.terms)

@@ -141,7 +141,7 @@ def sessions(
     until: Until = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the sessions, newest first, with their titles and sizes."""
+    """List the sessions, newest first, with their titles, their sizes and what their summary calls took."""
     home, scope = Home.of(context), _scope(since=since, until=until)
     with home.reading_all() as stores:
         chosen = listed(stores, project=_folder(project), parent=parent, since=scope.since, until=scope.until)
@@ -151,12 +151,14 @@ def sessions(
     elif not found:
         complain("no session passes those filters" if stores else f"no sessions in {home.db}")
     else:
-        show(f"{'EVENTS':>8} {'~TOKENS':>11} {'KIB':>8}  {'LAST ACTIVE':16}  {'FORMAT':16}  SESSION")
+        spent = f"{'CALLS':>6} {'TOKENS IN':>11} {'OUT':>9}"
+        show(f"{'EVENTS':>8} {'~TOKENS':>11} {'KIB':>8} {spent}  {'LAST ACTIVE':16}  {'FORMAT':16}  SESSION")
         for one in found:
             sizes = f"{one.events:8,} {one.tokens:11,} {-(-one.bytes // 1024):8,}"
+            spent = f"{one.usage.calls:6,} {one.usage.input_tokens:11,} {one.usage.output_tokens:9,}"
             format = one.format + " (linked)" * bool(one.log)
             about = "  ".join(filter(None, [one.id, one.project and f"[{one.project}]", one.title]))
-            show(f"{sizes}  {minute(one.updated.timestamp())}  {format:16}  {about}")
+            show(f"{sizes} {spent}  {minute(one.updated.timestamp())}  {format:16}  {about}")
 
 
 def _scope(**filters: object) -> Scope:

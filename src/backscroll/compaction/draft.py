@@ -31,6 +31,7 @@ class Report:
     partial: bool = False  # a model wrote it, but older events still wait under a digest
     external: bool = False  # a host's own compaction
     cleared: bool = False  # stubs took the place of old tool output, and no checkpoint was written
+    session: str | None = None  # its id, in the report of a commit
 
     @classmethod
     def of(cls, view: View, span: Sequence[Event], checkpoint: Checkpoint, **details: Any) -> Self:

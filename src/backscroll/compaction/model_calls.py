@@ -1,11 +1,16 @@
 """One summary from the model, with its retries."""
 
 import asyncio
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Protocol
+
+from opentelemetry.trace import Span, SpanKind
 
 from backscroll.compaction.checks import accept
 from backscroll.compaction.chunks import Chunk
 from backscroll.compaction.prompts import Brief
+from backscroll.compaction.usage import Usage
 from backscroll.errors import Failure, InvalidInput, ModelError
 from backscroll.history.budget import default_output
 from backscroll.history.tokens import estimate
@@ -13,6 +18,7 @@ from backscroll.models.failures import classify_exception, is_filtered
 from backscroll.models.protocol import Model, ModelReply, ModelRequest
 from backscroll.models.reasoning import LeastReasoning
 from backscroll.settings import DEFAULT_LEAF_TOKENS, Settings
+from backscroll.tracing import known, traced
 
 FIRST_RETRY_SECONDS = 0.5
 _MARGIN = 0.15
@@ -23,19 +29,31 @@ _TRANSIENT = (Failure.TRANSPORT, Failure.RATE_LIMIT, Failure.TIMEOUT)
 _BAD_OUTPUT = (Failure.EMPTY, Failure.DEGENERATE)
 
 
-@dataclass
-class Usage:
-    calls: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
+class Meter(Protocol):
+    """Where a session's calls are recorded."""
+
+    session: str
+
+    async def before_call(self) -> None:
+        """Raises if the call must not be made."""
+
+    def after_reply(self, tokens: Usage) -> None:
+        """It must not wait: a cancellation there would lose a summary that is paid for."""
 
 
 class ModelCaller:
     def __init__(
-        self, model: Model, settings: Settings, brief: Brief, *, scale: float = 1.0, most_output: int | None = None
+        self,
+        model: Model,
+        settings: Settings,
+        brief: Brief,
+        *,
+        scale: float = 1.0,
+        most_output: int | None = None,
+        meter: Meter | None = None,
     ) -> None:
         self.model, self.settings, self.brief = model, settings, brief
-        self.usage = Usage()
+        self.usage, self._meter = Usage(), meter
         self.has_worked = False  # in this session
         self._most_output = most_output or model.context_window
         self.cap = min(settings.summary_tokens or default_output(model.context_window), self._most_output)
@@ -63,7 +81,10 @@ class ModelCaller:
                 brief = self.brief
                 try:
                     prompt = brief.prompt(chunk, min(target, self.cap * 3 // 5))
-                    return accept(await self._ask(prompt, cap, sent), chunk, cap)
+                    if self._meter:
+                        await self._meter.before_call()
+                    with self._span(cap) as span:
+                        return accept(await self._ask(prompt, cap, sent, span), chunk, cap)
                 except ModelError as error:
                     if error.code in _TRANSIENT and transient < self.settings.transport_retries:
                         await self._wait(error, transient)
@@ -87,19 +108,37 @@ class ModelCaller:
         """Whether a refusal may be of what this one prompt held: a filter says so, or the model took our others."""
         return error.code is Failure.REJECTED and (self.has_worked or is_filtered(str(error)))
 
-    async def _ask(self, prompt: str, cap: int, sent: int) -> str:
+    def _span(self, cap: int) -> AbstractContextManager[Span]:
+        attributes = {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.provider.name": getattr(self.model, "provider", None),
+            "gen_ai.request.model": self.model.name,
+            "gen_ai.request.max_tokens": cap,
+            "gen_ai.conversation.id": self._meter.session if self._meter else None,
+        }
+        return traced(f"chat {self.model.name}", attributes, SpanKind.CLIENT)
+
+    def _record(self, reply: ModelReply, span: Span) -> None:
+        tokens = Usage(input_tokens=reply.input_tokens or 0, output_tokens=reply.output_tokens or 0)
+        self.usage += tokens
+        if self._meter:
+            self._meter.after_reply(tokens)
+        reported = {"gen_ai.usage.input_tokens": reply.input_tokens, "gen_ai.usage.output_tokens": reply.output_tokens}
+        span.set_attributes(known(reported))
+        span.set_attribute("gen_ai.response.finish_reasons", ["length" if reply.truncated else "stop"])
+
+    async def _ask(self, prompt: str, cap: int, sent: int, span: Span) -> str:
         request = ModelRequest(
             system=self.brief.system, prompt=prompt, max_tokens=cap, reasoning_effort=self.settings.reasoning_effort
         )
-        self.usage.calls += 1
+        self.usage += Usage(calls=1)
         try:
             async with asyncio.timeout(self.settings.request_timeout):
                 reply = await self._reasoning.ask(self._complete, request)
         except TimeoutError:
             cause = f"the summary model did not answer within request_timeout ({self.settings.request_timeout:g} s)"
             raise ModelError(Failure.TIMEOUT, cause) from None
-        self.usage.input_tokens += reply.input_tokens or 0
-        self.usage.output_tokens += reply.output_tokens or 0
+        self._record(reply, span)
         if reply.input_tokens and self._was_cut(reply.input_tokens, request, sent):
             cause = f"the summary model read only {reply.input_tokens:,} of about {sent:,} tokens; check its window"
             raise ModelError(Failure.OVERFLOW, cause)

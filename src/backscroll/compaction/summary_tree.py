@@ -58,6 +58,9 @@ class TreeWriter:
     def cut(self, units: Sequence[Unit]) -> list[Chunk]:
         return pack(units, self.leaf_tokens, self.calls.is_paid_for)
 
+    def has_work_ahead(self, work: Work) -> bool:
+        return any(map(self._needs_call, work.new[:-1]))
+
     async def write_ahead(self, work: Work) -> None:
         """All the new leaves but the last, which is still filling."""
         self._digest = work.digest

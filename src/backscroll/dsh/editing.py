@@ -13,6 +13,7 @@ from backscroll.compaction.summary_calls import Progress
 from backscroll.dsh.linked_door import LinkedDoor, LinkedSession
 from backscroll.dsh.phrases import phrase_of
 from backscroll.engine.compactor import Job
+from backscroll.engine.observing import observed
 from backscroll.engine.policy import Decision, Trigger
 from backscroll.engine.runner import Write, carry_out
 from backscroll.errors import BackscrollError
@@ -118,7 +119,9 @@ class Editing:
         view = await self._session.reader.view()
         if self._is_free and self._preview and (preview := self._preview[0]).applies_to(view):
             self._preview = None
-            self._session.jobs.start("manual", preview.apply)
+            self._session.jobs.start(
+                "manual", lambda: observed(self._session.store.name, "apply", "manual", preview.apply)
+            )
 
     async def _state_of_preview(self) -> dict[str, Any] | None:
         if self._preview is None:

@@ -59,6 +59,10 @@ class HostModel:
     context_window: int
     route: Route | None  # the one that the job began with; the bridge refuses a call once it has changed
 
+    @property
+    def provider(self) -> str:
+        return provider_and_model(self.name)["provider"]
+
     async def complete(self, request: ModelRequest) -> ModelReply:
         try:
             answer = await self.host.peer.call(

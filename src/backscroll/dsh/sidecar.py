@@ -147,7 +147,7 @@ class Sidecar:
                     inherit(store, fork["parent"], fork["time"] / 1000)
             reader, jobs = LinkedReader(self._host, worker, record, settings), Jobs(worker, store)
             rotation = Rotation(self._host.peer, session["id"], Path(session["log"]), jobs)
-            linked = LinkedSession(self._host, store, Compactor(worker, store), reader, jobs)
+            linked = LinkedSession(self._host, store, Compactor(worker, store, is_shared=False), reader, jobs)
             return Hooks(linked, rotation, is_child=session["child"])
 
         async def opened() -> Hooks:

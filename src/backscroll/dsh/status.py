@@ -14,6 +14,7 @@ from backscroll.dsh.rotation import LONGEST_WAIT
 from backscroll.engine.backoff import seconds_until
 from backscroll.errors import BackscrollError
 from backscroll.limits import MIB
+from backscroll.sessions.spending import usage_of
 
 
 async def status_of(hooks: Hooks) -> dict[str, Any]:
@@ -28,6 +29,7 @@ async def status_of(hooks: Hooks) -> dict[str, Any]:
     backoff = await compactor.worker.read(compactor.backoff)
     error_fact = await jobs.masked_fact("error", "message")
     clearings = await compactor.worker.read(hooks.session.store.clearings.history)
+    usage = await compactor.worker.read(lambda: usage_of(hooks.session.store))
     job = jobs.running if jobs.running and jobs.running.trigger != "ahead" else None
     return {
         "mode": settings.mode,
@@ -43,6 +45,7 @@ async def status_of(hooks: Hooks) -> dict[str, Any]:
         "job": job and {"trigger": job.trigger, "queued": job.is_waiting, **asdict(job.progress)},
         "last": jobs.last and asdict(jobs.last),
         "clearings": {"count": len(clearings), "saved": sum(one.saved for one in clearings)} if clearings else None,
+        "usage": asdict(usage),
         "error": error_fact and {**error_fact, "cause": _cause_of(error_fact)},
         "backoffSeconds": round(backoff.seconds_left) if backoff else 0,
         "size": {"events": rotation.events, "bytes": rotation.log_bytes, "isLong": rotation.is_long(settings)},
@@ -104,6 +107,15 @@ def _job_lines(status: dict[str, Any]) -> Iterator[CodedText]:
     if clearings := status["clearings"]:
         message = f"Clearings: {clearings['count']}, which saved about {clearings['saved']:,} tokens (estimated)."
         yield phrase("status.clearings", message, **clearings)
+    if (usage := status["usage"])["calls"]:
+        message = "Summary calls: {calls:,}, with {input_tokens:,} tokens in and {output_tokens:,} out."
+        yield phrase(
+            "status.usage",
+            message.format(**usage),
+            calls=usage["calls"],
+            input=usage["input_tokens"],
+            output=usage["output_tokens"],
+        )
     if status["hasDigest"]:
         yield phrase("status.digest", "A digest stands in for part of the summary, until the next good compaction.")
 

@@ -16,12 +16,14 @@ from backscroll.compaction.chunks import Chunk
 from backscroll.compaction.digest import Digester, grow_digests
 from backscroll.compaction.draft import Draft, Report, write_checkpoint
 from backscroll.compaction.masking import masked_events, masked_plan
-from backscroll.compaction.model_calls import ModelCaller
+from backscroll.compaction.model_calls import Meter, ModelCaller
 from backscroll.compaction.plan import Plan
 from backscroll.compaction.prompts import Brief
 from backscroll.compaction.summary_calls import Cache, Progress, SummaryCalls
 from backscroll.compaction.summary_tree import TreeWriter, Work
 from backscroll.engine.backoff import Backoff
+from backscroll.engine.lease import Lease
+from backscroll.engine.meter import StoredMeter
 from backscroll.errors import CompactionError, Failure
 from backscroll.history.events import Event
 from backscroll.history.nodes import Node
@@ -52,18 +54,20 @@ class Job:
     is_awaited: bool = False  # a request waits for it, so it catches up on less of the backlog
     is_probe: bool = False
 
-    def caller(self, notes: Notes) -> ModelCaller:
+    def caller(self, notes: Notes, meter: Meter | None = None) -> ModelCaller:
         once = {"transport_retries": 0, "truncation_retries": 0} if self.is_probe else {}
         brief = Brief(self.settings.guidance, notes.language, notes.user_sample, self.focus[:2000])
         settings = self.settings.model_copy(update=once)
-        return ModelCaller(self.model, settings, brief, scale=self.scale, most_output=self.most_output)
+        return ModelCaller(self.model, settings, brief, scale=self.scale, most_output=self.most_output, meter=meter)
 
 
 class Compactor:
-    """Writes drafts for one session, and keeps its cache and its back-off. It commits nothing."""
+    """Writes drafts for one session, and keeps its cache, its usage and its back-off. It commits nothing."""
 
-    def __init__(self, worker: Worker, store: SessionStore) -> None:
-        self.worker, self._store = worker, store
+    def __init__(self, worker: Worker, store: SessionStore, *, is_shared: bool = True) -> None:
+        """A session that a host holds is not shared: no other process compacts it."""
+        self.worker, self._store, self.session = worker, store, store.name
+        self.lease = Lease(worker, store) if is_shared else None
 
     async def summarise(self, plan: Plan, job: Job) -> Draft:
         started = time.monotonic()
@@ -88,16 +92,17 @@ class Compactor:
 
         return await self.worker.read(write)
 
+    async def has_work_ahead(self, plan: Plan, job: Job) -> bool:
+        """Whether `write_ahead` would call the model. On most turns it would not, and they take no lease."""
+        if weigh(plan.span) <= job.caller(Notes()).leaf_tokens:
+            return False
+        async with self._ahead(plan, job) as (tree, work):
+            return tree.has_work_ahead(work)
+
     async def write_ahead(self, plan: Plan, job: Job) -> None:
         """Summarise the span's leaves that are already full, into the cache."""
-        if weigh(plan.span) <= job.caller(Notes()).leaf_tokens:
-            return
-        plan, notes = await self.worker.read(lambda: self._masked_with_notes(plan))
-        async with self._writing(plan, job, notes) as tree:
-            chunks = await self.worker.run(lambda: tree.cut(tree.units_of(plan.span)))
-            await tree.write_ahead(
-                Work(plan.view.roots, chunks, Digester(()).leaf if job.settings.last_resort else None)
-            )
+        async with self._ahead(plan, job) as (tree, work):
+            await tree.write_ahead(work)
 
     def backoff(self, model: str | None = None) -> Backoff | None:
         """The last failure; with `model`, only if it still holds against that one. Needs a transaction."""
@@ -109,6 +114,13 @@ class Compactor:
         await self.worker.write(lambda: facts.set("backoff", asdict(Backoff.after(error, model, self.backoff()))))
 
     @asynccontextmanager
+    async def _ahead(self, plan: Plan, job: Job) -> AsyncIterator[tuple[TreeWriter, Work]]:
+        plan, notes = await self.worker.read(lambda: self._masked_with_notes(plan))
+        async with self._writing(plan, job, notes) as tree:
+            chunks = await self.worker.run(lambda: tree.cut(tree.units_of(plan.span)))
+            yield tree, Work(plan.view.roots, chunks, Digester(()).leaf if job.settings.last_resort else None)
+
+    @asynccontextmanager
     async def _writing(self, plan: Plan, job: Job, notes: Notes) -> AsyncIterator[TreeWriter]:
         """Model work under the job's timeout. A failure begins a back-off, and a success ends one."""
         seconds, cache = job.settings.job_timeout, self._store.cache
@@ -117,7 +129,8 @@ class Compactor:
         async def save(key: str, text: str) -> None:
             await self.worker.write(lambda: cache.save(key, text, KEEP_SECONDS))
 
-        caller = job.caller(notes)
+        meter = StoredMeter(self.worker, self._store, self.lease)
+        caller = job.caller(notes, meter)
         known = await self.worker.write(lambda: cache.hold(KEEP_SECONDS))
         try:
             try:
@@ -132,6 +145,8 @@ class Compactor:
             if error.code is not Failure.STALE:
                 await self.back_off(error, job.model.name)
             raise
+        finally:
+            await meter.settle()
         if caller.usage.calls:
             await self.worker.write(lambda: self._store.facts.set("backoff", None))
 

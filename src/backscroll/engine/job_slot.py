@@ -1,12 +1,12 @@
 """One job at a time for each stored session, however many handles it has."""
 
 import asyncio
-import contextvars
 import logging
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from backscroll.errors import BackscrollError, StoreError
+from backscroll.errors import BackscrollError, InvalidInput, StoreError
+from backscroll.tracing import job_context
 
 T = TypeVar("T")
 Start = Callable[[], Coroutine[Any, Any, T]]
@@ -23,10 +23,12 @@ class JobSlot:
     async def run(self, job: Start[T]) -> T:
         """Wait for the running job, then run this one. Cancelling the caller cancels it."""
         while running := self._running():
+            if running is asyncio.current_task():
+                raise InvalidInput("a callback cannot compact its own session: it would wait for itself")
             await asyncio.wait([running])
         try:
             if not self._is_closed:
-                return await self._start(job)
+                return await self._start(job, is_awaited=True)
         except asyncio.CancelledError:
             caller = asyncio.current_task()
             if not self._is_closed or (caller and caller.cancelling()):
@@ -43,7 +45,7 @@ class JobSlot:
                 log.warning("background compaction of %r failed: %s", self._session, error)
 
         if not (self._running() or self._is_closed):
-            self._start(quietly)
+            self._start(quietly, is_awaited=False)
 
     async def close(self) -> None:
         self._is_closed = True
@@ -56,7 +58,7 @@ class JobSlot:
         job = self._job
         return job if job and not job.done() and job.get_loop() is asyncio.get_running_loop() else None
 
-    def _start(self, job: Start[T]) -> asyncio.Task[T]:
-        # A context of its own: a framework would stream or trace our calls as part of the turn that began them.
-        self._job = asyncio.create_task(job(), context=contextvars.Context())
+    def _start(self, job: Start[T], *, is_awaited: bool) -> asyncio.Task[T]:
+        # A context of its own: a framework would stream or record our calls as part of the turn that began them.
+        self._job = asyncio.create_task(job(), context=job_context(is_awaited=is_awaited))
         return self._job

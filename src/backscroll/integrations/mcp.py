@@ -95,7 +95,12 @@ def _recall_anywhere(stores: Sequence[SessionStore], arguments: dict[str, Any]) 
     project = _take_project(arguments)
     if session := arguments.pop("session", None):
         return tool.answer(_named(stores, session), arguments, _REPLY_TOKENS) + "\nGive the same session again."
-    call = tool.Arguments.of(arguments)
+    with tool.recall_span(None) as span:
+        span.set_attribute("backscroll.action", "search")
+        return _search_all(stores, tool.Arguments.of(arguments), project)
+
+
+def _search_all(stores: Sequence[SessionStore], call: tool.Arguments, project: str | None) -> str:
     if call.chosen_action != "search":
         raise InvalidInput(f"give a query to search for, or a session to expand or describe; {_LIST_TOOL} lists them")
     hits, problems = search_across(

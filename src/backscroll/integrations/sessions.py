@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import backscroll
+from backscroll.engine.observing import check_callback
 from backscroll.forks import ForkSafeLock
 from backscroll.history.events import RECALL_TOOL, Message
 from backscroll.recall.tool import DESCRIPTION, SCHEMA
@@ -15,6 +16,7 @@ from backscroll.settings import Settings
 Where = str | os.PathLike[str]
 
 _OPEN_SESSIONS = 128  # each keeps its view in memory
+_NOT_SETTINGS = ("format", "summary_model", "model", "on_compaction")
 
 
 def recall_definition() -> tuple[str, str, dict[str, Any]]:
@@ -29,7 +31,8 @@ class Sessions:
     """
 
     def __init__(self, where: Where, position_field: str = "", /, **options: Any) -> None:
-        given = {name: value for name, value in options.items() if name not in ("format", "summary_model", "model")}
+        given = {name: value for name, value in options.items() if name not in _NOT_SETTINGS}
+        check_callback(options.get("on_compaction"))
         self._settings = Settings.of(given).for_model(options.get("model"))
         if self._settings.context_window is None:
             raise backscroll.InvalidInput("set context_window to the number of tokens that the agent's model takes")

@@ -27,6 +27,7 @@ class AnthropicModel(SdkModel["AsyncAnthropic"]):
     have no key.
     """
 
+    provider = "anthropic"
     _provider = Provider("https://api.anthropic.com", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY")
 
     def _new_client(self, key: str, tls: ssl.SSLContext) -> AsyncAnthropic:

@@ -27,6 +27,7 @@ class OpenAIChatModel(SdkModel["AsyncOpenAI"]):
     They default to `OPENAI_BASE_URL` and `OPENAI_API_KEY`. A server other than OpenAI's may have no key.
     """
 
+    provider = "openai"
     _provider = Provider("https://api.openai.com/v1", "OPENAI_BASE_URL", "OPENAI_API_KEY")
     _learned_cap_name: str | None = None
 

@@ -26,6 +26,7 @@ class Model(Protocol):
     """A summary model: one attempt per call, with failures raised as `ModelError` or as an SDK's own.
 
     The engine owns retries and timeouts, and cancels `complete` to abandon a request.
+    A `provider` attribute, such as "openai", is optional, and goes into traces.
     """
 
     @property

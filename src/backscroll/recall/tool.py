@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from datetime import datetime
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
+from opentelemetry.trace import Span
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
 
 from backscroll.errors import InvalidInput, NotFound
-from backscroll.history.events import Origin
+from backscroll.history.events import RECALL_TOOL, Origin
 from backscroll.history.quoting import tagged, well_formed
 from backscroll.history.times import day, minute, parse_bound, seconds_of
 from backscroll.history.tokens import estimate, head
@@ -20,6 +22,7 @@ from backscroll.recall.search import Hit, Hits
 from backscroll.settings import explain
 from backscroll.store.index import Scope
 from backscroll.store.session import SessionStore
+from backscroll.tracing import traced
 
 DESCRIPTION = (
     "Get back exact text from earlier in this session, including all that a checkpoint replaced. "
@@ -117,7 +120,18 @@ def recall(store: SessionStore, arguments: Mapping[str, Any] | str, tokens: int)
 
 def answer(store: SessionStore, arguments: Mapping[str, Any] | str, tokens: int) -> str:
     """The reply to one call, in about `tokens` at most."""
-    call = Arguments.of(arguments)
+    with recall_span(store.name) as span:
+        call = Arguments.of(arguments)
+        span.set_attribute("backscroll.action", call.chosen_action)
+        return _reply(store, call, tokens)
+
+
+def recall_span(session: str | None) -> AbstractContextManager[Span]:
+    tool = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": RECALL_TOOL, "gen_ai.tool.type": "datastore"}
+    return traced(f"execute_tool {RECALL_TOOL}", {**tool, "gen_ai.conversation.id": session})
+
+
+def _reply(store: SessionStore, call: Arguments, tokens: int) -> str:
     match call.chosen_action:
         case "expand":
             return _expand(store, call, tokens)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
+from backscroll.compaction.usage import Usage
 from backscroll.errors import InvalidInput, NotFound, StoreError
 from backscroll.formats import format_named
 from backscroll.history.times import moment
+from backscroll.sessions.spending import usage_of
 from backscroll.store import connect_to, sessions
 from backscroll.store.connection import Connection
 from backscroll.store.location import Location
@@ -29,6 +31,7 @@ class SessionInfo:
     tokens: int  # an estimate, over all of its events
     bytes: int  # in the database, without its share of the index
     log: str | None  # the host's file, if it is linked
+    usage: Usage = field(default_factory=Usage)  # of its summary calls
 
 
 def find_session(db: Connection, name: str) -> SessionStore:
@@ -96,9 +99,11 @@ def info(store: SessionStore) -> SessionInfo:
     with store.db.reading():
         row = store.row()
         events, tokens, size = sessions.size(store.db, row.id)
+        usage = usage_of(store)
     return SessionInfo(
         id=row.name, title=row.title, project=row.project, parent=row.parent, format=row.format, log=row.log,
         started=moment(row.started), updated=moment(row.last_active), events=events, tokens=tokens, bytes=size,
+        usage=usage,
     )  # fmt: skip
 
 

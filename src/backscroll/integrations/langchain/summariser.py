@@ -23,6 +23,7 @@ class LangChainSummariser:
     def __init__(self, model: BaseChatModel, window: int | None) -> None:
         self._model = model
         self.name = str(getattr(model, "model_name", None) or getattr(model, "model", None) or model.get_name())
+        self.provider = model._get_ls_params().get("ls_provider")
         self.context_window = known_window(self.name, window or (model.profile or {}).get("max_input_tokens"))
 
     async def complete(self, request: ModelRequest) -> ModelReply:

@@ -15,11 +15,12 @@ _STOP_REASON = re.compile(r"reason='(\w{1,60})'")
 
 
 class AgentsSummariser:
-    """Calls the model outside any run, so a summary is in no stream, trace or usage."""
+    """Calls the model outside any run, so a summary is in no run's stream, trace or usage."""
 
     def __init__(self, model: Model, window: int | None) -> None:
         self._model = model
         self.name = str(getattr(model, "model", type(model).__name__))
+        self.provider = "openai" if type(model).__name__.startswith("OpenAI") else None
         self.context_window = known_window(self.name, window)
 
     async def complete(self, request: backscroll.ModelRequest) -> backscroll.ModelReply:

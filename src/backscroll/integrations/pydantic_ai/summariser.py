@@ -16,7 +16,7 @@ class PydanticAISummariser:
 
     def __init__(self, model: Model | str, window: int | None) -> None:
         self._model = infer_model(model)
-        self.name = self._model.model_name
+        self.name, self.provider = self._model.model_name, self._model.system
         self.context_window = known_window(self.name, window or self._model.context_window)
 
     async def complete(self, request: backscroll.ModelRequest) -> backscroll.ModelReply:

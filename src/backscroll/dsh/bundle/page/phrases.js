@@ -92,6 +92,7 @@ export const CHINESE = {
   "status.working": "正在压缩：{count}。",
   "status.last": "上次压缩：{report}",
   "status.clearings": "已清理旧的工具输出 {count} 次，约节省 {saved} tokens。",
+  "status.usage": "已调用总结模型 {calls} 次，输入 {input} tokens，输出 {output} tokens。",
   "status.digest": "部分总结暂由摘录代替，下次压缩成功后会替换。",
   "status.error": "上次错误（{age} 秒前）：{cause}",
   "status.model_error": "上次错误（{age} 秒前，模型 {model}）：{cause}",
