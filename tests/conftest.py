@@ -20,7 +20,8 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_generate_tests(metafunc):
     """A test that opens `location` runs on each store. Without --all, PostgreSQL gets only those of the core."""
-    if "location" in metafunc.fixturenames and not metafunc.definition.get_closest_marker("sqlite_only"):
+    is_local = metafunc.definition.path.parent.name == "dsh" or metafunc.definition.get_closest_marker("sqlite_only")
+    if "location" in metafunc.fixturenames and not is_local:
         is_core = metafunc.module.__name__.endswith(("test_session", "test_clearing", "test_dates_and_projects"))
         on_server = pytest.param("postgres", marks=() if is_core else pytest.mark.slow)
         metafunc.parametrize("location", ["sqlite", on_server], indirect=True)

@@ -85,12 +85,12 @@ def test_next_compaction_carries_no_secret_forward(session, server):
     assert TELLING not in str([request.body for request in server.requests] + session.context())
 
 
-def test_explorer_shows_a_secret_only_in_an_events_exact_text(session, run, tmp_path):
+def test_explorer_shows_a_secret_only_in_an_events_exact_text(session, run, location):
     requests = [{"ask": ask} for ask in ("view", "events")]
     requests += [{"ask": ask, "id": 1} for ask in ("checkpoint", "compaction")]
     requests += [{"ask": "search", "query": query} for query in ("zeppelin", "always use")]
     requests += [{"ask": "timeline", "first": 0, "last": 80}, *({"ask": "node", "id": id} for id in roots_of(run))]
-    with closing(connect_to(tmp_path / "test.db")) as db, db.reading():
+    with closing(connect_to(location)) as db, db.reading():
         store = find_session(db, "s")
         answers = [answer(store, request) for request in requests]
         event = answer(store, {"ask": "event", "seq": 0})
@@ -98,10 +98,10 @@ def test_explorer_shows_a_secret_only_in_an_events_exact_text(session, run, tmp_
     assert [one for one in [*answers, event] if "error" in one or TELLING in json.dumps(one)] == []
 
 
-async def test_mcp_lists_a_session_with_its_opening_masked(run, tmp_path):
+async def test_mcp_lists_a_session_with_its_opening_masked(run, tmp_path, location):
     (file := tmp_path / "chat.json").write_text(json.dumps([user(f"Use {KEY}, {prose(0, 20)[:58]} {KEY}")]))
     assert run("import", file, "--set", "redact=true").code == 0
-    arguments = ["-m", "backscroll", "--db", str(tmp_path / "test.db"), "mcp", "--all-sessions"]
+    arguments = ["-m", "backscroll", "--db", os.fspath(location), "mcp", "--all-sessions"]
     async with Client(StdioServerParameters(command=sys.executable, args=arguments, env=dict(os.environ))) as mcp:
         listing = (await mcp.call_tool("lcm_sessions", {})).content[0].text
     assert "Use [redacted]" in listing

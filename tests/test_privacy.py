@@ -22,11 +22,13 @@ def rows_of(path):
         return {table: raw.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in tables}
 
 
+@pytest.mark.sqlite_only
 def test_database_and_its_wal_are_the_owners_alone(db, tmp_path):
     db.session("s").append(user("private"))
     assert [file.stat().st_mode & 0o777 for file in tmp_path.glob("test.db*")] == [0o600] * 3
 
 
+@pytest.mark.sqlite_only
 def test_forget_removes_a_session_from_the_bytes_and_leaves_the_others(db, model, server, tmp_path, run):
     db.session("kept").extend([user("a zeppelin"), *turns(5)])
     before = rows_of(tmp_path / "test.db")

@@ -54,7 +54,7 @@ edits = st.tuples(st.sampled_from(["retract", "rewrite", "pop", "append", "clear
 class Agent(RuleBasedStateMachine):
     """Uses a session as an agent does, and keeps its own account of the conversation."""
 
-    def __init__(self, format):
+    def __init__(self, format, location=None):
         super().__init__()
         self.format = format
         self.conversation = {}  # the standing messages, by seq
@@ -64,7 +64,7 @@ class Agent(RuleBasedStateMachine):
         self.is_calibrated = False
         self.skipped_seconds = 0
         self.resources = ExitStack()
-        self.path = Path(self.resources.enter_context(TemporaryDirectory())) / "test.db"
+        self.path = location or Path(self.resources.enter_context(TemporaryDirectory())) / "test.db"
         clock = time.time
         self.resources.enter_context(patch("time.time", lambda: clock() + self.skipped_seconds))
 
@@ -391,3 +391,8 @@ def test_a_summary_commits_only_if_its_span_is_unchanged(agent, edit):
 @pytest.mark.parametrize("format", FORMATS)
 def test_promises_hold_whatever_the_agent_and_the_model_do(format, run):
     run_state_machine_as_test(seed(f"{format} {run}")(lambda: Agent(format)), settings=RUNS)
+
+
+@pytest.mark.parametrize("format", [FORMATS[0], *(pytest.param(one, marks=pytest.mark.slow) for one in FORMATS[1:])])
+def test_promises_hold_on_postgresql(format, postgres):
+    run_state_machine_as_test(seed(f"{format} server")(lambda: Agent(format, postgres.new_store())), settings=RUNS)

@@ -23,10 +23,10 @@ SETTINGS = {"semantic": True, "semantic_model": MODEL}
 
 
 @pytest.fixture
-def imported(run, tmp_path):
+def imported(run, tmp_path, location):
     (tmp_path / "s.json").write_text(json.dumps(TALK))
     assert run("import", tmp_path / "s.json").code == 0
-    return tmp_path / "test.db"
+    return location
 
 
 def test_search_command_takes_flags_or_the_config_file(run, imported, tmp_path):
@@ -51,9 +51,9 @@ async def test_mcp_server_embeds_in_the_background(imported, scope):
             await asyncio.sleep(0.1)
 
 
-def test_adapter_gives_its_tool_the_setting(tmp_path, server, db):
+def test_adapter_gives_its_tool_the_setting(location, server, db):
     server.on_turn = obedient
-    middleware = BackscrollMiddleware(tmp_path / "test.db", context_window=32_000, **SETTINGS)
+    middleware = BackscrollMiddleware(location, context_window=32_000, **SETTINGS)
     agent = create_agent(ChatOpenAI(model="m", base_url=server.url, api_key="none"), middleware=[middleware])
     thread = {"configurable": {"thread_id": "s"}}
     first = agent.invoke({"messages": TALK[-1:] + TALK[:1]}, thread)["messages"]

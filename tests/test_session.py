@@ -99,7 +99,7 @@ def test_real_repeats_stay(db):
     assert session.sync([user("again"), user("again")]) == [1]
 
 
-def test_retraction_into_a_covered_span_falls_back_to_the_earlier_checkpoint(db, model, tmp_path):
+def test_retraction_into_a_covered_span_falls_back_to_the_earlier_checkpoint(db, model, location):
     session = db.session("s", context_window=6000, summary_model=model)
     session.extend(turns(30))
     first = session.context()
@@ -107,7 +107,7 @@ def test_retraction_into_a_covered_span_falls_back_to_the_earlier_checkpoint(db,
     assert checkpoint_of(session.context()) != checkpoint_of(first)
     session.sync(turns(30))
     assert session.context() == first
-    assert_covered(tmp_path / "test.db", "s")
+    assert_covered(location, "s")
 
 
 def test_orphans_are_quoted_and_abandoned_calls_answered(db):
@@ -128,7 +128,7 @@ def test_many_screenshots_compact_by_their_bytes(db, model, server):
     assert "QUJD" not in server.summaries[0].text
 
 
-def test_failing_model_is_left_alone_until_a_digest_must_stand_in(db, model, server, tmp_path, monkeypatch):
+def test_failing_model_is_left_alone_until_a_digest_must_stand_in(db, model, server, location, monkeypatch):
     server.on_summary = lambda request: Reply(status=401)
     session = db.session("s", context_window=8000, summary_model=model)
     session.extend(turns(18))
@@ -136,7 +136,7 @@ def test_failing_model_is_left_alone_until_a_digest_must_stand_in(db, model, ser
     calls = len(server.summaries)
     assert calls
 
-    with backscroll.connect(tmp_path / "test.db") as reopened:
+    with backscroll.connect(location) as reopened:
         again = reopened.session("s", context_window=8000, summary_model=model)
         again.extend(turns(20, start=27))
         assert "DIGEST" in checkpoint_of(again.context())
@@ -151,7 +151,7 @@ def test_failing_model_is_left_alone_until_a_digest_must_stand_in(db, model, ser
     assert "DIGEST" not in checkpoint_of(session.context())
     assert "digest" not in session.describe()
     assert session.backoff() is None
-    assert_covered(tmp_path / "test.db", "s")
+    assert_covered(location, "s")
 
 
 def test_without_the_last_resort_the_failure_is_raised(db, model, server):

@@ -24,7 +24,7 @@ def with_model(server, api="openai"):
 @needs_data
 @pytest.mark.parametrize("name", TRANSCRIPT_NAMES)
 @pytest.mark.parametrize("has_model", [True, False])
-def test_real_transcript_compacts_and_comes_back(run, server, tmp_path, name, has_model):
+def test_real_transcript_compacts_and_comes_back(run, server, location, name, has_model):
     server.window, server.count = 16_000, true_count
     flags = with_model(server) if has_model else ()
     view = run("compact", TRANSCRIPTS / name, "--context-window", 32_000, "--session", "s", *flags).json
@@ -33,7 +33,7 @@ def test_real_transcript_compacts_and_comes_back(run, server, tmp_path, name, ha
     if not name.startswith("openai-chat"):
         (chat,) = [wire for wire in WIRES if wire.path.endswith("/chat/completions")]
         assert not chat.unpaired(list(chat.messages({"messages": view})))
-    assert_covered(tmp_path / "test.db", "s")
+    assert_covered(location, "s")
 
     transcript = read_transcript(TRANSCRIPTS / name)
     assert run("export", "--session", "s").json == [entry.message for entry in transcript.entries]

@@ -54,6 +54,7 @@ def test_lost_index_is_found_and_rebuilt(run, spoil, damage):
     assert run("search", "zeppelin", "--json").json[0]["score"] > 0
 
 
+@pytest.mark.sqlite_only
 def test_readable_file_and_moved_interpreter_are_told(run, spoil, tmp_path):
     (tmp_path / "test.db").chmod(0o644)
     run("dsh", "install", "--set", "python=/no/such/python")

@@ -84,7 +84,7 @@ def test_length_follows_the_size_of_the_input_and_never_exceeds_it(db):
     assert all(words_asked(prompt) < len(prompt.split()) for prompt in model.prompts)
 
 
-def test_new_work_that_fits_one_call_always_takes_one(db, tmp_path):
+def test_new_work_that_fits_one_call_always_takes_one(db, location):
     model = Obliging()
     session = db.session("s", context_window=16_000, summary_model=model)
     for start in range(0, 1200, 30):
@@ -93,7 +93,7 @@ def test_new_work_that_fits_one_call_always_takes_one(db, tmp_path):
     roots = re.findall(r"^n[0-9a-f]{12} ", session.describe(), re.MULTILINE)
     assert 1 <= len(roots) <= 5
     assert sum('origin="summary"' in prompt and 'seq="0-' in prompt for prompt in model.prompts) <= 8
-    assert_covered(tmp_path / "test.db", "s")
+    assert_covered(location, "s")
 
 
 def test_summaries_that_fit_are_not_merged(db):
@@ -106,7 +106,7 @@ def test_summaries_that_fit_are_not_merged(db):
 
 
 @pytest.mark.parametrize("count", [50, 300])
-def test_good_leaves_stand_when_the_merge_is_only_a_copy(db, tmp_path, count):
+def test_good_leaves_stand_when_the_merge_is_only_a_copy(db, location, count):
     model = Obliging(lambda prompt: prompt if 'origin="summary"' in prompt else prose(prompt, 200))
     session = db.session("s", context_window=16_000, summary_model=model, leaf_tokens=2000)
     session.extend(turns(count))
@@ -115,7 +115,7 @@ def test_good_leaves_stand_when_the_merge_is_only_a_copy(db, tmp_path, count):
     assert prose(model.prompts[0], 200) in checkpoint_of(view)
     assert 0 < sum('origin="summary"' in prompt for prompt in model.prompts) <= 4
     assert tokens_of(view) < 8000
-    assert_covered(tmp_path / "test.db", "s")
+    assert_covered(location, "s")
 
 
 def test_checkpoint_says_that_details_are_missing_and_when_to_search(db):

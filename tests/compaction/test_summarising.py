@@ -67,13 +67,13 @@ def test_leaves_never_part_a_call_from_its_result(open_session, server):
     assert all(seqs[0] % 2 == 0 and seqs[-1] % 2 == 1 for seqs in leaves)
 
 
-def test_event_larger_than_a_leaf_is_split_by_offsets(open_session, server, tmp_path):
+def test_event_larger_than_a_leaf_is_split_by_offsets(open_session, server, location):
     words = [f"w{n}" for n in range(9000)]
     session = open_session([user(" ".join(words)), assistant("ok")])
     session.compact()
     read = [re.search(r'<event seq="0" origin="user">(.*?)</event>', r.text) for r in server.summaries]
     assert sum(len(match[1]) for match in read if match) == len(" ".join(words))
-    assert_covered(tmp_path / "test.db", "s")
+    assert_covered(location, "s")
 
 
 def test_bulky_output_is_folded_and_markup_is_escaped(open_session, server):
@@ -98,7 +98,7 @@ def test_summary_and_headings_follow_the_users_language(open_session, server):
     "refusal",
     [Reply(status=413, raw=""), Reply(status=400, error="prompt is too long"), Reply("Cut short.", input_tokens=500)],
 )
-def test_size_refusal_splits_only_that_chunk(open_session, server, tmp_path, refusal):
+def test_size_refusal_splits_only_that_chunk(open_session, server, location, refusal):
     def script(request):
         return refusal if 0 in seqs_in(request) and len(seqs_in(request)) > 20 else plausible_summary(request)
 
@@ -108,7 +108,7 @@ def test_size_refusal_splits_only_that_chunk(open_session, server, tmp_path, ref
     read = [seq for request in server.summaries for seq in seqs_in(request)]
     assert (read.count(0), read.count(98)) == (2, 1)
     assert "Cut short" not in session.describe()
-    assert_covered(tmp_path / "test.db", "s")
+    assert_covered(location, "s")
 
 
 def test_splitting_stops_four_levels_down(open_session, server):
@@ -196,11 +196,11 @@ def refusing_the_first_event(request):
     return Reply(status=401) if 0 in seqs_in(request) else plausible_summary(request)
 
 
-def test_retry_after_a_restart_pays_only_for_what_failed(open_session, server, model, tmp_path):
+def test_retry_after_a_restart_pays_only_for_what_failed(open_session, server, model, location):
     server.on_summary = refusing_the_first_event
     assert failure_of(open_session(turns(60), concurrency=1)) == "auth"
     server.on_summary = plausible_summary
-    with backscroll.connect(tmp_path / "test.db") as again:
+    with backscroll.connect(location) as again:
         report = again.session("s", context_window=16_000, summary_model=model, retain_tokens=0).compact()
     assert report.calls == 1
     assert report.reused > 1
@@ -250,7 +250,7 @@ def test_tool_text_kept_verbatim_cannot_pose_as_an_event(open_session, server):
     assert "\n#0 user:" not in merged
 
 
-def test_write_that_fails_at_any_step_of_a_commit_changes_nothing(open_session, monkeypatch, tmp_path):
+def test_write_that_fails_at_any_step_of_a_commit_changes_nothing(open_session, monkeypatch, location):
     def fail(*arguments):
         raise backscroll.StoreError("scripted")
 
@@ -261,5 +261,5 @@ def test_write_that_fails_at_any_step_of_a_commit_changes_nothing(open_session, 
             with pytest.raises(backscroll.StoreError):
                 session.compact()
         assert session.context() == turns(12)
-        assert_covered(tmp_path / "test.db", "s")
+        assert_covered(location, "s")
     assert session.compact().events

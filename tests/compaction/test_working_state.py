@@ -162,6 +162,7 @@ def test_state_survives_its_checkpoint_coming_back_in_another_session(start):
     assert "[pending] the list" in state
 
 
+@pytest.mark.sqlite_only
 def test_state_is_found_under_a_checkpoint_whose_notes_predate_it(start, tmp_path, model):
     path = tmp_path / "test.db"
     start([user("Hi."), *todos("the list")])

@@ -38,13 +38,13 @@ class Counting:
         return Counter(int(seq) for prompt in self.answered for seq in re.findall(r'<event seq="(\d+)"', prompt))
 
 
-def test_refusal_of_a_short_view_is_not_held_against_the_session(tmp_path):
-    with backscroll.connect(tmp_path / "test.db") as db:
+def test_refusal_of_a_short_view_is_not_held_against_the_session(location):
+    with backscroll.connect(location) as db:
         session = db.session("s", context_window=128_000)
         session.extend(turns(3))
         session.context()
         assert session.report_overflow()
-    with backscroll.connect(tmp_path / "test.db") as db:
+    with backscroll.connect(location) as db:
         session = db.session("s", context_window=128_000)
         assert tokens_of(session.context(system=prose(0, 5000))) < tokens_of(turns(3))
         session.extend(turns(100, start=3))
@@ -62,6 +62,7 @@ def test_each_refusal_makes_the_next_view_smaller(db):
 
 
 @pytest.mark.parametrize(("stored", "is_kept"), [(212.3456, False), (3.14159, False), (0.01, False), (3.0, True)])
+@pytest.mark.sqlite_only
 def test_only_a_measured_scale_of_format_1_is_believed(db, tmp_path, stored, is_kept):
     db.session("s").extend(turns(30))
     with closing(sqlite3.connect(tmp_path / "test.db")) as raw, raw:
@@ -82,7 +83,7 @@ def test_calibration_is_kept_by_model_and_never_leaves_no_room(db):
     assert len(session.context()) < 40
 
 
-def test_backlog_of_an_outage_is_caught_up_in_bounded_steps_with_new_work_first(db, tmp_path):
+def test_backlog_of_an_outage_is_caught_up_in_bounded_steps_with_new_work_first(db, location):
     options = {"context_window": 4000, "leaf_tokens": 400}
     db.session("s").extend(turns(260))
     assert "DIGEST" in checkpoint_of(db.session("s", **options).context())
@@ -99,10 +100,10 @@ def test_backlog_of_an_outage_is_caught_up_in_bounded_steps_with_new_work_first(
     assert max(steps) < 120
     assert set(model.seqs_read.values()) == {1}
     assert set(model.seqs_read) >= set(range(520))
-    assert_covered(tmp_path / "test.db", "s")
+    assert_covered(location, "s")
 
 
-def test_slow_model_commits_what_it_has_time_for(db, tmp_path, monkeypatch):
+def test_slow_model_commits_what_it_has_time_for(db, location, monkeypatch):
     clock, real = [0.0], time.monotonic
 
     def thirty_seconds_two_at_a_time(prompt):
@@ -119,7 +120,7 @@ def test_slow_model_commits_what_it_has_time_for(db, tmp_path, monkeypatch):
         assert model.calls < 200
     assert "DIGEST" not in checkpoint_of(session.context())
     assert set(model.seqs_read.values()) == {1}
-    assert_covered(tmp_path / "test.db", "s")
+    assert_covered(location, "s")
 
 
 def test_failure_late_in_a_long_job_loses_none_of_it(db, monkeypatch):
@@ -136,7 +137,7 @@ def test_failure_late_in_a_long_job_loses_none_of_it(db, monkeypatch):
 
 @pytest.mark.parametrize("words", ["Content Exists Risk", "Bad request."])
 @pytest.mark.parametrize("turn", [3, 29])
-def test_filter_on_one_message_costs_only_that_messages_summary(db, tmp_path, words, turn):
+def test_filter_on_one_message_costs_only_that_messages_summary(db, location, words, turn):
     model = Counting(lambda prompt: ModelError(Failure.REJECTED, words) if "FORBIDDEN" in prompt else None)
     session = db.session("s", context_window=16_000, summary_model=model, retain_tokens=0, leaf_tokens=2000)
     session.extend(turns(2))
@@ -150,7 +151,7 @@ def test_filter_on_one_message_costs_only_that_messages_summary(db, tmp_path, wo
     assert "Goal:" in checkpoint_of(session.context())
     assert [seq for seq in range(4, 60) if seq not in model.seqs_read and seq != 4 + 2 * turn] == []
     assert calls < 10
-    assert_covered(tmp_path / "test.db", "s")
+    assert_covered(location, "s")
 
 
 def test_filter_on_everything_is_a_failure_after_few_calls(db):
@@ -179,9 +180,9 @@ def test_back_off_does_not_outlast_its_maximum_when_the_clock_goes_back(db, mode
     assert "Goal:" in checkpoint_of(session.context())
 
 
-async def test_closing_during_context_is_an_error_of_ours(tmp_path, model, server):
+async def test_closing_during_context_is_an_error_of_ours(location, model, server):
     server.on_summary = lambda request: Reply("late", hold=threading.Event())
-    db = await backscroll.connect_async(tmp_path / "test.db")
+    db = await backscroll.connect_async(location)
     session = await db.session("s", context_window=8000, summary_model=model)
     await session.extend(turns(40))
     waiting = asyncio.gather(session.context(), session.context(), session.compact(), return_exceptions=True)

@@ -32,7 +32,7 @@ def test_preview_of_a_short_session_is_empty(session):
     assert session.preview().text == ""
 
 
-def test_undo_goes_back_one_compaction_at_a_time_and_keeps_later_messages(session, tmp_path):
+def test_undo_goes_back_one_compaction_at_a_time_and_keeps_later_messages(session, location):
     session.extend(turns(20))
     session.compact()
     session.extend(turns(15, start=20))
@@ -43,7 +43,7 @@ def test_undo_goes_back_one_compaction_at_a_time_and_keeps_later_messages(sessio
     assert session.context() == [*before, *turns(1, start=35)]
     session.undo()
     assert session.context() == turns(36)
-    assert_covered(tmp_path / "test.db", "s")
+    assert_covered(location, "s")
     with pytest.raises(backscroll.NotFound, match="no compaction"):
         session.undo()
 
@@ -59,8 +59,8 @@ def test_undone_compaction_does_not_come_back_until_the_view_cannot_fit(session)
     assert checkpoint_of(session.context())
 
 
-async def test_redo_reads_the_last_span_again_with_the_focus(tmp_path, model, server):
-    async with backscroll.connect_async(tmp_path / "test.db") as db:
+async def test_redo_reads_the_last_span_again_with_the_focus(location, model, server):
+    async with backscroll.connect_async(location) as db:
         session = await db.session("s", context_window=16_000, summary_model=model)
         for start in (0, 20):
             await session.extend(turns(20, start=start))
@@ -76,7 +76,7 @@ async def test_redo_reads_the_last_span_again_with_the_focus(tmp_path, model, se
             assert not any("Step 1:" in request.text for request in server.summaries)
             assert f"All about {focus}." in checkpoint_of(await session.context())
         assert (await session.context())[1:] == tail
-    assert_covered(tmp_path / "test.db", "s")
+    assert_covered(location, "s")
 
 
 def test_preview_compact_and_undo_on_the_command_line(run, tmp_path):

@@ -17,8 +17,8 @@ from tests.support.talk import assistant, prose, tool_step, turns, user
 
 
 @pytest.fixture
-def path(tmp_path):
-    return tmp_path / "test.db"
+def path(location):
+    return location
 
 
 def asked(path, ask, **details):

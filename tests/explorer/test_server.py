@@ -65,7 +65,7 @@ def test_a_bad_request_is_answered_with_an_error(database, bad):
         assert list(answer(find_session(db, "postgres-move"), bad)) == ["error"]
 
 
-def test_a_linked_session_says_that_its_log_is_gone(tmp_path):
-    with closing(connect_to(tmp_path / "test.db")) as db:
+def test_a_linked_session_says_that_its_log_is_gone(tmp_path, location):
+    with closing(connect_to(location)) as db:
         store = link(db, "linked", tmp_path / "gone.jsonl").store
         assert "is gone" in answer(store, {"ask": "overview"})["error"]

@@ -71,7 +71,7 @@ def sent():
 
 
 @pytest.fixture
-def build(server, tmp_path, sent):
+def build(server, location, sent):
     made = []
 
     @wrap_model_call
@@ -82,7 +82,7 @@ def build(server, tmp_path, sent):
     def build(window=8000, *, saver=None, tools=(read,), spied=False, before=(), options=None, **settings):
         server.windows["agent"] = window
         summaries = {"summary_model": chat(server, "summariser"), "summary_window": 16_000}
-        made.append(BackscrollMiddleware(tmp_path / "test.db", **{"context_window": window, **summaries, **settings}))
+        made.append(BackscrollMiddleware(location, **{"context_window": window, **summaries, **settings}))
         model = chat(server, **{"max_tokens": 500, **(options or {})})
         middleware = [*before, made[-1], *([spy] if spied else [])]
         return create_agent(model, tools, system_prompt="Be brief.", middleware=middleware, checkpointer=saver)
@@ -111,7 +111,7 @@ def assert_recorded_once(db, messages, session="t"):
         session.expand(seq=len(messages))
 
 
-def test_two_hundred_turns_with_a_restart_lose_nothing(build, server, db, tmp_path):
+def test_two_hundred_turns_with_a_restart_lose_nothing(build, server, db, location):
     def work(request):
         if request.last_text.startswith("Step") and len(server.requests) % 3 == 0:
             return Reply(calls=[("read", {"page": len(server.requests) + n}) for n in range(3)])
@@ -132,7 +132,7 @@ def test_two_hundred_turns_with_a_restart_lose_nothing(build, server, db, tmp_pa
     assert sum(message.type == "tool" for message in messages) > 100
     assert messages[0].text == FACT and not any(message.text.startswith(CHECKPOINT) for message in messages)
     assert_recorded_once(db, messages)
-    assert_covered(tmp_path / "test.db", "t")
+    assert_covered(location, "t")
 
 
 @pytest.mark.parametrize("responses", [False, True])
@@ -369,7 +369,7 @@ def test_the_models_cap_is_the_reserve_unless_the_setting_is_given(build, server
     assert (CHECKPOINT in asked(server)[-1].text) == is_compacted
 
 
-def test_a_session_whose_messages_were_stored_with_their_positions_carries_on(build, server, db, model, tmp_path):
+def test_a_session_whose_messages_were_stored_with_their_positions_carries_on(build, server, db, model, location):
     history, old = turns(30), db.session("t", context_window=8000, summary_model=model)
     old.extend(message | {"position": at} for at, message in enumerate(history))
     old.compact()
@@ -378,7 +378,7 @@ def test_a_session_whose_messages_were_stored_with_their_positions_carries_on(bu
     assert len(server.summaries) == summaries and CHECKPOINT in asked(server)[-1].text
     assert old.messages()[:60] == history
     assert_recorded_once(db, messages)
-    assert_covered(tmp_path / "test.db", "t")
+    assert_covered(location, "t")
 
 
 def test_a_summarys_stop_reason_means_what_it_does_to_our_own_clients(build, server):

@@ -14,17 +14,17 @@ from tests.support.talk import turns, user
 
 
 @pytest.fixture
-def database(tmp_path, run):
+def database(tmp_path, location, run):
     (logs := tmp_path / "logs").mkdir()
     for number in range(30):
         opening = user(f"Work on ticket{number:02}. \ud83d" + " The vault code is 4471." * (number == 7))
         (logs / f"day{number:02}.json").write_text(json.dumps([opening, *turns(2)]))
     assert run("import", logs).code == 0
-    return tmp_path / "test.db"
+    return location
 
 
 def client(database, *flags):
-    args = ["-m", "backscroll", "--db", str(database), "mcp", *flags]
+    args = ["-m", "backscroll", "--db", os.fspath(database), "mcp", *flags]
     return Client(StdioServerParameters(command=sys.executable, args=args, env=dict(os.environ)))
 
 
@@ -68,13 +68,13 @@ def write_log(path, *texts):
 
 
 @pytest.fixture
-def put_back(tmp_path):
+def put_back(tmp_path, location):
     """A linked session whose log has been replaced by an earlier copy, which then went another way."""
     write_log(log := tmp_path / "log", "Begin.", "Buy a walrus.", "Feed the walrus.")
-    with closing(connect_to(tmp_path / "test.db")) as db:
+    with closing(connect_to(location)) as db:
         catch_up(link(db, "linked", log))
     write_log(log, "Begin.", "Buy a heron.")
-    return tmp_path / "test.db"
+    return location
 
 
 @pytest.mark.parametrize("flags", [("--session", "linked"), ("--all-sessions",)])
@@ -102,10 +102,10 @@ def test_bad_usage_is_exit_2(database, run, flags):
     assert run("mcp", *flags).code == 2
 
 
-async def test_sessions_and_searches_are_narrowed_by_project_and_date(db, tmp_path):
+async def test_sessions_and_searches_are_narrowed_by_project_and_date(db, location):
     for id, project, day in [("old", "/work/shop", 2), ("new", "/work/shop", 20), ("other", "/work/blog", 20)]:
         db.session(id, project=project).append(user("Use kafka."), time=datetime(2026, 3, day, 12).astimezone())
-    async with client(tmp_path / "test.db", "--all-sessions") as mcp:
+    async with client(location, "--all-sessions") as mcp:
         listing = await call(mcp, "lcm_sessions", project="shop", since="2026-03-10")
         found = await call(mcp, query="kafka", project="shop", since="2026-03-10")
     assert re.findall('session="(.*?)"', listing) == re.findall('session="(.*?)"', found) == ["new"]

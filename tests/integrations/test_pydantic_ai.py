@@ -80,18 +80,18 @@ async def memories():
 
 
 @pytest.fixture
-def make(tmp_path, server, model, memories):
+def make(location, server, model, memories):
     server.windows["agent"] = 16_000
 
     def make(agent_model=None, *, tools=(read,), agent=None, **options):
         options = {"context_window": 16_000, "summary_model": model, "session_id": "s", **options}
-        memories.append(Backscroll(tmp_path / "test.db", **options))
+        memories.append(Backscroll(location, **options))
         return Agent(agent_model or chat(server), tools=tools, capabilities=[memories[-1]], **(agent or {}))
 
     return make
 
 
-async def test_two_hundred_turns_with_a_restart_lose_and_repeat_nothing(make, memories, server, db, tmp_path):
+async def test_two_hundred_turns_with_a_restart_lose_and_repeat_nothing(make, memories, server, db, location):
     options = {"session_id": None, "agent": {"system_prompt": "Be exact.", "instructions": "Be brief."}}
     agent = make(**options)
     result = await agent.run("Hello.")
@@ -115,7 +115,7 @@ async def test_two_hundred_turns_with_a_restart_lose_and_repeat_nothing(make, me
     assert CHECKPOINT not in result.all_messages_json().decode()
     assert len(result.all_messages()) == 4 + 50 * 4 + 150 * 2 + 4
     assert_recorded_once(db, 4 + 50 * 5 + 150 * 2 + 4, result.conversation_id)
-    assert_covered(tmp_path / "test.db", result.conversation_id)
+    assert_covered(location, result.conversation_id)
 
 
 async def test_edited_history_is_retracted_from_the_edit(make, server, db):
@@ -188,11 +188,11 @@ async def test_unfinished_summary_is_never_sent(make, server, stop):
     assert "half a summ" not in asked(server)[-1].text
 
 
-def test_unknown_windows_name_their_setting(tmp_path, server):
+def test_unknown_windows_name_their_setting(location, server):
     with pytest.raises(backscroll.InvalidInput, match="context_window"):
-        Backscroll(tmp_path / "test.db")
+        Backscroll(location)
     with pytest.raises(backscroll.InvalidInput, match="summary_window"):
-        Backscroll(tmp_path / "test.db", context_window=8000, summary_model=chat(server, "unheard-of"))
+        Backscroll(location, context_window=8000, summary_model=chat(server, "unheard-of"))
 
 
 async def test_huge_newest_messages_are_folded_only_in_the_request(make, server, db):
@@ -294,8 +294,8 @@ async def test_fifty_conversations_at_once_stay_apart(make, server, db):
     assert len(asked(server)) == 50
 
 
-def test_session_outlives_each_runs_event_loop(tmp_path, server, model, db):
-    memory = Backscroll(tmp_path / "test.db", context_window=4000, summary_model=model, session_id="s")
+def test_session_outlives_each_runs_event_loop(location, server, model, db):
+    memory = Backscroll(location, context_window=4000, summary_model=model, session_id="s")
     history = []
     for turn in range(16):
         run = Agent(chat(server), capabilities=[memory]).run(prose(turn, 200), message_history=history)

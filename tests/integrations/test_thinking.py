@@ -51,8 +51,8 @@ def assert_thought_on(server, asked, clearing):
 
 @pytest.mark.parametrize("clearing", SIGNS)
 @pytest.mark.parametrize("name", MODELS)
-def test_langchain_sends_only_thinking_that_holds(server, model, asked, tmp_path, name, clearing):
-    memory = BackscrollMiddleware(tmp_path / "test.db", context_window=7000, summary_model=model, clearing=clearing)
+def test_langchain_sends_only_thinking_that_holds(server, model, asked, location, name, clearing):
+    memory = BackscrollMiddleware(location, context_window=7000, summary_model=model, clearing=clearing)
     claude = ChatAnthropic(model=name, base_url=server.url, api_key="none", max_tokens=2000, thinking=MODELS[name])
     agent = create_agent(claude, [read], system_prompt="Be brief.", middleware=[memory])
     agent.invoke({"messages": [("user", "Go.")]}, {"configurable": {"thread_id": "t"}})
@@ -62,8 +62,8 @@ def test_langchain_sends_only_thinking_that_holds(server, model, asked, tmp_path
 
 @pytest.mark.parametrize("clearing", SIGNS)
 @pytest.mark.parametrize("name", MODELS)
-async def test_pydantic_ai_sends_only_thinking_that_holds(server, model, asked, tmp_path, name, clearing):
-    memory = Backscroll(tmp_path / "test.db", context_window=7000, summary_model=model, clearing=clearing)
+async def test_pydantic_ai_sends_only_thinking_that_holds(server, model, asked, location, name, clearing):
+    memory = Backscroll(location, context_window=7000, summary_model=model, clearing=clearing)
     client = AsyncAnthropic(base_url=server.url, api_key="none", max_retries=0)
     claude = AnthropicModel(name, provider=AnthropicProvider(anthropic_client=client))
     settings = {"max_tokens": 2000, "anthropic_thinking": MODELS[name]}

@@ -10,12 +10,12 @@ from tests.support import logs
 from tests.support.logs import claude, write
 
 
-async def test_an_agent_recalls_its_own_session_just_after_a_compaction(tmp_path):
+async def test_an_agent_recalls_its_own_session_just_after_a_compaction(tmp_path, location):
     for name in ("codex", "claude"):
         (tmp_path / name).mkdir()
     (tmp_path / "codex/broken.jsonl").write_text("{oops\n")
     rows = [claude("user", "first: the vault code is 4471", None), claude("assistant", "ok", "first")]
-    async with client(tmp_path / "test.db", "--watch", str(tmp_path / "codex"), str(tmp_path / "claude")) as mcp:
+    async with client(location, "--watch", str(tmp_path / "codex"), str(tmp_path / "claude")) as mcp:
         assert "4471" not in await call(mcp, query="vault code")
         write(tmp_path / "claude/project/s.jsonl", rows)
         assert "4471" in await call(mcp, query="vault code")
@@ -27,12 +27,12 @@ async def test_an_agent_recalls_its_own_session_just_after_a_compaction(tmp_path
         assert "9902" in await call(mcp, query="door code", session="s")
 
 
-def test_it_imports_unasked_warns_once_and_leaves_the_forgotten(db, run, tmp_path, monkeypatch):
+def test_it_imports_unasked_warns_once_and_leaves_the_forgotten(db, run, tmp_path, location, monkeypatch):
     monkeypatch.setattr(watching, "_LEAST_PAUSE_SECONDS", 0.01)
     (folder := tmp_path / "logs").mkdir()
     (folder / "broken.jsonl").write_text("{oops\n")
     warnings, deadline = [], time.monotonic() + 30
-    with Watcher(tmp_path / "test.db", [folder], redact=False, warn=warnings.append) as watcher:
+    with Watcher(location, [folder], redact=False, warn=warnings.append) as watcher:
         watcher.catch_up()
         write(folder / "s.jsonl", logs.REWOUND["codex"][:3])
         while not run("sessions", "--json").json:
@@ -44,11 +44,11 @@ def test_it_imports_unasked_warns_once_and_leaves_the_forgotten(db, run, tmp_pat
     assert ["broken.jsonl: line 1" in warning for warning in warnings] == [True]
 
 
-def test_a_call_says_so_when_the_import_is_behind(tmp_path, monkeypatch):
+def test_a_call_says_so_when_the_import_is_behind(tmp_path, location, monkeypatch):
     monkeypatch.setattr(watching, "_WAIT_SECONDS", 0.05)
     (tmp_path / "broken.jsonl").write_text("{oops\n")
     released = threading.Event()
-    with Watcher(tmp_path / "test.db", [tmp_path], redact=False, warn=lambda text: released.wait()) as watcher:
+    with Watcher(location, [tmp_path], redact=False, warn=lambda text: released.wait()) as watcher:
         assert "still being imported" in watcher.catch_up()[0]
         released.set()
 

@@ -19,8 +19,8 @@ from tests.support.logs import claude, claude_call, claude_result, codex, pi, pr
 
 
 @pytest.fixture
-def connection(tmp_path):
-    with closing(connect_to(tmp_path / "test.db")) as db:
+def connection(location):
+    with closing(connect_to(location)) as db:
         yield db
         assert list(faults_of(db)) == []
 

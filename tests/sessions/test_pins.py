@@ -94,7 +94,7 @@ def test_sync_matches_a_view_with_pins_even_old_ones(db, count, system):
     assert session.messages() == [*messages, assistant("Done.")]
 
 
-def test_pin_of_a_retracted_event_lapses_until_a_saved_view_brings_the_event_back(db, tmp_path):
+def test_pin_of_a_retracted_event_lapses_until_a_saved_view_brings_the_event_back(db, location):
     session = opened(db, OPENING + turns(20))
     session.pin(seq=3)
     note = session.pin(text=NOTE)
@@ -105,7 +105,7 @@ def test_pin_of_a_retracted_event_lapses_until_a_saved_view_brings_the_event_bac
     assert OUTPUT not in text_of(session.context())
     session.sync(view)
     assert session.context() == view
-    connection = connect_to(tmp_path / "test.db")
+    connection = connect_to(location)
     with connection.reading():
         assert pinned_seqs(find_session(connection, "s")) == {3}
     connection.close()
@@ -161,8 +161,8 @@ def test_pins_beyond_a_smaller_window_are_named_and_never_block_it(db, window):
     assert prose(1, 3000) in text_of(large.context())
 
 
-def test_pins_are_masked_survive_a_restart_and_go_with_forget(tmp_path):
-    key, path = "sk-" + "4f9a" * 8, tmp_path / "test.db"
+def test_pins_are_masked_survive_a_restart_and_go_with_forget(location):
+    key, path = "sk-" + "4f9a" * 8, location
     with backscroll.connect(path) as db:
         session = opened(db, [user(f"Use {key} here."), *turns(20)])
         session.pin(seq=0)
@@ -177,8 +177,8 @@ def test_pins_are_masked_survive_a_restart_and_go_with_forget(tmp_path):
     assert b"PELICAN" not in path.read_bytes()
 
 
-async def test_async_api(tmp_path):
-    async with backscroll.connect_async(tmp_path / "test.db") as db:
+async def test_async_api(location):
+    async with backscroll.connect_async(location) as db:
         session = await db.session("s", context_window=8000)
         id = await session.pin(text=NOTE)
         assert NOTE in text_of(await session.context())

@@ -118,7 +118,7 @@ def test_logs_view_keeps_the_users_words_apart(other, order):
         lambda session: (session.clear(), session.append(SYSTEM)),
     ],
 )
-def test_saved_view_stands_again(session, tmp_path, undo):
+def test_saved_view_stands_again(session, location, undo):
     session.context()
     stray, lost = tool_step("gone", "bash", {}, "<map> late")[1], tool_step("lost", "bash", {}, "")[0]
     huge = tool_step("c2", "write", {"text": prose(1, 9000)}, prose(0, 9000))
@@ -132,18 +132,18 @@ def test_saved_view_stands_again(session, tmp_path, undo):
     assert session.context() == saved
     assert session.messages() == whole
     assert session.search("heron")[0].seq == 1
-    assert_covered(tmp_path / "test.db", "s")
+    assert_covered(location, "s")
     session.sync([*saved, *turns(30, start=200)])
     assert RULE in words_in(session.context())
     session.retract(2)
     assert session.context() == [SYSTEM, user(RULE)]
-    assert_covered(tmp_path / "test.db", "s")
+    assert_covered(location, "s")
 
 
-def test_restored_history_is_found_though_the_index_was_rebuilt_without_it(session, run, tmp_path):
+def test_restored_history_is_found_though_the_index_was_rebuilt_without_it(session, run, location):
     saved = session.context()
     session.clear()
-    run("--db", tmp_path / "test.db", "doctor", "--rebuild-index")
+    run("--db", location, "doctor", "--rebuild-index")
     session.sync(saved)
     assert session.search("heron")[0].seq == 1
 

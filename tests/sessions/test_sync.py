@@ -33,9 +33,9 @@ def read_by(server):
 
 
 @pytest.fixture
-def session(db, model, tmp_path):
+def session(db, model, location):
     yield db.session("s", context_window=6000, summary_model=model)
-    assert_covered(tmp_path / "test.db", "s")
+    assert_covered(location, "s")
 
 
 @pytest.mark.parametrize(
@@ -152,11 +152,11 @@ def test_changing_system_prompt_changes_no_history(db, model, server):
 
 @pytest.mark.parametrize("first", range(3))
 @pytest.mark.parametrize("then", range(3))
-def test_system_prompt_may_come_and_go(session, tmp_path, first, then):
+def test_system_prompt_may_come_and_go(session, location, first, then):
     prompts = [[], [system("A")], [system("A"), system("B")]]
     session.sync([*prompts[first], FACT])
     assert session.sync([*prompts[then], FACT]) == []
-    with backscroll.connect(tmp_path / "test.db") as other:
+    with backscroll.connect(location) as other:
         assert other.session("s", context_window=6000).context() == session.context() == [*prompts[then], FACT]
     assert session.messages(limit=2) == [*prompts[then], FACT][-2:]
     session.clear()

@@ -77,14 +77,14 @@ def test_history_that_fits_comes_back_unchanged(loop):
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_change_drops_older_thinking_and_keeps_newer_across_a_restart(loop, change, tmp_path):
+def test_change_drops_older_thinking_and_keeps_newer_across_a_restart(loop, change, location):
     loop.step(6, words=150)
     CHANGES[change](loop)
     assert loop.thoughts() == []
     loop.step()
     before = loop.view()
     loop.answer(loop.ask())
-    with backscroll.connect(tmp_path / "test.db") as db:
+    with backscroll.connect(location) as db:
         loop.open(db)
         assert loop.view()[: len(before)] == before
         assert loop.thoughts() == [block for message in loop.history[-4:] for block in blocks_of(message)]

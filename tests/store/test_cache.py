@@ -9,8 +9,8 @@ from backscroll.store.cache import SummaryCache
 
 
 @pytest.fixture
-def connection(tmp_path):
-    with closing(connect_to(tmp_path / "test.db")) as opened:
+def connection(location):
+    with closing(connect_to(location)) as opened:
         for name in "abcdef":
             open_session(opened, name, None)
         yield opened

@@ -92,8 +92,10 @@ class Transaction:
         try:
             self.add("COMMIT").fetchall()
         except psycopg.OperationalError:
-            if not (self._link and self._link.broken and self._was_committed()):
+            if not (self._link and self._link.broken):
                 raise
+            if not self._was_committed():
+                raise StoreError(f"{self._server.url}: the connection dropped, and nothing was changed") from None
 
     def release(self) -> None:
         """Rolls back what is not committed."""
