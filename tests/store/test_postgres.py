@@ -42,7 +42,7 @@ def test_an_ordinary_turn_takes_three_round_trips(proxied):
     assert proxy.round_trips - before == 3 * 6
 
 
-@pytest.mark.parametrize("drop", [(b"BEGIN", False), (b"BEGIN", True), (b"COMMIT", True)])
+@pytest.mark.parametrize("drop", [(b"BEGIN", False), (b"BEGIN", True), (b"COMMIT\0", True)])
 def test_a_drop_before_any_change_or_after_the_commit_goes_unnoticed(proxied, drop):
     proxy, session = proxied
     proxy.drop = drop
@@ -53,7 +53,7 @@ def test_a_drop_before_any_change_or_after_the_commit_goes_unnoticed(proxied, dr
 
 def test_a_commit_that_was_lost_is_an_error_and_can_be_repeated(proxied):
     proxy, session = proxied
-    proxy.drop = (b"COMMIT", False)
+    proxy.drop = (b"COMMIT\0", False)
     with pytest.raises(backscroll.StoreError, match="nothing was changed"):
         session.append(user("once"))
     assert session.context() == turns(3)
@@ -181,7 +181,7 @@ def test_doctor_names_a_missing_index_and_forget_leaves_no_row(postgres, run, mo
     tables = [
         name for (name,) in postgres.sql("SELECT tablename FROM pg_tables WHERE schemaname = current_schema", url)
     ]
-    assert [name for name in tables if postgres.sql(f"SELECT FROM {name}", url)] == ["backscroll_format"]
+    assert [name for name in tables if postgres.sql(f"SELECT 1 FROM {name}", url)] == ["backscroll_format"]
     postgres.sql("DROP INDEX events_in_view", url)
     assert "events_in_view is missing" in "".join(run("--db", url, "doctor")[1:])
 
