@@ -5,6 +5,7 @@ import time
 import pytest
 
 import backscroll
+from backscroll.store import blobs
 from tests.support.checker import split
 from tests.support.server import Reply, plausible_summary
 from tests.support.talk import assert_covered, assistant, checkpoint_of, prose, tokens_of, tool_step, turns, user
@@ -228,3 +229,16 @@ async def test_three_triggers_run_one_job(paused, server):
     report = await job
     await others
     assert len(server.summaries) == report.calls
+
+
+def test_another_writers_message_does_not_have_the_whole_view_read_again(db, location, monkeypatch):
+    session = db.session("s", context_window=100_000)
+    session.extend(turns(20))
+    session.context()
+    with backscroll.connect(location) as other:
+        other.session("s").pop()
+        other.session("s").append(assistant("Said elsewhere."))
+    unpacked, unpack = [], blobs.unpack
+    monkeypatch.setattr(blobs, "unpack", lambda body: unpacked.append(body) or unpack(body))
+    assert session.context() == [*turns(20)[:-1], assistant("Said elsewhere.")]
+    assert len(unpacked) == 1

@@ -36,6 +36,7 @@ class Record:
     def __init__(self, store: SessionStore) -> None:
         self.store = store
         self._view: View | None = None
+        self._read_before: Sequence[Event] = ()  # of a view that another writer has since changed
         self._revision = -1
         self.next_seq = 0
         self._has_title = False
@@ -44,7 +45,8 @@ class Record:
     def view(self) -> View:
         with self.store.db.reading():
             self._refresh()
-            self._view = self._view or self._masked(self.store.view())
+            if self._view is None:
+                self._view, self._read_before = self._masked(self.store.view(self._read_before)), ()
             return self._view
 
     def add(self, entries: Iterable[Entry], *, first_index: int = 0) -> list[int]:
@@ -240,6 +242,7 @@ class Record:
         row = self.store.row()
         self._has_title = row.title is not None
         if row.revision != self._revision:
+            self._read_before = self._view.live if self._view else self._read_before
             self._view = self._indexer = None
             self._revision, self.next_seq = row.revision, row.next_seq
 

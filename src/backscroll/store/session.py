@@ -110,22 +110,26 @@ class SessionStore:
             raise NotFound(f"session {self.name!r} has no node {name[:40]!r}; `describe` lists its nodes")
         return node
 
-    def view(self) -> View:
+    def view(self, known: Sequence[Event] = ()) -> View:
+        """Those of the `known` events that it still holds are not read again."""
         rows, later = self.events.in_view(), self.later_prompt()
         pinned = [self.event(row) for row in rows if row.state == State.PINNED] if later is None else later
-        return View.of(pinned, self.graph.current(), self.shown([row for row in rows if row.state == State.LIVE]))
+        return View.of(
+            pinned, self.graph.current(), self.shown([row for row in rows if row.state == State.LIVE], known)
+        )
 
-    def shown(self, rows: Sequence[EventRow]) -> list[Event]:
+    def shown(self, rows: Sequence[EventRow], known: Sequence[Event] = ()) -> list[Event]:
         """The events as a view has them: with their stubs, if they are cleared."""
         stubbed = self.clearings.stubbed({row.clearing for row in rows if row.clearing})
-        whole = [row for row in rows if not (row.clearing and row.seq in stubbed)]
-        messages = {row.seq: message for row, message in zip(whole, self.messages_of(whole), strict=True)}
-        return [
-            Event(row.seq, short.message, self.format.read(short.message), short.tokens, short.hash, is_cleared=True)
-            if row.clearing and (short := stubbed.get(row.seq))
-            else self._event(row, messages[row.seq])
-            for row in rows
-        ]
+        held = {(event.seq, event.hash, event.time): event for event in known if not event.is_cleared}
+        events = {row.seq: held.get((row.seq, row.hash, row.time)) for row in rows}
+        for row in rows:
+            if row.clearing and (short := stubbed.get(row.seq)):
+                content = self.format.read(short.message)
+                events[row.seq] = Event(row.seq, short.message, content, short.tokens, short.hash, is_cleared=True)
+        unread = [row for row in rows if events[row.seq] is None]
+        events.update((row.seq, self._event(row, m)) for row, m in zip(unread, self.messages_of(unread), strict=True))
+        return list(filter(None, events.values()))
 
     def system_prompt(self) -> list[Event]:
         later = self.later_prompt()
