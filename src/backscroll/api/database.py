@@ -129,7 +129,8 @@ class AsyncDatabase:
             await session.slot.close()
             with suppress(StoreError):  # it is closed already
                 await session.worker.run(lambda: None)  # what was asked of it before comes first
-        await self._worker.run(self._embedder.close)
+        with suppress(StoreError):  # it is closed already
+            await self._worker.run(self._embedder.close)
         await self._worker.close()
 
     async def __aenter__(self) -> Self:
