@@ -6,6 +6,7 @@ from backscroll.store.location import location_of
 from tests.support.command import run  # noqa: F401 (a fixture)
 from tests.support.postgres import postgres  # noqa: F401 (a fixture)
 from tests.support.server import ScriptedServer
+from tests.support.traces import traces  # noqa: F401 (a fixture)
 
 
 def pytest_addoption(parser):

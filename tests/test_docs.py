@@ -48,7 +48,7 @@ def assert_shown(expected, output):
         assert re.search(".*".join(map(re.escape, line.split("…"))), output), f"{line!r} is not in:\n{output}"
 
 
-@pytest.mark.parametrize("page", ["README.md", "README.zh.md", "docs/library.md"])
+@pytest.mark.parametrize("page", ["README.md", "README.zh.md", "docs/library.md", "docs/observing.md"])
 def test_python_examples_run(shell, page):
     assert blocks(page, "python")
     for code in blocks(page, "python"):

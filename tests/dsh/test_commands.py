@@ -45,6 +45,16 @@ def test_failure_gives_its_real_cause(host, server):
     assert not host.rows("compaction/start")
 
 
+def test_status_totals_the_summary_calls_failed_ones_too(host, server):
+    assert "Summary calls" not in started(host).status()
+    server.on_summary = lambda request: Reply(status=402, error="Insufficient Balance")
+    host.command("/compact")
+    failed, server.on_summary = len(server.summaries), plausible_summary
+    host.command("/compact")
+    read = sum(request.input_tokens for request in server.summaries[failed:])
+    assert failed and f"Summary calls: {len(server.summaries)}, with {read:,} tokens in" in host.status()
+
+
 def test_model_names_are_checked_on_use(host, server):
     assert "summary_model" in started(host, summary_model="deepseek-official/typo").command("/compact")["text"]
     assert not server.summaries

@@ -1,5 +1,6 @@
 """The SDK's `Session`, over a Backscroll database."""
 
+from collections.abc import Hashable
 from typing import Any
 from weakref import WeakSet, WeakValueDictionary
 
@@ -27,6 +28,12 @@ class _Shared(Sessions):
 _shared: WeakValueDictionary[tuple[Location, int, str], _Shared] = WeakValueDictionary()
 
 
+def _told_apart(options: dict[str, Any]) -> dict[str, Any]:
+    """The methods of two objects may have one repr, and still be two callbacks."""
+    callback = options.get("on_compaction")
+    return {**options, "on_compaction": hash(callback) if isinstance(callback, Hashable) else id(callback)}
+
+
 class BackscrollSession(SessionABC):
     """A session that keeps every item. Pass it to the runner together with its `run_config()`.
 
@@ -43,7 +50,7 @@ class BackscrollSession(SessionABC):
         **settings: Any,
     ) -> None:
         file, options = location_of(path).resolve(), {**settings, "context_window": context_window}
-        key = (file, id(summary_model), repr(sorted(options.items())))
+        key = (file, id(summary_model), repr(sorted(_told_apart(options).items())))
         self._file = _shared.get(key) or _shared.setdefault(key, _Shared(file, summary_model, options))
         self._file.users.add(self)
         self._conversation = Conversation(self._file, session_id)
