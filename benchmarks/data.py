@@ -30,10 +30,14 @@ class Haystack(NamedTuple):
     questions: list[Question]
 
 
-def data_folder(description: str | None) -> Path:
+def parser_of(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="holds transcripts/ and retrieval/")
-    return Path(parser.parse_args().data)
+    return parser
+
+
+def data_folder(description: str | None) -> Path:
+    return Path(parser_of(description).parse_args().data)
 
 
 def locomo(data: Path, split: Split) -> Iterator[Haystack]:

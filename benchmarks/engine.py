@@ -1,6 +1,7 @@
 """Backscroll as the benchmarks run it: a scratch database and a scripted summariser."""
 
 import re
+import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,3 +32,16 @@ class FillerModel:
 def scratch_database() -> Iterator[backscroll.Database]:
     with tempfile.TemporaryDirectory() as folder, backscroll.connect(Path(folder, "benchmark.db")) as db:
         yield db
+
+
+@contextmanager
+def scratch_schema(url: str) -> Iterator[str]:
+    """The URL of a new store on a PostgreSQL server, which is dropped afterwards."""
+    import psycopg
+
+    schema = f"benchmark_{secrets.token_hex(6)}"
+    try:
+        yield f"{url}{'&' if '?' in url else '?'}schema={schema}"
+    finally:
+        with psycopg.connect(url, autocommit=True) as link:
+            link.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE")

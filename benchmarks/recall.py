@@ -6,12 +6,14 @@ import sqlite3
 import statistics
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
+import backscroll
 from backscroll.history.events import Message
 from benchmarks import data
-from benchmarks.engine import scratch_database
+from benchmarks.engine import scratch_database, scratch_schema
 from benchmarks.table import print_table
 
 Search = Callable[[str, int], list[int]]  # a query and a limit -> positions, best first
@@ -43,9 +45,19 @@ TYPED: dict[str, tuple[str, Callable[[str], str]]] = {
 @contextmanager
 def ours(messages: list[Message]) -> Iterator[Search]:
     with scratch_database() as db:
-        session = db.session("s")
-        session.extend(messages)
-        yield lambda query, limit: [hit.seq for hit in session.search(query, limit=limit)]
+        yield _search_of(db, messages)
+
+
+@contextmanager
+def on_server(url: str, messages: list[Message]) -> Iterator[Search]:
+    with scratch_schema(url) as store, backscroll.connect(store) as db:
+        yield _search_of(db, messages)
+
+
+def _search_of(db: backscroll.Database, messages: list[Message]) -> Search:
+    session = db.session("s")
+    session.extend(messages)
+    return lambda query, limit: [hit.seq for hit in session.search(query, limit=limit)]
 
 
 @contextmanager
@@ -101,4 +113,8 @@ def report(engines: dict[str, Engine], folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    report({"Backscroll": ours, "Plain FTS5 BM25": plain_bm25}, data.data_folder(__doc__))
+    parser = data.parser_of(__doc__)
+    parser.add_argument("--db", metavar="URL", help="measure this PostgreSQL server instead, in a scratch schema")
+    given = parser.parse_args()
+    local: dict[str, Engine] = {"Backscroll": ours, "Plain FTS5 BM25": plain_bm25}
+    report({"On PostgreSQL": partial(on_server, given.db)} if given.db else local, given.data)

@@ -69,15 +69,13 @@ class PostgresIndex(Index):
         if len(phrases) > 1:
             holders = [_holders(put, phrase, prefix) for phrase in phrases]
         score = " + ".join(f"{_rarity(count)} * {_frequency(at)}" for at, count in enumerate(holders))
-        last = 2 * SEQ_LIMIT - 1 if scope == Scope() else SEQ_LIMIT - 1
-        first, last = (
-            min(scope.first_seq or 0, SEQ_LIMIT),
-            last if scope.last_seq is None else min(last, scope.last_seq),
-        )
+        first, last = min(scope.first_seq or 0, SEQ_LIMIT), 2 * SEQ_LIMIT - 1 if scope == Scope() else SEQ_LIMIT - 1
+        if scope.last_seq is not None:
+            last = min(last, scope.last_seq)
         order, conditions = "id DESC" if newest else "score DESC, id DESC", self._on_events(put, scope)
         # OFFSET has the sort come first, so that events are looked up only until there are enough.
         query = f"""
-            WITH totals AS ({_TOTALS} FROM term_totals WHERE block BETWEEN {put(self._blocks[0])} AND {put(self._blocks[1])}),
+            WITH totals AS ({_TOTALS} FROM term_totals WHERE block BETWEEN {" AND ".join(map(put, self._blocks))}),
                  matches AS ({_matches(put, phrases, prefix)})
             SELECT id - {put(self._base)}, score FROM (
                 SELECT id, {score} AS score FROM matches
@@ -92,8 +90,8 @@ class PostgresIndex(Index):
 
     def erase(self, numbers: Iterable[int]) -> None:
         self._db.execute(
-            f"""WITH erased AS (DELETE FROM terms WHERE id = ANY (ARRAY({self._db.dialect.numbers})) RETURNING id, length)
-                INSERT INTO term_totals AS old SELECT id >> {_BLOCK_BITS}, -count(*), -sum(length) FROM erased GROUP BY 1
+            f"""WITH gone AS (DELETE FROM terms WHERE id = ANY (ARRAY({self._db.dialect.numbers})) RETURNING id, length)
+                INSERT INTO term_totals AS old SELECT id >> {_BLOCK_BITS}, -count(*), -sum(length) FROM gone GROUP BY 1
                 ON CONFLICT (block) DO UPDATE
                 SET entries = old.entries + excluded.entries, length = old.length + excluded.length""",
             (json.dumps([self._base + number for number in numbers]),),
