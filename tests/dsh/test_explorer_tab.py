@@ -24,7 +24,7 @@ def test_a_small_window_has_one_figure_room_to_read_and_keeps_its_place(web, lan
     tab = talked(web, language=language)
     reply = web.command("/compact", web.session)["text"]
     frame = opened(tab)
-    figure = re.search(r"[\d,]+", frame.locator(".sees").inner_text())[0]
+    figure = re.search(r"\d+(,\d{3})*", frame.locator(".sees").inner_text())[0]
     assert f"→ {figure}" in reply
     assert figure in web.command("/backscroll", web.session)["text"]
     frame.locator(".tabs button").nth(2).click()
