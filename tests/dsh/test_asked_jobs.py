@@ -8,6 +8,7 @@ import signal
 import threading
 from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.dsh.test_page import AUX, browser, page, talked, web  # noqa: F401 (fixtures)
@@ -58,6 +59,7 @@ def during_a_turn(web):
     turn.set()
 
 
+@pytest.mark.slow
 def test_user_hears_how_each_job_ends(web, server):
     talked(web, {"summary_model": AUX})
     assert_failed_job_is_tried_again_with_its_focus_or_given_up(web, server)
@@ -133,6 +135,7 @@ def assert_chat_follows_a_job_through_a_reload(web, server):
     expect(tab.locator("body")).not_to_contain_text("aborted")
 
 
+@pytest.mark.slow
 def test_replies_and_causes_are_in_chinese_and_legible_in_the_dark(web, server):
     web.install(retain_tokens=500, summary_model=AUX).start(tab := web.page, language="zh", theme="dark")
     web.say("你好")

@@ -176,6 +176,7 @@ def test_rows_that_another_reader_took_in_are_still_passed_on(log):
     assert (log.follow(), log.texts()) == ([0, 1, 2], ["one", "two", "three"])
 
 
+@pytest.mark.slow
 def test_the_host_carries_on_from_a_copy_that_is_put_back(host):
     def talk(turns):
         for turn in turns:

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.dsh.test_clearing import file_text
@@ -11,6 +12,7 @@ from tests.support.browser import browser, page  # noqa: F401 (fixtures)
 from tests.support.server import Reply
 
 
+@pytest.mark.slow
 def test_early_is_chosen_on_the_page_and_the_popup_shows_what_it_saved(web, server):  # noqa: F811
     tab = web.install().start(web.page).page
     form = web.open_settings()

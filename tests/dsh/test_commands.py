@@ -1,6 +1,8 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.support.host import obedient
 from tests.support.server import Reply, plausible_summary
 from tests.support.talk import assert_covered, prose
@@ -23,6 +25,7 @@ def test_compact_takes_a_focus_and_keeps_the_tail(host, server):
     assert host.command("/compact")["text"] == "Nothing to compact yet."
 
 
+@pytest.mark.slow
 def test_compact_during_a_turn_queues_until_the_next_step(host, server):
     started(host)
     release = threading.Event()
@@ -45,6 +48,7 @@ def test_failure_gives_its_real_cause(host, server):
     assert not host.rows("compaction/start")
 
 
+@pytest.mark.slow
 def test_status_totals_the_summary_calls_failed_ones_too(host, server):
     assert "Summary calls" not in started(host).status()
     server.on_summary = lambda request: Reply(status=402, error="Insufficient Balance")
@@ -55,11 +59,13 @@ def test_status_totals_the_summary_calls_failed_ones_too(host, server):
     assert failed and f"Summary calls: {len(server.summaries)}, with {read:,} tokens in" in host.status()
 
 
+@pytest.mark.slow
 def test_model_names_are_checked_on_use(host, server):
     assert "summary_model" in started(host, summary_model="deepseek-official/typo").command("/compact")["text"]
     assert not server.summaries
 
 
+@pytest.mark.slow
 def test_recall_reaches_a_session_older_than_the_plugin_and_no_other(host, tmp_path):
     lines = [f"trace {number:05} request served" for number in range(4000)]
     lines[2000] = "the key is HERON-7731"
@@ -89,6 +95,7 @@ def test_spilled_output_outlives_its_file_and_the_command_line_reads_it(host, ru
     assert "is gone" in outcome.err
 
 
+@pytest.mark.slow
 def test_fork_shares_the_nodes_of_its_lineage(host, server):
     started(host).command("/compact")
     node = host.call("lcm_recall", action="describe").split(" leaf ")[0].split()[-1]
@@ -107,6 +114,7 @@ def test_fork_shares_the_nodes_of_its_lineage(host, server):
     assert_covered(host.database, child)
 
 
+@pytest.mark.slow
 def test_compact_of_a_stopped_turns_oversized_message_commits_at_the_next_turn(host, server):
     server.on_summary = lambda request: Reply("never sent", hold=threading.Event())
     host.install().start()

@@ -12,6 +12,7 @@ def assert_all_complete(turns):
     assert {turn.finish_reason for turn in turns} == {"completed"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("per_character", [0.6, 1])
 @pytest.mark.parametrize(("model", "tokens"), [("small", 1000), ("large", 3600)])
 def test_sixty_chinese_turns(host, server, model, tokens, per_character):
@@ -29,6 +30,7 @@ def test_message_larger_than_the_window_is_summarised_and_recalled(host, server)
     assert cases.FACT in host.call("lcm_recall", query="vault code", origin="user", last_seq=20)
 
 
+@pytest.mark.slow
 def test_switch_to_a_smaller_model(host, server):
     assert_all_complete(cases.switch_to_smaller_model(host.install()))
     assert max(request.input_tokens for request in server.requests) > 300_000
@@ -36,6 +38,7 @@ def test_switch_to_a_smaller_model(host, server):
     assert not server.refused
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reply", [cases.TRUNCATED, cases.SERVER_ERROR], ids=["truncated", "500"])
 def test_digests_stand_in_until_the_model_is_back(host, server, reply):
     assert_all_complete(cases.failing_summaries(host.install(), reply=reply))
@@ -69,6 +72,7 @@ def test_no_turn_waits_for_a_summary_and_commits_come_between_turns(host, server
     assert server.summaries[0].headers["x-deepseek-harness-compact"] == "1"
 
 
+@pytest.mark.slow
 def test_leaves_are_written_ahead_and_nothing_is_committed_early(host, server):
     host.install(leaf_tokens=3000, summary_model="deepseek-official/aux").start()
     for turn in range(14):
@@ -80,6 +84,7 @@ def test_leaves_are_written_ahead_and_nothing_is_committed_early(host, server):
     assert len({request.text for request in server.summaries}) == len(server.summaries)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("refusal", [Reply(status=413, raw=""), Reply(status=400, error="prompt is too long")])
 def test_real_overflow_is_recovered(host, server, refusal):
     server.on_turn = lambda request: refusal if request.input_tokens > 15_000 else obedient(request)
@@ -89,6 +94,7 @@ def test_real_overflow_is_recovered(host, server, refusal):
     assert host.checkpoints()
 
 
+@pytest.mark.slow
 def test_window_of_an_unlisted_model_is_not_trusted_but_learnt_from_an_overflow(host, server):
     server.windows["unlisted"] = 280_000  # the host asks such a model for 256,000 tokens of output
     host.install().start("unlisted")
@@ -100,6 +106,7 @@ def test_window_of_an_unlisted_model_is_not_trusted_but_learnt_from_an_overflow(
     assert "of 280,000" in host.status()
 
 
+@pytest.mark.slow
 def test_implausible_usage_is_ignored(host, server):
     server.on_turn = lambda request: Reply("ok", input_tokens=90_000)
     host.install().start()
@@ -109,6 +116,7 @@ def test_implausible_usage_is_ignored(host, server):
     assert not server.summaries
 
 
+@pytest.mark.slow
 def test_with_automatic_off_we_do_nothing_by_ourselves(host, server):
     host.install(automatic=False).start()
     for turn in range(20):

@@ -1,5 +1,6 @@
 """Preview, redo and fork, in Chromium, on the real `dsh web`."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.dsh.test_page import talked, web  # noqa: F401 (fixture)
@@ -9,6 +10,7 @@ from tests.support.server import Reply, plausible_summary
 from tests.support.talk import prose
 
 
+@pytest.mark.slow
 def test_preview_redo_and_fork(web, server):  # noqa: F811
     talked(web)
     web.say("Thanks.")

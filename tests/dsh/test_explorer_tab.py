@@ -18,6 +18,7 @@ def opened(tab):
     return tab.frame_locator(".bs-explorer")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("language", ["en", "zh"])
 def test_a_small_window_has_one_figure_room_to_read_and_keeps_its_place(web, language):  # noqa: F811
     web.page.set_viewport_size({"width": 1366, "height": 657})
@@ -49,6 +50,7 @@ def test_a_small_window_has_one_figure_room_to_read_and_keeps_its_place(web, lan
         expect(reader.locator("mark.chosen")).to_have_text("PELICAN")
 
 
+@pytest.mark.slow
 def test_a_cleared_original_reads_as_cleared_and_then_leads_to_its_summary(web, server):  # noqa: F811
     tab = web.install(clearing="early", retain_tokens=500).start(web.page).page
     for number in range(10):

@@ -47,6 +47,7 @@ def test_long_direct_message_moves_after_the_handoff_and_stays_searchable(host, 
     assert "PELICAN-42" in run("--db", host.database, "search", "pelican", "--session", "s").out
 
 
+@pytest.mark.slow
 def test_other_sessions_never_move_and_only_their_size_is_noted(host):
     direct_message(host, "world.bind('group', 'group', true); world.bind('stranger', 'dm', false)")
     host.inside("world.trusted.add('archived')")
@@ -56,6 +57,7 @@ def test_other_sessions_never_move_and_only_their_size_is_noted(host):
     assert calls(host) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{"rotation": "off"}, {"rotation_events": 10_000}])
 def test_nothing_moves_when_off_or_short(host, settings):
     direct_message(host, **settings).say("Hello.")
@@ -63,6 +65,7 @@ def test_nothing_moves_when_off_or_short(host, settings):
     assert calls(host) == []
 
 
+@pytest.mark.slow
 def test_new_input_ends_the_handoff_and_is_not_held_up(host):
     direct_message(host, "world.hold = new Promise(() => {})").say("Hello.")
     wait_until(lambda: calls(host))
@@ -71,6 +74,7 @@ def test_new_input_ends_the_handoff_and_is_not_held_up(host):
     assert host.inside("return world.bound()") == ["s"]
 
 
+@pytest.mark.slow
 def test_bad_evidence_backs_off_across_restarts_and_a_retry_is_idempotent(host):
     direct_message(host, "world.run = { staged: 2 }").say("Hello.")
     attempts(host, 1)  # a command before then would count as new input
@@ -100,6 +104,7 @@ def test_bad_evidence_backs_off_across_restarts_and_a_retry_is_idempotent(host):
     assert host.inside("return world.bound()") != ["s"]
 
 
+@pytest.mark.slow
 def test_nothing_moves_until_the_handoff_has_read_this_session(host):
     direct_message(host)
     only_diaries, another_session = "world.run = { sessionCount: 0 }", "world.run = {}; world.reads = 'others'"
@@ -118,6 +123,7 @@ def test_nothing_moves_until_the_handoff_has_read_this_session(host):
     assert calls(host) == ["dream", "dream", "dream", "create", "rotate"]
 
 
+@pytest.mark.slow
 def test_configuration_fault_waits_for_a_change_of_settings(host):
     direct_message(host, "world.dream.autoPromote = false").say("Hello.")
     wait_until(lambda: "a change of settings" in host.status())
@@ -130,6 +136,7 @@ def test_configuration_fault_waits_for_a_change_of_settings(host):
     assert calls(host) == ["dream", "create", "rotate"]
 
 
+@pytest.mark.slow
 def test_diagnostics_hold_no_text_path_or_credential(host, server):
     secret = f"PELICAN-42 {host.work}/keys.txt sk-test-0123456789abcdef"
     direct_message(host, f"world.refusal = {secret!r}", retain_tokens=0).say(f"{secret} {prose(1, 2000)}")

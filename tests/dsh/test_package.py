@@ -65,6 +65,7 @@ def program_of_sidecar(host):
     return Path(Path(f"/proc/{host.sidecar_pid()}/cmdline").read_text().partition("\0")[0])
 
 
+@pytest.mark.slow
 @needs_pnpm
 def test_repository_sets_itself_up_after_an_interruption_and_again_after_an_upgrade(host, repository):
     add(host, commit(repository))
@@ -91,6 +92,7 @@ def test_repository_sets_itself_up_after_an_interruption_and_again_after_an_upgr
     subprocess.run([python, "-I", "-c", "from backscroll import UPGRADED"], check=True)
 
 
+@pytest.mark.slow
 @needs_pnpm
 def test_archive_sets_itself_up(host, tmp_path):
     packaging.write_archive(archive := tmp_path / "plugin.tgz", {})
@@ -110,6 +112,7 @@ def test_python_setting_wins_and_nothing_is_set_up(host, tmp_path):
     assert not environments(host)
 
 
+@pytest.mark.slow
 @needs_pnpm
 def test_page_says_what_to_install_when_there_is_no_python(tmp_path, server, page, repository):  # noqa: F811
     web = Web(tmp_path, server)
@@ -127,6 +130,7 @@ def test_page_says_what_to_install_when_there_is_no_python(tmp_path, server, pag
         web.stop()
 
 
+@pytest.mark.slow
 @needs_pnpm
 def test_stock_compacts_when_the_set_up_fails_and_the_cause_is_told(host, tmp_path):
     packaging.write_archive(archive := tmp_path / "plugin.tgz", {"mode": "direct"})

@@ -60,6 +60,7 @@ def test_long_press_compacts_and_the_job_survives_a_reload(web, server, release)
     assert len(web.checkpoints(web.session)) == len(server.summaries) == 1
 
 
+@pytest.mark.slow
 def test_keyboard_starts_and_cancels_a_job_whose_caption_changes(web, server, release):
     web.page.clock.install()
     tab = talked(web)
@@ -84,6 +85,7 @@ def test_keyboard_starts_and_cancels_a_job_whose_caption_changes(web, server, re
     assert not web.checkpoints(web.session)
 
 
+@pytest.mark.slow
 def test_failure_shows_its_cause_and_once_uses_the_sessions_model(web, server):
     broke = Reply(status=402, error="Insufficient <i>Balance</i>")
     server.on_summary = lambda request: broke if request.model == "aux" else plausible_summary(request)
@@ -99,6 +101,7 @@ def test_failure_shows_its_cause_and_once_uses_the_sessions_model(web, server):
     assert web.saved_settings()["summary_model"] == AUX
 
 
+@pytest.mark.slow
 def test_no_model_offers_the_same_choice_in_chinese(web, server):
     talked(web, {"mode": "rescue"}, language="zh", theme="dark")
     web.ring.click()
@@ -110,6 +113,7 @@ def test_no_model_offers_the_same_choice_in_chinese(web, server):
     assert not server.summaries
 
 
+@pytest.mark.slow
 def test_queued_job_is_still(web, server):
     tab = talked(web)
     turn = threading.Event()
@@ -122,6 +126,7 @@ def test_queued_job_is_still(web, server):
     wait_until(lambda: web.checkpoints(web.session))
 
 
+@pytest.mark.slow
 def test_failed_rescue_waits_in_the_popup_and_takes_no_focus(web, server):
     server.on_summary = lambda request: Reply(status=402, error="Insufficient Balance")
     tab = talked(web, {"mode": "rescue", "summary_model": AUX, "threshold_ratio": 0.3})
@@ -134,6 +139,7 @@ def test_failed_rescue_waits_in_the_popup_and_takes_no_focus(web, server):
     expect(web.control("error")).to_contain_text("Insufficient Balance")
 
 
+@pytest.mark.slow
 def test_implausible_usage_shows_the_estimate_until_it_passes(web, server):
     server.on_turn = lambda request: Reply("ok", input_tokens=90_000)
     tab = talked(web)
@@ -145,6 +151,7 @@ def test_implausible_usage_shows_the_estimate_until_it_passes(web, server):
     expect(web.ring).to_have_text(re.compile(r"^\d\d%$"), use_inner_text=True)
 
 
+@pytest.mark.slow
 def test_preset_that_is_opted_out_has_a_disabled_button(web):
     tab = talked(web, {"excluded_presets": ["standard"]}, language="zh")
     web.ring.click()
@@ -170,6 +177,7 @@ def test_explorer_tab_routes_and_unloading(web):
     expect(tab.locator("[class^=bs-], link[rel=stylesheet][href*=backscroll]")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_compact_straight_after_a_model_switch_goes_by_the_new_model(web, server):
     talked(web)
     select = "await ctx.get('sessionController').selectModel({ sessionId, provider, model: 'aux' })"
@@ -179,6 +187,7 @@ def test_compact_straight_after_a_model_switch_goes_by_the_new_model(web, server
     assert [request.model for request in server.summaries] == ["aux"]
 
 
+@pytest.mark.slow
 def test_pin_before_the_first_request_and_from_the_explorer(web, server):
     web.install(retain_tokens=500).start(web.page)
     session = wait_until(lambda: web.inside("return ctx.agents.list()[0]?.session.id"))

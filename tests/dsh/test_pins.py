@@ -1,5 +1,7 @@
 """Pins on the real host."""
 
+import pytest
+
 from backscroll.formats.frames import read_frames
 from tests.dsh.test_rescue import AUX, STOCK, talk
 from tests.support.server import Reply
@@ -47,6 +49,7 @@ def test_pins_come_and_go_at_the_next_request_and_outlast_compaction_and_restart
     assert_covered(host.database, "s")
 
 
+@pytest.mark.slow
 def test_every_request_has_the_pin_while_stock_compacts(host, server):
     host.install(mode="rescue", summary_model=AUX).start(stock=STOCK).say("hello")
     host.command(f"/backscroll pin {NOTE}")
@@ -55,6 +58,7 @@ def test_every_request_has_the_pin_while_stock_compacts(host, server):
     assert {request.text.count(NOTE) for request in server.requests[1:] if not request.is_summary} == {1}
 
 
+@pytest.mark.slow
 def test_the_retry_after_a_compaction_in_mid_turn_has_the_pin(host, server):
     (host.work / "big").write_text(prose(1, 4000))
     host.install(clearing="off").start().say("hello")
@@ -67,6 +71,7 @@ def test_the_retry_after_a_compaction_in_mid_turn_has_the_pin(host, server):
     assert {request.text.count(NOTE) for request in server.requests[1:] if not request.is_summary} == {1}
 
 
+@pytest.mark.slow
 def test_fork_has_pins_that_no_finished_turn_has_shown(host, server):
     host.install().start().say("hello")
     host.command(f"/backscroll pin {NOTE}")
@@ -76,6 +81,7 @@ def test_fork_has_pins_that_no_finished_turn_has_shown(host, server):
     assert child.text.count(NOTE) == 1
 
 
+@pytest.mark.slow
 def test_pin_too_large_for_a_smaller_model_is_named_and_the_session_goes_on(host, server):
     (host.work / "big").write_text(output := prose(1, 7000))
     host.install(retain_tokens=500).start("large").call("show", path=str(host.work / "big"))

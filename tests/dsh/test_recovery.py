@@ -3,6 +3,8 @@ import signal
 import threading
 from pathlib import Path
 
+import pytest
+
 from tests.support.host import wait_until
 from tests.support.server import Reply, plausible_summary
 from tests.support.talk import assert_covered, prose
@@ -32,6 +34,7 @@ def test_sidecar_killed_in_mid_summary_restarts_and_catches_up(host, server):
     assert "PELICAN-42" in host.call("lcm_recall", query="the code is")
 
 
+@pytest.mark.slow
 def test_host_killed_and_resumed(host, server):
     into_a_held_summary(host, server)
     sidecar = Path(f"/proc/{host.sidecar_pid()}/stat")
@@ -43,6 +46,7 @@ def test_host_killed_and_resumed(host, server):
     assert_covered(host.database, "s")
 
 
+@pytest.mark.slow
 def test_shutdown_in_mid_summary_is_quiet_and_leaves_no_process(host, server):
     into_a_held_summary(host, server)
     sidecar, stderr = Path(f"/proc/{host.sidecar_pid()}/stat"), host.harness.client._stderr_lines
@@ -52,6 +56,7 @@ def test_shutdown_in_mid_summary_is_quiet_and_leaves_no_process(host, server):
     assert not stderr
 
 
+@pytest.mark.slow
 def test_lost_database_is_made_again_from_the_log(host):
     talk(host.install().start(), 10)
     host.command("/compact")
@@ -61,6 +66,7 @@ def test_lost_database_is_made_again_from_the_log(host):
     assert "external" in host.start(resume=["s"]).call("lcm_recall", action="describe")
 
 
+@pytest.mark.slow
 def test_after_uninstall_the_session_carries_on_under_stock(host):
     talk(host.install().start(), 10)
     host.command("/compact")
@@ -70,6 +76,7 @@ def test_after_uninstall_the_session_carries_on_under_stock(host):
     assert "<backscroll-checkpoint>" not in host.checkpoints()[-1]
 
 
+@pytest.mark.slow
 def test_sidecar_that_cannot_start_hands_over_and_says_why(host):
     talk(host.install(python="/no/such/python").start(stock=STOCK), 12)
     assert "<backscroll-checkpoint>" not in host.checkpoints()[0]
@@ -78,6 +85,7 @@ def test_sidecar_that_cannot_start_hands_over_and_says_why(host):
     assert "stock engine" in host.command("/compact")["text"]
 
 
+@pytest.mark.slow
 def test_unloading_restores_the_engine_and_the_stock_command(host):
     talk(host.install().start(stock=STOCK), 1)
     host.inside("globalThis.engine = ctx.get('compaction')[Symbol.for('cordis.original')]")
@@ -89,6 +97,7 @@ def test_unloading_restores_the_engine_and_the_stock_command(host):
     assert "Usage" in host.command("/compact with a focus")["text"]
 
 
+@pytest.mark.slow
 def test_forgotten_session_is_not_indexed_again_and_carries_on_under_stock(host, run):
     host.install().start(stock=STOCK).say("The code is PELICAN-42.")
     host.settle()

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.cases import TRUNCATED
 from tests.support.server import Reply, plausible_summary
 from tests.support.talk import assert_covered, prose
@@ -18,6 +20,7 @@ def test_stock_tries_twice_then_the_chosen_model(host, server):
     assert "<backscroll-checkpoint>" in host.checkpoints()[0]
 
 
+@pytest.mark.slow
 def test_working_stock_is_left_alone_and_its_checkpoints_are_recalled(host, server):
     host.install(mode="rescue", summary_model=AUX).start(stock=STOCK).say("The code is PELICAN-42.")
     talk(host, 14)
@@ -29,12 +32,14 @@ def test_working_stock_is_left_alone_and_its_checkpoints_are_recalled(host, serv
     assert_covered(host.database, "s")
 
 
+@pytest.mark.slow
 def test_we_step_in_where_stock_cannot_run_on_the_window(host, server):
     talk(host.install(mode="rescue", summary_model=AUX).start(), 26)
     assert {request.model for request in server.summaries} == {"aux"}
     assert not server.refused
 
 
+@pytest.mark.slow
 def test_with_no_summary_model_stock_tries_before_any_digest(host, server):
     host.install(mode="rescue").start("large")
     for turn in range(4):
@@ -45,12 +50,14 @@ def test_with_no_summary_model_stock_tries_before_any_digest(host, server):
     assert prose(9, 48_000) in server.requests[-1].text
 
 
+@pytest.mark.slow
 def test_request_that_only_our_estimate_refuses_is_not_digested(host, server):
     server.count = lambda text: len(text) // 8
     host.install(mode="rescue").start().say(prose(9, 20_000))
     assert not host.checkpoints()
 
 
+@pytest.mark.slow
 def test_digest_comes_once_stock_has_failed_too(host, server):
     server.on_summary = lambda request: TRUNCATED
     talk(host.install(mode="rescue").start(), 26)
@@ -61,6 +68,7 @@ def test_digest_comes_once_stock_has_failed_too(host, server):
     assert "summary_model=" in answer["text"]
 
 
+@pytest.mark.slow
 def test_failed_rescue_is_recorded_and_does_not_repeat(host, server):
     server.on_summary = lambda request: Reply(status=402, error="Insufficient Balance")
     talk(host.install(mode="rescue", summary_model=AUX).start(stock=STOCK), 26)

@@ -37,12 +37,14 @@ def test_route_gives_the_capacity_the_model_the_effort_and_the_cap(host, server)
     assert "of 128,000" in host.status("other")
 
 
+@pytest.mark.slow
 def test_truncation_never_raises_the_cap_past_the_reserve(host, server):
     server.on_summary = lambda request: Reply("Goal", truncated=True)
     assert "truncated" in routed(host).command("/compact")["text"]
     assert [request.max_tokens for request in server.summaries] == [700]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "answer"), [("route.revision = 2", "route changed"), ("await router.dispose()", "cancelled")]
 )
@@ -61,12 +63,14 @@ def test_changed_or_unloaded_route_commits_nothing(host, server, change, answer)
     assert not host.rows("compaction/start")
 
 
+@pytest.mark.slow
 def test_two_owners_of_one_session_are_an_error(host, server):
     routed(host).inside(ROUTER, name="rival")
     assert "router and rival" in host.command("/compact")["text"]
     assert not server.summaries
 
 
+@pytest.mark.slow
 def test_with_automatic_off_only_manual_compaction_uses_the_route(host, server):
     routed(host, 20, automatic=False).settle()
     assert not server.summaries
@@ -74,6 +78,7 @@ def test_with_automatic_off_only_manual_compaction_uses_the_route(host, server):
     assert {request.model for request in server.summaries} == {"aux"}
 
 
+@pytest.mark.slow
 def test_lease_prepares_only_requests_on_its_route(host):
     code = """
     const lease = ctx.get("compactionRoutes").resolve(ctx.agents.get("s"));

@@ -76,6 +76,7 @@ def add_policy(form, model, window):
     return policy
 
 
+@pytest.mark.slow
 def test_redaction_without_its_extra_is_refused_beside_the_switch(web):
     form = web.open_settings()
     (switch := form.get_by_role("switch", name="Redact credentials")).click()
@@ -83,6 +84,7 @@ def test_redaction_without_its_extra_is_refused_beside_the_switch(web):
     assert "redact" not in web.saved_settings()
 
 
+@pytest.mark.slow
 def test_search_by_meaning_is_saved_with_its_model(web, tmp_path):
     form = web.open_settings()
     expect(model := form.locator("[name=semantic_model]")).to_have_count(0)
@@ -92,6 +94,7 @@ def test_search_by_meaning_is_saved_with_its_model(web, tmp_path):
     assert web.saved_settings().items() >= {"semantic": True, "semantic_model": str(tmp_path)}.items()
 
 
+@pytest.mark.slow
 def test_policy_needs_a_model_and_a_plausible_window(web):
     form = web.open_settings()
     policy = add_policy(form, "", "128")
@@ -109,6 +112,7 @@ def test_policy_needs_a_model_and_a_plausible_window(web):
     ]
 
 
+@pytest.mark.slow
 def test_what_is_not_a_finite_number_is_refused(web):
     form = web.open_settings()
     for label, text in (("Compact at", "NaN"), ("Call timeout", "Infinity")):
@@ -116,6 +120,7 @@ def test_what_is_not_a_finite_number_is_refused(web):
         assert_refused(form, form.get_by_label(label), "Must be a number.")
 
 
+@pytest.mark.slow
 def test_threshold_below_the_share_to_keep_is_an_error_on_its_field(web):
     form = web.open_settings()
     (threshold := form.get_by_label("Compact at")).fill("0.1")
@@ -123,6 +128,7 @@ def test_threshold_below_the_share_to_keep_is_an_error_on_its_field(web):
     expect(form).not_to_contain_text("_ratio")
 
 
+@pytest.mark.slow
 def test_two_tabs_that_each_add_a_policy_keep_both(web):
     first, second = web.open_settings(), web.open_settings(tab := web.page.context.new_page())
     add_policy(first, "small", "30000")
@@ -136,6 +142,7 @@ def test_two_tabs_that_each_add_a_policy_keep_both(web):
     tab.close()
 
 
+@pytest.mark.slow
 def test_leaving_with_unsaved_changes_warns(web):
     tab, form, asked = web.page, web.open_settings(), []
     form.get_by_label("Compact at").fill("0.7")
@@ -155,6 +162,7 @@ def test_leaving_with_unsaved_changes_warns(web):
     assert asked == ["confirm"] * 4 + ["beforeunload"]
 
 
+@pytest.mark.slow
 def test_tools_to_keep_are_typed_between_commas_and_can_be_cleared(web):
     web.inside(_SET_ROW, id="backscroll", config={"keep_tools": ["plan", "todo"]})
     form = web.open_settings()
@@ -168,6 +176,7 @@ def test_tools_to_keep_are_typed_between_commas_and_can_be_cleared(web):
     assert "keep_tools" not in web.saved_settings()
 
 
+@pytest.mark.slow
 def test_errors_are_in_chinese_and_leave_save_its_room(own_web, page):  # noqa: F811
     policies = [{"provider": PROVIDER, "model": "", "context_window": 128}]
     form = own_web.install(model_policies=policies).start(page, language="zh", theme="dark").open_settings()

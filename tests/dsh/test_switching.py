@@ -142,6 +142,7 @@ def test_we_stand_aside_for_a_plugin_until_it_is_removed(host, server):
     assert "already" not in host.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("delay", [0, 1500])
 def test_another_recall_tool_keeps_its_name_whichever_loads_first(host, delay):
     host.install().start(rows=[{"insert": [stand_in("unknown", recall=True, delay=delay)]}])

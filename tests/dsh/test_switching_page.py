@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.dsh.test_page import AUX, web  # noqa: F401 (fixture)
@@ -10,6 +11,7 @@ from tests.support.browser import browser, page  # noqa: F401 (fixtures)
 from tests.support.host import PROVIDER, wait_until
 
 
+@pytest.mark.slow
 def test_page_says_what_to_remove_and_carries_settings_over(web):  # noqa: F811
     folder = web.home / "profiles/web"
     folder.mkdir(parents=True)

@@ -35,6 +35,7 @@ def test_very_next_request_holds_all_working_state_once(host):
     assert times_held(request, ["nested", "catalogue"]) == {1}
 
 
+@pytest.mark.slow
 def test_state_survives_the_stock_engines_own_checkpoint(host):
     begin(host.install(mode="rescue"), "small", stock={"headroomTokens": 4096})
     request = first_request_after_compaction(host, "Go.")
