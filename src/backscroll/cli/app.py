@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from backscroll.cli import care, compact, dsh, embed, explore, mcp, pin, recall, transfer
+from backscroll.cli import care, compact, copy, dsh, embed, explore, mcp, pin, recall, transfer
 from backscroll.cli.options import Home
 from backscroll.store.location import location_of
 
@@ -37,6 +37,7 @@ app.command("preview")(compact.preview)
 app.command("undo")(compact.undo)
 app.command("import")(transfer.import_files)
 app.command("export")(transfer.export)
+app.command("copy", context_settings={"allow_extra_args": True})(copy.copy)  # Typer would quote them, password and all
 # A query may be a flag, such as --dry-run.
 app.command("search", context_settings={"ignore_unknown_options": True})(recall.search)
 app.command("embed")(embed.embed)

@@ -14,6 +14,7 @@ from backscroll.store import erasing, sessions
 from backscroll.store.connection import Connection
 from backscroll.store.session import SessionStore
 
+TOMBSTONE = "forgotten "  # how the name of such a fact begins
 _UNSCRUBBED = "unscrubbed"  # a fact: the erased sessions whose bytes may remain, as a hash of the name by id
 
 
@@ -91,4 +92,4 @@ def _hash(name: str) -> str:
 
 
 def _tombstone(name: bytes) -> str:
-    return f"forgotten {hashlib.sha256(name).hexdigest()}"
+    return f"{TOMBSTONE}{hashlib.sha256(name).hexdigest()}"
