@@ -15,6 +15,8 @@ from backscroll.errors import InvalidInput, NotFound, StoreError
 from backscroll.sessions import health, privacy
 from backscroll.sessions.catalogue import every_session, with_descendants
 from backscroll.store import connect_to
+from backscroll.store.connection import Connection
+from backscroll.store.session import SessionStore
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "": 86_400}
 
@@ -54,9 +56,7 @@ def forget(
     before = 0 if older_than is None else time.time() - _seconds_in(older_than)
     with ExitStack() as stack:
         dbs = [stack.enter_context(closing(connect_to(path))) for path in Home.of(context).databases]
-        chosen = {
-            db: [one for one in every_session(db) if one.name == session or one.row().updated < before] for db in dbs
-        }
+        chosen = {db: _named_or_older(db, session, before) for db in dbs}
         named = [] if session is None else [session]
         chosen = {db: with_descendants(db, stores, *named) for db, stores in chosen.items()}
         names = [store.name for stores in chosen.values() for store in stores]
@@ -70,6 +70,11 @@ def forget(
     if session is not None and not names:
         raise NotFound(f"there is no session {session!r}; `backscroll sessions` lists them")
     show(f"Forgot {counted(len(names), 'session')}.")
+
+
+def _named_or_older(db: Connection, name: str | None, before: float) -> list[SessionStore]:
+    with db.reading():
+        return [store for store in every_session(db) if store.name == name or store.row().updated < before]
 
 
 def _confirm(names: list[str]) -> None:
