@@ -2,6 +2,7 @@ import json
 import random
 import shutil
 import sqlite3
+import time
 import tracemalloc
 from contextlib import closing
 from pathlib import Path
@@ -15,7 +16,7 @@ from backscroll.sessions.record import Record
 from backscroll.store import connect_to
 from backscroll.store import copying as rows
 from backscroll.store.location import location_of
-from backscroll.store.sessions import SessionRow
+from backscroll.store.sessions import LEASE, SessionRow
 from tests.support.talk import assistant, prose, tool_step, turns, user
 
 FROZEN = Path(__file__).parents[1] / "store/formats"
@@ -34,7 +35,7 @@ def files(tmp_path):
 
 
 def opened(db, name, model):
-    return db.session(name, context_window=32_000, summary_model=model)
+    return db.session(name, context_window=1_000_000, clearing="early", retain_tokens=2000, summary_model=model)
 
 
 def live_through(session):
@@ -184,6 +185,15 @@ def test_session_in_use_is_copied_as_it_stood_at_one_moment(stores, run, monkeyp
     assert held(stores[1]) == before != held(stores[0])
 
 
+def test_copy_does_not_wait_for_a_summary_under_way_in_the_source(files, run):
+    fill(files[0], s=None)
+    with closing(connect_to(files[0])) as db, db.writing():
+        find_session(db, "s").facts.set(LEASE, {"holder": "a worker", "renewed": time.time()})
+    assert run("copy", *files).code == 0
+    with closing(connect_to(files[1])) as db, db.reading():
+        assert find_session(db, "s").facts.get(LEASE) is None
+
+
 def test_imports_and_forgettings_are_remembered(stores, run, tmp_path):
     source, target = stores
     (logs := tmp_path / "logs").mkdir()
@@ -229,9 +239,7 @@ def test_spills_are_copied_in_bounded_memory(stores, run, monkeypatch):
         (["postgresql://backscroll:hunter2@127.0.0.1:{port}/postgres?schema=empty", "target.db"], "no sessions"),
     ],
 )
-def test_mistake_is_explained_without_the_password_and_makes_no_file(
-    arguments, said, files, run, postgres, monkeypatch
-):
+def test_mistake_shows_no_password_and_makes_no_file(arguments, said, files, run, postgres, monkeypatch):
     monkeypatch.chdir(files[0].parent)
     fill(files[0], s=None)
     outcome = run("copy", *(argument.format(port=postgres.port) for argument in arguments))

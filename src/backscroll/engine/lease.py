@@ -12,13 +12,13 @@ from typing import Any
 
 from backscroll.errors import CompactionError, Failure, NotFound, StoreError
 from backscroll.store.session import SessionStore
+from backscroll.store.sessions import LEASE
 from backscroll.store.worker import Worker
 
 LEASE_SECONDS = 10.0
 _RENEWALS = 5  # in that time
 _CLOCK_SKEW_SECONDS = 60.0
 _POLL_SECONDS = 0.1
-_LEASE = "lease"  # a fact: its holder, and when that last renewed it, by its own clock
 
 
 class LeaseLost(CompactionError):
@@ -87,7 +87,7 @@ class Lease:
     async def _release(self, holder: str, taking: asyncio.Task[bool]) -> None:
         def release() -> None:
             if self._is_held_by(holder):
-                self._store.facts.set(_LEASE, None)
+                self._store.facts.set(LEASE, None)
 
         if await taking:
             with suppress(StoreError, NotFound):  # it will expire
@@ -95,15 +95,15 @@ class Lease:
 
     def _is_held_by(self, holder: str | None) -> bool:
         self._store.row()  # locks it
-        lease = self._store.facts.get(_LEASE)
+        lease = self._store.facts.get(LEASE)
         return bool(lease and lease["holder"] == holder)
 
     def _stamp(self, holder: str | None) -> None:
-        self._store.facts.set(_LEASE, {"holder": holder, "renewed": time.time()})
+        self._store.facts.set(LEASE, {"holder": holder, "renewed": time.time()})
 
     def _is_free(self) -> bool:
         """We time a holder's silence ourselves. Its clock is believed only about a lease that is long dead."""
-        lease = self._store.facts.get(_LEASE)
+        lease = self._store.facts.get(LEASE)
         if lease is None or self._is_on_a_stopped_loop(lease["holder"]):
             return True
         if lease != self._seen[0]:

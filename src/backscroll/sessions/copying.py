@@ -50,6 +50,7 @@ def copy_session(source: Connection, target: Connection, name: str, *, even_if_f
             if copying.copy_session(source, target, row):
                 copy = find_session(target, name)
                 copy.facts.set(_COPIED_AS, _state(row))
+                copy.facts.set(sessions.LEASE, None)  # its holder works on the source
                 index_session(copy)
                 return Fate.COPIED
         there = find_session(target, name)

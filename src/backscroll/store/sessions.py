@@ -10,6 +10,7 @@ from backscroll.store.connection import Connection
 _COLUMNS = "id, name, format, log, next_seq, revision, created, updated, parent, title, project, first_time, last_time"
 _LAST_ACTIVE = "coalesce(last_time, updated)"
 HAS_RETRACTIONS = "has retractions"  # a fact
+LEASE = "lease"  # a fact: who is summarising, and when it last said so, by its own clock
 # For a write by a job that may outlive its session, whose id is the first parameter.
 STILL_THERE = "EXISTS (SELECT 1 FROM sessions WHERE id = ?1)"
 
