@@ -1,0 +1,1 @@
+"""Both stores under the load of a service: many processes, and many sessions."""
