@@ -96,7 +96,9 @@ def index_again(store: SessionStore, seqs: set[int]) -> None:
 
 def index_returned_log(store: SessionStore) -> None:
     """For a linked session whose log was not there to be read when the index was rebuilt."""
-    if store.facts.get(_UNINDEXED):
+    with store.db.reading():
+        is_unindexed = store.facts.get(_UNINDEXED)
+    if is_unindexed:
         with store.db.writing():
             index_again(store, {row.seq for row in store.events.between()})
             store.facts.set(_UNINDEXED, None)
