@@ -17,6 +17,7 @@ import pytest
 import backscroll
 from backscroll.engine import lease
 from backscroll.engine.lease import Lease
+from backscroll.store.worker import run_here
 from tests.support import replica
 from tests.support.server import Reply, plausible_summary
 from tests.support.talk import assert_covered, checkpoint_of, turns
@@ -165,6 +166,19 @@ def test_a_holder_that_stalled_makes_no_more_calls(server, join, release, pool, 
     release.set()
     assert stalled.result() == taking_over.result()
     assert payers(server).count("holder") == 1
+
+
+def test_the_lease_is_renewed_during_long_work_on_the_store(server, join, release, pool, monkeypatch):
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 1.0)
+    holder, other = join("holder"), join("other")
+    holder.extend(turns(TOO_LONG))
+    working = pool.submit(holder.context)
+    server.wait_until(lambda: server.in_flight == 2)
+    waiting = pool.submit(other.context)
+    run_here(holder._async._session.read(lambda: time.sleep(2)))
+    release.set()
+    assert working.result() == waiting.result()
+    assert set(payers(server)) == {"holder"}
 
 
 @pytest.mark.parametrize("skew", [-45, 45, 86_400])

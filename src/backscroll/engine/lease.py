@@ -28,7 +28,8 @@ class LeaseLost(CompactionError):
 
 class Lease:
     def __init__(self, worker: Worker, store: SessionStore) -> None:
-        self._worker, self._store = worker, store
+        self._worker = worker.lane()  # or a renewal would wait behind the reading of a huge span
+        self._store = store
         self._holders: dict[asyncio.AbstractEventLoop, str] = {}  # a loop runs one job of a session at a time
         self._seen: tuple[Any, float] = (None, 0.0)  # the fact, and since when we have seen it so
 
