@@ -17,7 +17,7 @@ BIN = ROOT / ".venv" / ("Scripts" if os.name == "nt" else "bin")
 # For each task, what to install and what to run.
 TASKS = {
     "demo": (".", [["python", "examples/demo.py"]]),
-    "test": (".[dev]", [["python", "-m", "pytest", "-q", "-n", "auto"]]),
+    "test": (".[dev]", [["python", "-m", "pytest", "-q", "-n", "auto", "--dist", "worksteal"]]),
     "lint": (".[dev]", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]]),
 }
 
@@ -45,6 +45,8 @@ def main() -> None:
         sys.exit(__doc__)
     requirement, commands = TASKS[sys.argv[1]]
     install(requirement)
+    # Container images often set this, and then each process that a test starts compiles the package again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     for command in commands:
         run(*command, *sys.argv[2:])
 
