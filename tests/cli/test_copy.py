@@ -12,11 +12,13 @@ import pytest
 import backscroll
 from backscroll.sessions import copying
 from backscroll.sessions.catalogue import find_session
+from backscroll.sessions.host_log import catch_up, link
 from backscroll.sessions.record import Record
 from backscroll.store import connect_to
 from backscroll.store import copying as rows
 from backscroll.store.location import location_of
 from backscroll.store.sessions import LEASE, SessionRow
+from tests.support.logs import write
 from tests.support.talk import assistant, prose, tool_step, turns, user
 
 FROZEN = Path(__file__).parents[1] / "store/formats"
@@ -110,10 +112,11 @@ def test_copy_reads_and_carries_on_as_its_original(stores, run, model, monkeypat
 
 
 def test_every_table_and_column_is_copied_or_made_again(files):
+    made_again = ("sqlite_", "term", "vector", "waste", "footprints")
     fill(files[0], s=None)
     with closing(sqlite3.connect(files[0])) as raw:
         query = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'"
-        stored = {row for row in raw.execute(query) if not row[0].startswith(("sqlite_", "term", "vector"))}
+        stored = {row for row in raw.execute(query) if not row[0].startswith(made_again)}
     copied = {(table.name, column) for table in rows.TABLES for column in table.columns}
     assert stored == copied | {("sessions", column) for column in SessionRow._fields}
 
@@ -179,8 +182,8 @@ def test_interrupted_copy_leaves_whole_sessions_and_is_finished_by_the_next(stor
 
 def test_session_in_use_is_copied_as_it_stood_at_one_moment(stores, run, monkeypatch):
     fill(stores[0], s=None)
-    before, copy = held(stores[0]), rows.copy_session
-    monkeypatch.setattr(rows, "copy_session", lambda *given: fill(stores[0], s=None) or copy(*given))
+    before = held(stores[0])
+    monkeypatch.setattr(copying, "_was_forgotten", lambda *_: fill(stores[0], s=None))  # just after its row is read
     assert run("copy", *stores).code == 0
     assert held(stores[1]) == before != held(stores[0])
 
@@ -192,6 +195,21 @@ def test_copy_does_not_wait_for_a_summary_under_way_in_the_source(files, run):
     assert run("copy", *files).code == 0
     with closing(connect_to(files[1])) as db, db.reading():
         assert find_session(db, "s").facts.get(LEASE) is None
+
+
+def test_linked_session_stays_linked_and_goes_on_following_its_log(stores, run, tmp_path):
+    said = [user([{"type": "text", "text": text}]) for text in ("a painted zebra", "a striped okapi")]
+    logged = [
+        {"type": "user/message", "seq": seq, "surfaceOp": "append", "data": {"message": message}}
+        for seq, message in enumerate(said)
+    ]
+    with closing(connect_to(location_of(stores[0]))) as db:
+        catch_up(link(db, "s", log := write(tmp_path / "session.v4.jsonl", logged[:1])))
+    assert "1 linked session stays in DSH's logs" in run("copy", *stores).err
+    write(log, logged)
+    for word, text in (("zebra", "painted"), ("okapi", "striped")):
+        assert text in run("--db", stores[1], "search", word, "--session", "s").out
+    assert run("--db", stores[1], "doctor").code == 0
 
 
 def test_imports_and_forgettings_are_remembered(stores, run, tmp_path):
