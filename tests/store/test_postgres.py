@@ -42,6 +42,18 @@ def test_an_ordinary_turn_takes_three_round_trips(proxied):
     assert proxy.round_trips - before == 3 * 6
 
 
+def test_a_turn_by_a_process_that_must_open_the_session_first_takes_few_more(postgres):
+    with proxy_to(postgres.port) as proxy:
+        url = by_port(postgres, proxy.port)
+        for message in turns(1):
+            with backscroll.connect(url) as db:
+                before, session = proxy.round_trips, db.session("s", context_window=32_000)
+                session.append(message)
+                session.context()
+                trips = proxy.round_trips - before
+    assert trips <= 10
+
+
 @pytest.mark.parametrize("drop", [(b"BEGIN", False), (b"BEGIN", True), (b"COMMIT\0", True)])
 def test_a_drop_before_any_change_or_after_the_commit_goes_unnoticed(proxied, drop):
     proxy, session = proxied

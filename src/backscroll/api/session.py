@@ -282,6 +282,8 @@ class AsyncSession:
 
         def read() -> list[Message] | None:
             now = door.read_now()
+            if not self._last_terms.are_known(door.terms):
+                self._last_terms.are_stored(door.terms)  # asked here, it costs a new handle no round trip
             is_due = not now.fits or decide(now, Trigger.IDLE if background else Trigger.TURN) is not NOTHING
             return None if is_due else self._send(door)
 

@@ -54,13 +54,15 @@ class Record:
         appended: list[Event] = []
         with self._changing():
             labeller = Labeller(self.store, has_title=self._has_title)
-            is_opening = not (self._view and self._view.live) and not self.store.events.has_history()
+            is_opening = not (self._view and self._view.live)
             for entry in entries:
                 try:
                     event, encoded = self._event(entry)
                 except InvalidInput as error:
                     raise InvalidInput(f"message {first_index + len(seqs)}: {error}") from None
                 is_opening = is_opening and event.origin is Origin.SYSTEM
+                if is_opening and not seqs:  # asked only now, since on a server it is a round trip
+                    is_opening = not self.store.events.has_history()
                 if entry.replaces or entry.summary is not None or is_opening or len(seqs) > _KEPT_IN_MEMORY:
                     self._view = None
                 self._put(entry, event, encoded, State.PINNED if is_opening else State.LIVE)
