@@ -1,6 +1,5 @@
 """Search by meaning, through the library."""
 
-import sqlite3
 import threading
 from contextlib import closing, suppress
 from datetime import UTC, datetime
@@ -11,6 +10,7 @@ import backscroll
 from backscroll.recall.semantic import loading
 from backscroll.recall.semantic.background import Embedder
 from backscroll.recall.semantic.embedding import pieces_of
+from backscroll.store import connect_to
 from tests.support.embedding import ANSWER, MODEL, OTHERS, QUESTION, TALK, save_static_model, semantic  # noqa: F401
 from tests.support.host import wait_until
 from tests.support.talk import assistant, chinese, prose, tool_step, user
@@ -36,16 +36,16 @@ def seqs(session, query=QUESTION, **filters):
     return [hit.seq for hit in session.search(query, **filters)]
 
 
-def vectors(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "test.db")) as raw:
+def vectors(location):
+    with closing(connect_to(location)) as raw, raw.reading():
         return dict(raw.execute("SELECT seq, vector FROM vectors"))
 
 
-def test_answer_that_shares_no_word_is_found_only_with_the_setting(db, on, tmp_path):
+def test_answer_that_shares_no_word_is_found_only_with_the_setting(db, on, location):
     session = embedded(db, on, TALK)
     assert [(hit.snippet, hit.exact) for hit in session.search(QUESTION)] == [(ANSWER, False)]
     assert ANSWER in session.recall({"query": QUESTION})
-    with backscroll.connect(tmp_path / "test.db") as other:
+    with backscroll.connect(location) as other:
         assert not other.session("s").search(QUESTION)
 
 
@@ -151,33 +151,34 @@ def test_search_across_many_sessions_reaches_one_with_no_word_of_the_query(db, o
     assert (hits[0].session, hits[0].snippet) == ("s", ANSWER)
 
 
-def test_forget_takes_the_vectors_out_of_the_file(db, on, tmp_path):
+def test_forget_takes_the_vectors_out_of_the_store(db, on, location, tmp_path):
     session = embedded(db, on, TALK)
-    vector = vectors(tmp_path)[4]
+    vector = vectors(location)[4]
     assert seqs(session) == [4]
     db.forget("s")
+    assert not vectors(location)
     assert not any(vector in file.read_bytes() for file in tmp_path.glob("test.db*"))
     session.extend(map(user, OTHERS * 2))
     session.embed()
     assert not seqs(session)
 
 
-def test_late_redaction_replaces_the_vectors(db, on, tmp_path):
+def test_late_redaction_replaces_the_vectors(db, on, location):
     embedded(db, on, [user(f"The key is {SECRET}")])
     session = db.session("s", redact=True, **on)
-    assert not vectors(tmp_path)
+    assert not vectors(location)
     session.embed()
-    assert vectors(tmp_path) == {0: loading.load(MODEL).encode(session.search("key")[0].snippet)}
+    assert vectors(location) == {0: loading.load(MODEL).encode(session.search("key")[0].snippet)}
 
 
 @pytest.mark.parametrize("interrupt", [lambda db: db.session("s", redact=True), lambda db: db.forget("s")])
-def test_text_that_was_read_before_redaction_or_forget_leaves_no_vector(db, on, tmp_path, monkeypatch, interrupt):
+def test_text_that_was_read_before_redaction_or_forget_leaves_no_vector(db, on, location, monkeypatch, interrupt):
     encoder = loading.load(MODEL)
     encode, text = encoder.encode, f"The key is {SECRET}"
 
     def interrupted(piece):
         if piece == text:
-            with backscroll.connect(tmp_path / "test.db") as other:
+            with backscroll.connect(location) as other:
                 worker = threading.Thread(target=interrupt, args=[other])
                 worker.start()
                 worker.join()
@@ -186,7 +187,7 @@ def test_text_that_was_read_before_redaction_or_forget_leaves_no_vector(db, on, 
     monkeypatch.setattr(encoder, "encode", interrupted)
     with suppress(backscroll.NotFound):  # which says that it was forgotten meanwhile
         embedded(db, on, [user(text)])
-    assert encode(text) not in vectors(tmp_path).values()
+    assert encode(text) not in vectors(location).values()
 
 
 def test_missing_model_is_named_and_search_goes_by_words(db, tmp_path, caplog):

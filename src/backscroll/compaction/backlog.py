@@ -17,7 +17,11 @@ class Backlog(NamedTuple):
 
 
 def open_backlog(
-    roots: Sequence[Node], node: Callable[[str], Node], event: Callable[[int], Event], tree: TreeWriter, leaves: int
+    roots: Sequence[Node],
+    nodes_of: Callable[[Sequence[str]], list[Node]],
+    events_of: Callable[[Sequence[int]], list[Event]],
+    tree: TreeWriter,
+    leaves: int,
 ) -> Backlog:
     """Open digests until they hold about so many leaves.
 
@@ -31,9 +35,10 @@ def open_backlog(
         if left <= 0 or not root.awaits_summary:
             stretches.append(root)
         elif root.children:
-            waiting.extendleft(map(node, reversed(root.children)))
+            waiting.extendleft(reversed(nodes_of(root.children)))
         else:
-            events |= {source.seq: event(source.seq) for source in root.sources if source.seq not in events}
+            unread = [source.seq for source in root.sources if source.seq not in events]
+            events |= {event.seq: event for event in events_of(list(dict.fromkeys(unread)))}
             left -= sum(piece.tokens for unit in _units(root.sources, events, tree) for piece in unit)
             if stretches and isinstance(stretches[-1], list):
                 stretches[-1] += root.sources

@@ -33,6 +33,7 @@ from backscroll.recall.masks import Mask
 from backscroll.sessions.checkpoints import notes_of
 from backscroll.settings import Settings
 from backscroll.store.cache import KEEP_SECONDS
+from backscroll.store.events import EventRow
 from backscroll.store.session import SessionStore
 from backscroll.store.worker import Worker
 
@@ -162,15 +163,13 @@ class Compactor:
     def _whole(self, span: Sequence[Event]) -> tuple[Event, ...]:
         """With the original of each event that the view, or a host, has cleared."""
         rows = self._store.events.among(event.seq for event in span)
-        short = {seq: row for seq, row in rows.items() if row.clearing or row.original is not None}
-        return tuple(self._store.whole_event(short[event.seq]) if event.seq in short else event for event in span)
+        short = [row for row in rows.values() if row.clearing or row.original is not None]
+        whole = {event.seq: event for event in self._store.whole_events(short)}
+        return tuple(whole.get(event.seq, event) for event in span)
 
     def _original(self, seq: int) -> Event:
         """The event, or the one of which it is a host's shortened copy."""
-        row = self._store.event_row(seq)
-        while row.original is not None and (earlier := self._store.events.get(row.original)):
-            row = earlier
-        return self._event(row.seq)
+        return self._events(self._store.events.originals([self._store.event_row(seq)]))[0]
 
     def _work(self, plan: Plan, job: Job, tree: TreeWriter) -> Work:
         """The span and a bounded part of the backlog, cut into chunks."""
@@ -196,14 +195,15 @@ class Compactor:
         earlier = graph.checkpoint(ids[-1]) if ids else None
         mask = Mask(self._store).text
         roots = [replace(root, text=mask(root.text)) for root in earlier.roots] if earlier else []
-        return roots, [self._event(row.seq) for row in rows or ()]
+        return roots, self._events(rows or ())
 
     def _backlog(self, roots: Sequence[Node], leaves: int, tree: TreeWriter) -> Backlog:
-        return open_backlog(roots, self._store.node, self._event, tree, leaves)
+        store = self._store
+        return open_backlog(roots, store.nodes, lambda seqs: self._events(store.event_rows(seqs)), tree, leaves)
 
-    def _event(self, seq: int) -> Event:
-        event = self._store.whole_event(self._store.event_row(seq))
-        return masked_events([event])[0] if self._store.is_redacted else event
+    def _events(self, rows: Sequence[EventRow]) -> list[Event]:
+        events = self._store.whole_events(rows)
+        return [masked_events([event])[0] for event in events] if self._store.is_redacted else list(events)
 
 
 def stored_backoff(store: SessionStore) -> Backoff | None:

@@ -32,7 +32,7 @@ def browse(store: SessionStore, scope: Scope, limit: int, *, newest: bool = Fals
     last = SEQ_LIMIT if scope.last_seq is None else scope.last_seq
     rows = store.events.between(min(scope.first_seq or 0, SEQ_LIMIT), last, newest_first=newest)
     taken = list(islice((row for row in rows if scope.holds(row) and is_searched(row)), limit + 1))
-    listing = Listing(_line(store, row, scope) for row in taken[:limit])
+    listing = Listing(_line(store, row, scope) for row in store.ahead(taken[:limit], lambda row: row.seq, limit))
     listing.next_seq = taken[limit].seq if len(taken) > limit else None
     return listing
 

@@ -35,7 +35,7 @@ def _node(store: SessionStore, mask: Mask, node: Node) -> str:
     if node.kind is NodeKind.DIGEST:
         lines.append("A digest: excerpts picked by code, as no model could write a summary.")
     if node.children:
-        lines += ["Children:", *(_line(mask, store.node(child)) for child in node.children)]
+        lines += ["Children:", *(_line(mask, child) for child in store.nodes(node.children))]
     if node.sources:
         lines.append(f"Events: {_runs(source.seq for source in node.sources)}")
     lines.append("Next: expand this node, or one seq, for the exact text.")
@@ -48,7 +48,7 @@ def _tree(store: SessionStore, mask: Mask, roots: tuple[Node, ...]) -> list[str]
     for root in roots:
         lines.append(_line(mask, root))
         if (spare := spare - len(root.children)) >= 0:
-            lines += [f"  {_line(mask, store.node(child))}" for child in root.children]
+            lines += [f"  {_line(mask, child)}" for child in store.nodes(root.children)]
     return lines
 
 

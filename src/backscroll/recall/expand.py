@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from backscroll.errors import InvalidInput, NotFound
 from backscroll.history.events import Origin, Passage
@@ -38,6 +39,13 @@ class Page:
     time: datetime | None = None  # of the first event on the page
 
 
+class _PagePiece(NamedTuple):
+    row: EventRow
+    header: str
+    stretch: slice  # of the event's text
+    on_page: slice  # of the header and the stretch
+
+
 def expand(
     store: SessionStore,
     *,
@@ -69,7 +77,7 @@ def expand(
     if node is not None:
         return _node_page(store, store.node(node), offset or 0, chars, scope)
     assert seq is not None
-    row = _original(store, store.event_row(seq))
+    (row,) = store.events.originals([store.event_row(seq)])
     passages = passages_of(store, row)
     text = "".join(passage.text for passage in passages)
     next_offset = _next_offset(offset := offset or 0, chars, len(text))
@@ -82,11 +90,15 @@ def expand(
 
 
 def sources_under(store: SessionStore, node: Node) -> Iterator[Source]:
+    under: dict[str, Node] = {}
+    level = [node]
+    while level := store.nodes([child for above in level for child in above.children if child not in under]):
+        under |= {child.id: child for child in level}
     waiting: list[Node | tuple[Source, ...]] = [node]  # a host's checkpoints can nest deeper than the stack
     while waiting:
         item = waiting.pop()
         if isinstance(item, Node):
-            waiting += [item.sources, *map(store.node, reversed(item.children))]
+            waiting += [item.sources, *(under[child] for child in reversed(item.children))]
         else:
             yield from item
 
@@ -94,12 +106,14 @@ def sources_under(store: SessionStore, node: Node) -> Iterator[Source]:
 def _node_page(store: SessionStore, node: Node, offset: int, chars: int, scope: Scope) -> Page:
     """Only the events on the page are read, and the user's, where others' text needs a heading of its own."""
     sources = list(sources_under(store, node))
-    rows = store.events.among({source.seq for source in sources})
-    pieces: list[str] = []
-    at, last_day, time = 0, "", None
-    for source in sources:
-        row = _original(store, rows[source.seq])
-        for origin, start, end in _stretches(store, row, source) if scope.holds(row) else ():
+    rows = store.events.originals(store.event_rows([source.seq for source in sources]))
+    held = [(row, source) for row, source in zip(rows, sources, strict=True) if scope.holds(row)]
+    pieces: list[_PagePiece] = []
+    at, last_day = 0, ""
+    for row, source in store.ahead(
+        held, lambda pair: pair[0].seq if pair[0].origin == Origin.USER else None, len(held)
+    ):
+        for origin, start, end in _stretches(store, row, source):
             if scope.origin not in (None, origin):
                 continue
             this_day = last_day if row.time is None else day(row.time)
@@ -107,12 +121,17 @@ def _node_page(store: SessionStore, node: Node, offset: int, chars: int, scope: 
             header = "\n" * bool(at) + f"{date}--- #{row.seq} {origin}{' (continued)' * bool(start)} ---\n"
             length = len(header) + max(0, end - start)
             if at < offset + chars and at + length > offset:
-                time = time if pieces else row.time
-                pieces.append((header + store.text(row)[start:end])[max(0, offset - at) : offset + chars - at])
+                pieces.append(
+                    _PagePiece(row, header, slice(start, end), slice(max(0, offset - at), offset + chars - at))
+                )
             at += length
+    text = "".join(
+        (piece.header + store.text(piece.row)[piece.stretch])[piece.on_page]
+        for piece in store.ahead(pieces, lambda piece: piece.row.seq, len(pieces))
+    )
     return Page(
-        text="".join(pieces), offset=offset, next_offset=_next_offset(offset, chars, at), total=at, node=node.id,
-        time=moment(time),
+        text=text, offset=offset, next_offset=_next_offset(offset, chars, at), total=at, node=node.id,
+        time=moment(pieces[0].row.time if pieces else None),
     )  # fmt: skip
 
 
@@ -131,12 +150,6 @@ def _between(passages: Sequence[Passage], start: int, end: int) -> list[Passage]
         for origin, offset, text in passages
     )
     return [passage for passage in cut if passage.text] or [Passage(passages[-1].origin, start, "")]
-
-
-def _original(store: SessionStore, row: EventRow) -> EventRow:
-    while row.original is not None and row.original < row.seq:
-        row = store.event_row(row.original)
-    return row
 
 
 def _next_offset(offset: int, chars: int, total: int) -> int | None:

@@ -1,6 +1,6 @@
 """Reading events by origin. A message may hold the text of several."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from backscroll.history.events import Origin, Passage
@@ -8,6 +8,7 @@ from backscroll.recall import terms
 from backscroll.recall.escapes import meant
 from backscroll.store.events import EventRow
 from backscroll.store.index import Phrase, Scope
+from backscroll.store.read_ahead import batches
 from backscroll.store.session import SessionStore
 
 _MOST_CANDIDATES = 20_000
@@ -38,22 +39,27 @@ class ScopedIndex:
             return index.scores(phrases, scope, limit, newest=newest)
         for most in (limit, limit + _MOST_CANDIDATES):  # more, only if some turn out to match in another origin
             found = index.scores(phrases, scope, most, newest=newest)
-            held = list(islice((seq for seq in found if self._holds(seq, phrases)), limit))
+            held = list(islice((seq for seq in self._read(found, limit) if self._holds(seq, phrases)), limit))
             if len(held) == limit or len(found) < most:
                 break
         return {seq: found[seq] for seq in held}
 
+    def _read(self, seqs: Iterable[int], wanted: int) -> Iterator[int]:
+        """Each seq, once its terms are known."""
+        for batch in batches(seqs, wanted):
+            unknown = [seq for seq in batch if seq not in self._terms]
+            mixed = [row for row in self._store.event_rows(unknown) if row.origins != self._scope.origin]
+            self._terms |= dict.fromkeys(unknown)
+            for row in self._store.ahead(mixed, lambda row: row.seq, len(mixed)):
+                self._terms[row.seq] = self._terms_in_scope(row)
+            yield from batch
+
     def _holds(self, seq: int, phrases: list[Phrase]) -> bool:
-        if seq not in self._terms:
-            self._terms[seq] = self._terms_in_scope(seq)
         cut = self._terms[seq]
         return cut is None or all(f" {' '.join(p.terms)}{'' if p.is_prefix else ' '}" in cut for p in phrases)
 
-    def _terms_in_scope(self, seq: int) -> str | None:
+    def _terms_in_scope(self, row: EventRow) -> str | None:
         """None if the whole event is in scope, so that the index's answer stands."""
-        row = self._store.event_row(seq)
-        if row.origins == self._scope.origin:
-            return None
         passages = passages_of(self._store, row)
         texts = [passage.text for passage in passages if passage.origin == self._scope.origin]
         if len(texts) == len(passages):

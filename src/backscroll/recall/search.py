@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
+from operator import itemgetter
 
 from backscroll.history.events import RECALL_TOOL, Origin, Passage
 from backscroll.history.times import moment
@@ -24,6 +25,7 @@ from backscroll.store.session import SessionStore
 SCAN_CHARS = 16_000_000
 SCAN_SECONDS = 2.0
 _CHECKED_FOR_SPELLING = 40
+_FIRST_SCANNED = 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +70,7 @@ def search(
         loose = alike | loose
     if newest:
         loose = {} if exact else dict(sorted(loose.items(), key=_age))
-    found = _hits(store, query, scope, exact, exact=True)
+    found = _hits(store, query, scope, exact, max(limit, _CHECKED_FOR_SPELLING * query.has_punctuation), exact=True)
     if newest or not query.has_punctuation:
         hits += islice(found, limit)
     else:
@@ -86,7 +88,7 @@ def search(
     is_settled = newest or len(hits) == limit or (hits and query.is_one_name)
     loose, starts = (loose, {}) if is_settled else with_meaning(store, query, scope, loose, limit)
     others = {number: score for number, score in loose.items() if number not in seen}
-    for hit in islice(_hits(store, query, scope, others, exact=False), limit - len(hits)):
+    for hit in islice(_hits(store, query, scope, others, limit, exact=False), limit - len(hits)):
         is_neighbour = not hit.node and hit.seq in borrowers and not _has_a_word(store, query, hit.seq)
         hit = hit if hit.node or hit.seq not in starts else _opened_at(store, hit, starts[hit.seq])
         hits.append(replace(hit, neighbour=True) if is_neighbour else hit)
@@ -99,7 +101,7 @@ def _verbatim_and_alike(
     """Terms cannot tell a quoted phrase from its words in other forms, or with other punctuation."""
     verbatim: Scores = {}
     alike: Scores = {}
-    for number, score in scores.items():
+    for number, score in store.ahead(scores.items(), itemgetter(0), limit + _CHECKED_FOR_SPELLING):
         if number < SEQ_LIMIT:
             text = "".join(passage.text for passage in _in_scope(store, store.event_row(number), scope))
         else:
@@ -127,11 +129,13 @@ def _age(item: tuple[int, float]) -> tuple[bool, int]:
     return item[0] >= SEQ_LIMIT, -item[0]
 
 
-def _hits(store: SessionStore, query: Query, scope: Scope, scores: Scores, *, exact: bool) -> Iterator[Hit]:
+def _hits(
+    store: SessionStore, query: Query, scope: Scope, scores: Scores, wanted: int, *, exact: bool
+) -> Iterator[Hit]:
     if not scores:
         return
     mask = Mask(store)
-    for number, score in scores.items():
+    for number, score in store.ahead(scores.items(), itemgetter(0), wanted):
         if number < SEQ_LIMIT:
             if (row := store.events.get(number)) and is_searched(row):
                 yield _event_hit(store, row, _in_scope(store, row, scope), query, exact, score)
@@ -182,7 +186,9 @@ def _scan(store: SessionStore, query: Query, scope: Scope, limit: int, deadline:
     """Read the text itself, newest first, for what no term starts with: a piece from inside a word."""
     chars = 0
     last = SEQ_LIMIT if scope.last_seq is None else scope.last_seq
-    for row in store.events.between(min(scope.first_seq or 0, SEQ_LIMIT), last, newest_first=True):
+    rows = store.events.between(min(scope.first_seq or 0, SEQ_LIMIT), last, newest_first=True)
+    first = _FIRST_SCANNED if time.monotonic() < deadline else 1
+    for row in store.ahead(rows, lambda row: row.seq if scope.holds(row) else None, first):
         if chars > SCAN_CHARS or time.monotonic() > deadline:
             hits.scan_stopped_at = row.seq
             return

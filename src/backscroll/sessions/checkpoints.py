@@ -1,7 +1,7 @@
 """Making checkpoints live: our own, and those that a host wrote."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import NamedTuple, overload
 
@@ -36,8 +36,16 @@ class _StoredSpan(Sequence[Event]):
     def __getitem__(self, at: int | slice) -> Event | Sequence[Event]:
         if isinstance(at, slice):
             return _StoredSpan(self._store, self._rows[at])
-        event = self._store.whole_event(self._rows[at])
-        return masked_events([event])[0] if self._is_redacted else event
+        return next(self._events([self._rows[at]]))
+
+    def __iter__(self) -> Iterator[Event]:
+        return self._events(self._rows)
+
+    def __reversed__(self) -> Iterator[Event]:
+        return self._events(self._rows[::-1])
+
+    def _events(self, rows: Sequence[EventRow]) -> Iterator[Event]:
+        return (masked_events([event])[0] if self._is_redacted else event for event in self._store.whole_events(rows))
 
 
 class _Adopted(NamedTuple):

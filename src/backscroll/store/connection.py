@@ -33,6 +33,7 @@ class Dialect(NamedTuple):
     by_view_index: str = ""  # after `FROM events`, for a planner that would not choose that index
     session_lock: str = ""  # takes a session's name. With none, a writer has the whole store to itself
     named_lock: str = ""  # likewise, for anything else
+    is_remote: bool = False  # then it pays to read ahead
 
 
 class Connection(ABC):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from backscroll.limits import SEQ_LIMIT
 from backscroll.store import blobs
 from backscroll.store.connection import Connection
+from backscroll.store.read_ahead import Lookup
 from backscroll.store.sessions import HAS_RETRACTIONS, Facts
 
 
@@ -40,7 +41,9 @@ class EventRow(NamedTuple):
 
 Standing = list[tuple[int, bytes]]  # the seq and hash of each event that is not retracted
 
-_SELECT = f"SELECT id & {SEQ_LIMIT - 1}, {', '.join(EventRow._fields[1:])} FROM events"
+_COLUMNS = f"id & {SEQ_LIMIT - 1}, {', '.join(EventRow._fields[1:])}"
+_SELECT = f"SELECT {_COLUMNS} FROM events"
+EVENT_LOOKUPS = _ROW, _BODY, _SPILL = Lookup("events", _COLUMNS), Lookup("bodies"), Lookup("spills")
 
 
 class Events:
@@ -59,12 +62,23 @@ class Events:
     def get(self, seq: int) -> EventRow | None:
         if not 0 <= seq < SEQ_LIMIT:
             return None
-        row = self._db.execute(f"{_SELECT} WHERE id = ?", (self._base + seq,)).fetchone()
+        row = _ROW.row(self._db, self._base + seq)
         return EventRow(*row) if row else None
 
     def among(self, seqs: Iterable[int]) -> dict[int, EventRow]:
+        if not (wanted := list(seqs)):
+            return {}
         query = f"{_SELECT} WHERE id IN ({self._db.dialect.numbers})"
-        return {row[0]: EventRow(*row) for row in self._db.execute(query, (self._listed(seqs),))}
+        return {row[0]: EventRow(*row) for row in self._db.execute(query, (self._listed(wanted),))}
+
+    def originals(self, rows: Iterable[EventRow]) -> list[EventRow]:
+        """Each row, or if it is a host's shortened copy, that of its original."""
+        found = list(rows)
+        while copied := {row.original for row in found if row.original is not None and row.original < row.seq}:
+            if not (earlier := self.among(copied)):
+                break
+            found = [row if row.original is None else earlier.get(row.original, row) for row in found]
+        return found
 
     def between(self, first: int = 0, last: int = SEQ_LIMIT - 1, *, newest_first: bool = False) -> Iterator[EventRow]:
         return self._paged(f"{_SELECT} WHERE", max(first, 0), min(last, SEQ_LIMIT - 1), newest_first)
@@ -117,7 +131,7 @@ class Events:
         return self._db.execute(query, self._ids).fetchall()
 
     def body(self, seq: int) -> bytes | None:
-        row = self._db.execute("SELECT body FROM bodies WHERE id = ?", (self._base + seq,)).fetchone()
+        row = _BODY.row(self._db, self._base + seq)
         return row[0] if row else None
 
     def bodies(self, seqs: Iterable[int]) -> dict[int, bytes]:
@@ -128,7 +142,7 @@ class Events:
         self._db.execute("INSERT INTO spills VALUES (?, ?)", (self._base + seq, blobs.pack(text)))
 
     def spill(self, seq: int) -> str | None:
-        row = self._db.execute("SELECT body FROM spills WHERE id = ?", (self._base + seq,)).fetchone()
+        row = _SPILL.row(self._db, self._base + seq)
         return blobs.unpack(row[0]) if row else None
 
     def move(self, seq: int, frame: int) -> None:

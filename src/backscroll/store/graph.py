@@ -3,7 +3,7 @@
 import hashlib
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -12,9 +12,11 @@ from backscroll.history.view import Checkpoint
 from backscroll.limits import SEQ_LIMIT
 from backscroll.store import blobs
 from backscroll.store.connection import Connection
+from backscroll.store.read_ahead import Lookup
 from backscroll.store.sessions import STILL_THERE, id_range
 
 _THINNING = 16
+STANDING_NODE = Lookup("nodes", joined="JOIN checkpoints ON checkpoints.id = checkpoint AND standing = 1")
 
 
 class CheckpointRow(NamedTuple):
@@ -54,17 +56,16 @@ class Graph:
         return number
 
     def node(self, name: str) -> Node | None:
-        row = self._db.execute(
-            "SELECT body FROM nodes WHERE session = ? AND name = ?", (self._session, name)
-        ).fetchone()
-        return node_from_json(blobs.unpack(row[0])) if row else None
+        return self.named([name]).get(name)
+
+    def named(self, names: Iterable[str]) -> dict[str, Node]:
+        """Those that there are, in the same order."""
+        query = "SELECT body FROM nodes WHERE session = ? AND name = ?"
+        results = {name: self._db.execute(query, (self._session, name)) for name in names}
+        return {name: node_from_json(blobs.unpack(body)) for name, result in results.items() for (body,) in result}
 
     def standing_node(self, number: int) -> Node | None:
-        row = self._db.execute(
-            """SELECT nodes.body FROM nodes JOIN checkpoints ON checkpoints.id = checkpoint
-               WHERE nodes.id = ? AND standing = 1""",
-            (self._base + number,),
-        ).fetchone()
+        row = STANDING_NODE.row(self._db, self._base + number)
         return node_from_json(blobs.unpack(row[0])) if row else None
 
     def nodes(self) -> Iterator[tuple[int, Node]]:
@@ -100,7 +101,8 @@ class Graph:
         if not row:
             return None
         fields = blobs.unpack(row[0])
-        roots = tuple(root for name in fields["roots"] if (root := self.node(name)))
+        nodes = self.named(fields["roots"])
+        roots = tuple(nodes[name] for name in fields["roots"] if name in nodes)
         return Checkpoint(**{**fields, "roots": roots, "id": id})
 
     def nearest_notes(self, checkpoint: int) -> tuple[Any, list[int]]:

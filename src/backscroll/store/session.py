@@ -1,7 +1,7 @@
 """All that is stored for one session."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,16 @@ from backscroll.formats.frames import read_frames
 from backscroll.history.events import Event, Message, Origin
 from backscroll.history.nodes import Node
 from backscroll.history.view import View
+from backscroll.limits import SEQ_LIMIT
 from backscroll.redaction import redact
 from backscroll.store import blobs, sessions
 from backscroll.store.cache import SummaryCache
 from backscroll.store.clearings import Clearings
 from backscroll.store.connection import Connection
-from backscroll.store.events import EventRow, Events, State
-from backscroll.store.graph import Graph
+from backscroll.store.events import EVENT_LOOKUPS, EventRow, Events, State
+from backscroll.store.graph import STANDING_NODE, Graph
 from backscroll.store.pins import Pins
+from backscroll.store.read_ahead import Item, batches, holding
 from backscroll.store.vectors import Vectors
 
 LATER_PROMPT = "later prompt"  # a fact
@@ -71,6 +73,22 @@ class SessionStore:
             raise NotFound(cause).worded_as("error.no_event", seq=str(seq))
         return row
 
+    def ahead(self, items: Iterable[Item], number_of: Callable[[Item], int | None], first: int) -> Iterator[Item]:
+        """The items, for a loop that reads the event or node with each one's number, and changes none.
+
+        From a server those come in batches. `first` is how many the loop is likely to need.
+        """
+        if not self.db.dialect.is_remote:
+            yield from items
+            return
+        base, _ = sessions.id_range(self.id)
+        for batch in batches(items, first):
+            numbers = {number for number in map(number_of, batch) if number is not None}
+            events = [base + number for number in numbers if number < SEQ_LIMIT]
+            nodes = [base + number for number in numbers if number >= SEQ_LIMIT]
+            with holding(self.db, {**dict.fromkeys(EVENT_LOOKUPS, events), STANDING_NODE: nodes}):
+                yield from batch
+
     def message(self, row: EventRow) -> Message:
         return self._unpacked(row, self.events.body(row.seq))
 
@@ -92,13 +110,16 @@ class SessionStore:
     def _event(self, row: EventRow, message: Message) -> Event:
         return Event(row.seq, message, self.format.read(message), row.tokens, row.hash, time=row.time)
 
-    def whole_event(self, row: EventRow) -> Event:
-        """Under its own seq, but with the text of its original if it is a host's shortened copy."""
-        seq = row.seq
-        while row.original is not None and (earlier := self.events.get(row.original)):
-            row = earlier
-        event = self.event(row)
-        return event if event.seq == seq else replace(event, seq=seq)
+    def event_rows(self, seqs: Sequence[int]) -> list[EventRow]:
+        rows = self.events.among(seqs)
+        return [rows.get(seq) or self.event_row(seq) for seq in seqs]
+
+    def whole_events(self, rows: Sequence[EventRow]) -> Iterator[Event]:
+        """Each under its own seq, but with the text of its original if it is a host's shortened copy."""
+        pairs = zip(rows, self.events.originals(rows), strict=True)
+        for row, original in self.ahead(pairs, lambda pair: pair[1].seq, len(rows)):
+            event = self.event(original)
+            yield event if event.seq == row.seq else replace(event, seq=row.seq)
 
     def text(self, row: EventRow) -> str:
         spill = self.events.spill(row.seq) if row.origin == Origin.TOOL else None
@@ -109,6 +130,10 @@ class SessionStore:
         if node is None:
             raise NotFound(f"session {self.name!r} has no node {name[:40]!r}; `describe` lists its nodes")
         return node
+
+    def nodes(self, names: Sequence[str]) -> list[Node]:
+        found = self.graph.named(names)
+        return [found.get(name) or self.node(name) for name in names]
 
     def view(self, known: Sequence[Event] = ()) -> View:
         """Those of the `known` events that it still holds are not read again."""

@@ -18,6 +18,7 @@ class PostgresConnection(Connection):
         numbers="SELECT json_array_elements_text(?)::bigint AS value",
         session_lock="SELECT 1 FROM sessions WHERE name = ? FOR UPDATE",
         named_lock="SELECT pg_advisory_xact_lock(hashtext(current_setting('search_path')), hashtext(?))",
+        is_remote=True,
     )
 
     def __init__(self, server: Server, *, read_only: bool) -> None:
