@@ -1,13 +1,13 @@
-import sqlite3
 from contextlib import closing
 
 import pytest
 
+from backscroll.store import connect_to
 from tests.support.talk import tool_step, turns, user
 
 
 @pytest.fixture
-def spoil(db, model, tmp_path):
+def spoil(db, model, location):
     session = db.session("s", context_window=8000, summary_model=model)
     session.extend([user("a zeppelin"), *tool_step("c", "lcm_recall", {"query": "x"}, "none"), *turns(30)])
     session.compact()
@@ -15,7 +15,7 @@ def spoil(db, model, tmp_path):
     db.close()
 
     def execute(statement):
-        with closing(sqlite3.connect(tmp_path / "test.db")) as raw, raw:
+        with closing(connect_to(location)) as raw, raw.writing():
             raw.execute(statement)
 
     return execute
@@ -33,8 +33,8 @@ def test_sound_database_and_install_exit_0(run, spoil):
         ("DELETE FROM nodes WHERE id = (SELECT min(id) FROM nodes)", "not under exactly one path"),
         ("UPDATE events SET state = 'live' WHERE id & 255 = 4", "yet under a summary"),
         ("DELETE FROM bodies WHERE id & 255 = 4", "event 4 is missing"),
-        ("UPDATE bodies SET body = (SELECT max(body) FROM bodies) WHERE id & 255 = 0", "not the message"),
-        ("UPDATE bodies SET body = x'00' WHERE id & 255 = 4", "damaged"),
+        ("UPDATE bodies SET body = (SELECT body FROM bodies WHERE id & 255 = 4) WHERE id & 255 = 0", "not the message"),
+        ("UPDATE bodies SET body = substr(body, 1, 1) WHERE id & 255 = 4", "damaged"),
     ],
 )
 def test_broken_promise_exits_1(run, spoil, damage, told):
@@ -47,6 +47,7 @@ def test_broken_promise_exits_1(run, spoil, damage, told):
 @pytest.mark.parametrize(
     "damage", ["INSERT INTO terms (terms) VALUES ('delete-all')", "DELETE FROM terms_data WHERE id > 10"]
 )
+@pytest.mark.sqlite_only
 def test_lost_index_is_found_and_rebuilt(run, spoil, damage):
     spoil(damage)
     assert "--rebuild-index" in run("doctor").out

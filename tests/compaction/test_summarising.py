@@ -255,7 +255,7 @@ def test_write_that_fails_at_any_step_of_a_commit_changes_nothing(open_session, 
         raise backscroll.StoreError("scripted")
 
     session = open_session(turns(12))
-    for step in ("graph.Graph.add_node", "events.Events.leave_view", "sessions.advance"):
+    for step in ("graph.Graph.add_node", "events.Events.leave_view", "session.SessionStore.advance"):
         with monkeypatch.context() as patch:
             patch.setattr(f"backscroll.store.{step}", fail)
             with pytest.raises(backscroll.StoreError):

@@ -20,8 +20,8 @@ WINDOW = 16_000
 
 
 @pytest.fixture
-def path(tmp_path):
-    return tmp_path / "test.db"
+def path(location):
+    return location
 
 
 @pytest.fixture

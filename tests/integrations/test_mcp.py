@@ -34,6 +34,7 @@ async def call(mcp, name="lcm_recall", **arguments):
     return result.content[0].text
 
 
+@pytest.mark.sqlite_only
 async def test_one_session_is_all_that_it_serves_and_it_writes_nothing(database):
     before = database.read_bytes()
     async with client(database, "--session", "day07") as mcp:

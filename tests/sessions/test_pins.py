@@ -161,6 +161,7 @@ def test_pins_beyond_a_smaller_window_are_named_and_never_block_it(db, window):
     assert prose(1, 3000) in text_of(large.context())
 
 
+@pytest.mark.sqlite_only
 def test_pins_are_masked_survive_a_restart_and_go_with_forget(location):
     key, path = "sk-" + "4f9a" * 8, location
     with backscroll.connect(path) as db:

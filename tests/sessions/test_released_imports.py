@@ -80,6 +80,7 @@ def test_opening_fills_in_what_the_rows_hold(upgraded):
     assert (labels["late"], labels["linked"]) == (("start", "/srv/shop"), ("Named", "/srv/shop"))
 
 
+@pytest.mark.sqlite_only
 def test_the_next_import_gives_what_a_first_one_would(released, upgraded, run, tmp_path):
     assert run("pin", "--session", "late", "--seq", 5, "--context-window", 32000).code == 0
     assert run("import", released / "logs").out == "late: 1 new event\n"

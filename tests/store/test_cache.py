@@ -13,7 +13,8 @@ def connection(location):
     with closing(connect_to(location)) as opened:
         for name in "abcdef":
             open_session(opened, name, None)
-        yield opened
+        with opened.writing():
+            yield opened
 
 
 def fill(cache, entries):

@@ -45,10 +45,10 @@ def transcript(tmp_path):
     return path
 
 
-def test_nothing_acknowledged_is_lost_to_a_kill(run, tmp_path):
+def test_nothing_acknowledged_is_lost_to_a_kill(run, location):
     rng, acknowledged = random.Random(0), []
     for life in range(6):
-        with writer(tmp_path / "test.db", f"life{life}") as process:
+        with writer(location, f"life{life}") as process:
             acknowledged.append(process.stdout.readline().strip())
             time.sleep(rng.uniform(0, 0.15))
             process.kill()
@@ -59,6 +59,7 @@ def test_nothing_acknowledged_is_lost_to_a_kill(run, tmp_path):
     assert run("doctor").code == 0
 
 
+@pytest.mark.sqlite_only
 def test_killed_import_leaves_all_or_nothing(run, transcript, tmp_path):
     rng = random.Random(0)
     for attempt in range(4):
@@ -89,6 +90,7 @@ def test_killed_compaction_carries_on_with_what_it_paid_for(run, server, transcr
     assert run("doctor").code == 0
 
 
+@pytest.mark.sqlite_only
 def test_full_disk_is_a_clear_failure_and_the_next_run_carries_on(run, transcript):
     def shrink_the_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
@@ -102,8 +104,8 @@ def test_full_disk_is_a_clear_failure_and_the_next_run_carries_on(run, transcrip
     assert run("doctor").code == 0
 
 
-def test_processes_share_a_database_from_its_first_open(run, tmp_path):
-    rivals = [writer(tmp_path / "test.db", f"rival{number}", 60) for number in range(5)]
+def test_processes_share_a_database_from_its_first_open(run, location):
+    rivals = [writer(location, f"rival{number}", 60) for number in range(5)]
     acknowledged = [name for process in rivals for name in process.communicate()[0].split()]
     assert [process.returncode for process in rivals] == [0] * 5
     assert sorted(names_stored(run)) == sorted(acknowledged)

@@ -12,7 +12,7 @@ from tests.support.server import plausible_summary
     "program",
     ["blocking", "awaited", "beside_a_writer", "during_a_compaction", "same_session_in_both", "parent_closes_first"],
 )
-def test_parent_and_child_both_work_after_a_fork(program, tmp_path, server, run):
+def test_parent_and_child_both_work_after_a_fork(program, tmp_path, location, server, run):
     def slowly(request):
         time.sleep(0.3)
         return plausible_summary(request)
@@ -20,7 +20,7 @@ def test_parent_and_child_both_work_after_a_fork(program, tmp_path, server, run)
     server.on_summary = slowly
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "-m", "tests.store.forking", program]
     done = subprocess.run(
-        [*command, tmp_path / "test.db", server.url],
+        [*command, location, server.url],
         cwd=Path(__file__).parents[2],
         capture_output=True,
         text=True,

@@ -28,6 +28,7 @@ def schema_of(path):
 
 
 @pytest.mark.parametrize("number", range(1, len(MIGRATIONS) + 1))
+@pytest.mark.sqlite_only
 def test_frozen_database_opens_whole_and_carries_on(number, tmp_path, model, run):
     if number == len(MIGRATIONS) and not (FROZEN / f"{number}.sqlite").exists():
         pytest.skip("the newest format is frozen when it is released")
@@ -66,6 +67,7 @@ def test_search_by_origin_reads_only_its_hits(tmp_path, messages_read, is_migrat
         assert messages_read == [hit.seq]
 
 
+@pytest.mark.sqlite_only
 def test_migrated_session_that_redacts_is_not_scanned_at_each_showing(tmp_path, messages_read, run):
     backscroll.connect(thaw(1, tmp_path)).close()
     messages_read.clear()
@@ -99,6 +101,7 @@ def test_migration_is_all_or_nothing(tmp_path, add_migration):
     assert schema_of(path) == before
 
 
+@pytest.mark.sqlite_only
 def test_migration_can_fill_a_column_and_rebuild_the_index(tmp_path, add_migration, run):
     def add_titles(db):
         db.execute("ALTER TABLE sessions ADD COLUMN shouted TEXT")
@@ -118,6 +121,7 @@ def test_migration_can_fill_a_column_and_rebuild_the_index(tmp_path, add_migrati
     ("statement", "cause"),
     [("PRAGMA user_version = 99", "newer Backscroll"), ("PRAGMA application_id = 0", "other program")],
 )
+@pytest.mark.sqlite_only
 def test_newer_or_foreign_database_is_refused_untouched(tmp_path, run, statement, cause):
     with closing(sqlite3.connect(path := thaw(1, tmp_path))) as raw:
         raw.execute(statement)

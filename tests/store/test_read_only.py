@@ -88,6 +88,7 @@ def test_library_reads_and_refuses_to_write(state, mounted, old, tmp_path):
     ("arguments", "shown"),
     [(["sessions"], "summarised"), (["search", "订单", "--session", "summarised"], "订单"), (["doctor"], "ok")],
 )
+@pytest.mark.sqlite_only
 def test_commands_read(arguments, shown, mounted, old, run):
     assert shown in output_of(*mounted, MAIN, *arguments)
 

@@ -25,6 +25,20 @@ class Result(Protocol):
     def __iter__(self) -> Iterator[Any]: ...
 
 
+class _Fetched:
+    def __init__(self, rows: list[Any]) -> None:
+        self.rowcount, self._rows = len(rows), iter(rows)
+
+    def fetchone(self) -> Any:
+        return next(self._rows, None)
+
+    def fetchall(self) -> list[Any]:
+        return list(self._rows)
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._rows
+
+
 class Dialect(NamedTuple):
     """All in which the stores' SQL differs."""
 
@@ -37,7 +51,7 @@ class Dialect(NamedTuple):
 
 
 class Connection(ABC):
-    """Used from one thread at a time. Every statement runs inside `reading` or `writing`.
+    """Used from one thread at a time. Changes run inside `writing`, and queries that must agree inside `reading`.
 
     Parameters are written `?` or `?1`. A statement may be held back until some result is read, or the commit.
     """
@@ -101,6 +115,10 @@ class Connection(ABC):
         """Keep other writers who ask for this name waiting, until the transaction ends."""
         if self.dialect.named_lock:
             self.execute(self.dialect.named_lock, (name,))
+
+    def _query_alone(self, statement: str, parameters: Any) -> Result:
+        with self.reading():
+            return _Fetched(self.execute(statement, parameters).fetchall())
 
     @contextmanager
     def _transaction(self, *, writes: bool) -> Iterator[None]:

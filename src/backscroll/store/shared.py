@@ -25,7 +25,8 @@ class SharedConnection(Connection):
         self._turn = nullcontext() if first.dialect.session_lock else ForkSafeLock()
 
     def execute(self, statement: str, parameters: Any = ()) -> Result:
-        return self._current.execute(statement, parameters)
+        db = self._borrowed.db
+        return db.execute(statement, parameters) if db else self._query_alone(statement, parameters)
 
     def executemany(self, statement: str, rows: Iterable[Any]) -> None:
         self._current.executemany(statement, rows)
@@ -49,11 +50,11 @@ class SharedConnection(Connection):
 
     @property
     def is_writing(self) -> bool:
-        return self._current.is_writing
+        return bool(self._borrowed.db) and self._current.is_writing
 
     @property
     def memo(self) -> dict[object, Any]:
-        return self._current.memo
+        return self._current.memo if self._borrowed.db else {}
 
     def on_rollback(self, undo: Callable[[], None]) -> None:
         self._current.on_rollback(undo)
@@ -61,7 +62,7 @@ class SharedConnection(Connection):
     @property
     def _current(self) -> Connection:
         db = self._borrowed.db
-        assert db, "a statement ran outside a transaction"
+        assert db, "a change ran outside a transaction"
         return db
 
     def _transaction(self, *, writes: bool) -> Any:

@@ -38,8 +38,7 @@ class PostgresConnection(Connection):
         return db
 
     def execute(self, statement: str, parameters: Any = ()) -> Result:
-        assert self._open, "a statement ran outside a transaction"
-        return self._open.add(statement, parameters)
+        return self._open.add(statement, parameters) if self._open else self._query_alone(statement, parameters)
 
     def close(self) -> None:
         self._server.close()
