@@ -111,6 +111,7 @@ async def round_trips(store: Store, *, reopens: bool) -> float:
     """The mean for a turn, on connections that are open already."""
     async with counting_proxy(store.where) as proxy, replace(store, where=proxy.url).client() as client:
         name, messages = f"counted {reopens}", talk.messages("counted", 2 + _COUNTED_TURNS)
+        await client.fill(name, talk.messages(name, _HISTORY))
         session = await client.open(name)
         for at, message in enumerate(messages):
             if at == 2:

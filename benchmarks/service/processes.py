@@ -1,6 +1,7 @@
 """Running jobs side by side, each in a process of its own."""
 
 import asyncio
+import gc
 import multiprocessing
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -22,6 +23,7 @@ def together(jobs: Sequence[Job]) -> list[Any]:
     context = multiprocessing.get_context("fork")  # or each would spend seconds on importing the SDK
     signals = Signals(context.Barrier(len(jobs), timeout=120), context.Event())
     _inherited[:] = [(job, signals) for job in jobs]
+    gc.freeze()  # or a collection in the midst of a turn would copy every inherited page
     with ProcessPoolExecutor(len(jobs), context) as pool:
         return list(pool.map(_run, range(len(jobs))))
 
