@@ -6,14 +6,16 @@ import pytest
 
 import backscroll
 from tests.support.proxy import proxy_to
-from tests.support.talk import assistant, prose, tool_step, turns, user
+from tests.support.talk import assistant, prose, tool_step, user
 
 FEW, MANY = 5, 100
 
 
 @pytest.fixture
-def trips(postgres, model):
+def trips(postgres, server):
     """Of an action, on a session of so many turns."""
+
+    model = backscroll.OpenAIChatModel("summariser", base_url=server.url, context_window=128_000)
 
     def count(length, action, prepare=lambda session: None, words=12, **settings):
         session = db.session(str(length), summary_model=model, **settings)
@@ -49,6 +51,13 @@ def test_search_and_listing(trips, query, filters):
     assert trips(MANY, search) <= trips(FEW, search) + 6
 
 
+def test_words_of_a_question_are_looked_up_together(trips):
+    def asking(question):
+        return lambda session, *_: session.search(question)
+
+    assert trips(FEW, asking("ok, who painted a zebra by bash 1 2 3?")) <= trips(FEW + 1, asking("zebra or bash?"))
+
+
 def test_expanding_a_node(trips):
     def compact(session):
         session.compact()
@@ -63,14 +72,13 @@ def test_expanding_a_node(trips):
 
 def test_compacting_cleared_events(trips):
     def clear(session):
-        session.extend(turns(4))
         assert "[Cleared " in str(session.context(background=False))
 
-    def compact(session, *_):
-        assert session.compact()
+    def compact(session, length, _):
+        assert session.compact().events > 2 * length
 
-    settings = {"words": 400, "context_window": 1_000_000, "clearing": "early"}
-    assert trips(2 * MANY, compact, clear, **settings) <= trips(MANY, compact, clear, **settings) + 20
+    settings = {"words": 1000, "context_window": 64_000, "clearing": "early"}
+    assert trips(MANY, compact, clear, **settings) <= trips(4 * FEW, compact, clear, **settings) + 20
 
 
 def test_event_too_large_to_read_ahead_is_read_by_itself(db):

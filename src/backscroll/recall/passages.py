@@ -33,6 +33,9 @@ class ScopedIndex:
         self._store, self._scope = store, scope
         self._terms: dict[int, str | None] = {}
 
+    def expect(self, phrases: Iterable[Phrase], limit: int, *, newest: bool = False) -> None:
+        self._store.index.expect(phrases, self._scope, limit, newest=newest)
+
     def scores(self, phrases: list[Phrase], limit: int, *, newest: bool = False) -> dict[int, float]:
         index, scope = self._store.index, self._scope
         if scope.origin is None:

@@ -3,6 +3,7 @@
 import heapq
 import math
 from collections import defaultdict
+from itertools import chain
 from typing import NamedTuple
 
 from backscroll.limits import SEQ_LIMIT
@@ -45,9 +46,13 @@ def rank(store: SessionStore, query: Query, scope: Scope, limit: int, *, newest:
     if exact and not query.is_quoted and len(exact) >= limit:
         return Ranking(exact, {})
     if exact and query.is_one_name:
-        forms = lookup.other_forms(query.telling[0]) if len(query.telling) == 1 else {}
+        if len(query.telling) != 1:
+            return Ranking(exact, {})
+        lookup.expect(query.telling, [])
+        forms = lookup.other_forms(query.telling[0])
         return Ranking(exact, _weighted(_without(forms, exact), weights, most))
 
+    lookup.expect(query.telling, [*query.words, *query.phrases])
     clauses = [lookup.word(word) for word in query.telling]
     totals: Scores = defaultdict(float)
     for clause in clauses:
@@ -77,6 +82,11 @@ def rank(store: SessionStore, query: Query, scope: Scope, limit: int, *, newest:
 class _Lookup(NamedTuple):
     scoped: ScopedIndex
     newest: bool
+
+    def expect(self, words: list[Word], phrases: list[Phrase]) -> None:
+        """The other forms of these words, and these phrases."""
+        forms = (Phrase((form,)) for word in words for form in word.forms)
+        self.scoped.expect(chain(forms, phrases), _PER_CLAUSE, newest=self.newest)
 
     def phrase(self, phrase: Phrase, most: int = _PER_CLAUSE) -> Scores:
         """Or else what starts so."""

@@ -54,6 +54,9 @@ class Index(ABC):
     def scores(self, phrases: Sequence[Phrase], scope: Scope, limit: int, *, newest: bool = False) -> dict[int, float]:
         """BM25 by number: of the best, or the newest, entries that hold all the phrases. None is retracted."""
 
+    def expect(self, phrases: Iterable[Phrase], scope: Scope, limit: int, *, newest: bool = False) -> None:  # noqa: B027
+        """The scores of each of these will be asked for next. A server can be sent all the queries at once."""
+
     @abstractmethod
     def numbers(self) -> set[int]: ...
 

@@ -62,8 +62,16 @@ class PostgresIndex(Index):
             )
 
     def scores(self, phrases: Sequence[Phrase], scope: Scope, limit: int, *, newest: bool = False) -> dict[int, float]:
+        expected = self._db.memo.pop((self, *phrases, scope, limit, newest), None)
+        return dict(expected or self._ask(phrases, scope, limit, newest))
+
+    def expect(self, phrases: Iterable[Phrase], scope: Scope, limit: int, *, newest: bool = False) -> None:
+        for phrase in dict.fromkeys(phrases):
+            self._db.memo[self, phrase, scope, limit, newest] = self._ask([phrase], scope, limit, newest)
+
+    def _ask(self, phrases: Sequence[Phrase], scope: Scope, limit: int, newest: bool) -> Iterable[tuple[int, float]]:
         if not (phrases := term_keys.searchable(phrases)):
-            return {}
+            return ()
         put, prefix = _Values(), f"{self._base >> 32}:"
         holders = ["(SELECT count(*) FROM matches)"]
         if len(phrases) > 1:
@@ -83,7 +91,7 @@ class PostgresIndex(Index):
                 {f"ORDER BY {order} OFFSET 0" if conditions else ""}
             ) scored {conditions} ORDER BY {order} LIMIT {put(limit)}"""
         self._db.execute(_ROOM_FOR_MATCHES)
-        return dict(self._db.execute(query, put))
+        return self._db.execute(query, put)
 
     def numbers(self) -> set[int]:
         return {id for (id,) in self._db.execute("SELECT id - ?1 FROM terms WHERE id BETWEEN ?1 AND ?2", self._ids)}
