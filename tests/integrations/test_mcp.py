@@ -90,9 +90,9 @@ def test_command_that_searches_every_session_catches_up_too(put_back, run):
     assert "Buy a heron." in run("search", "heron").out
 
 
-def test_damaged_log_is_reported_and_the_other_sessions_are_searched(put_back, db, run):
+def test_damaged_log_is_reported_and_the_other_sessions_are_searched(put_back, db, run, tmp_path):
     db.session("other").append(user("A zeppelin."))
-    put_back.with_name("log").write_text('not JSON\n{"seq": 0}\n')
+    (tmp_path / "log").write_text('not JSON\n{"seq": 0}\n')
     outcome = run("search", "zeppelin")
     assert "A zeppelin." in outcome.out
     assert "'linked' may be out of date" in outcome.err

@@ -54,6 +54,22 @@ def test_a_turn_by_a_process_that_must_open_the_session_first_takes_few_more(pos
     assert trips <= 10
 
 
+def test_opening_the_session_for_each_turn_adds_two(postgres):
+    with proxy_to(postgres.port) as proxy, backscroll.connect(by_port(postgres, proxy.port)) as db:
+        for message in turns(2):
+            before = proxy.round_trips
+            db.session("s", context_window=8000).append(message)
+            assert db.session("s", context_window=8000).context()[-1] == message
+        assert proxy.round_trips - before == 3 + 2 * 2
+
+
+@pytest.mark.sqlite_only
+def test_a_command_that_only_reads_makes_no_schema(postgres, run, tmp_path):
+    url = postgres.new_store()
+    assert "nothing has been stored" in run("copy", url, tmp_path / "copy.db").err
+    assert not postgres.sql(f"SELECT 1 FROM pg_namespace WHERE nspname = '{url.partition('schema=')[2]}'")
+
+
 @pytest.mark.parametrize("drop", [(b"BEGIN", False), (b"BEGIN", True), (b"COMMIT\0", True)])
 def test_a_drop_before_any_change_or_after_the_commit_goes_unnoticed(proxied, drop):
     proxy, session = proxied
@@ -157,6 +173,8 @@ def test_a_schema_that_is_not_ours_to_use_is_refused_untouched(postgres, change,
         "postgresql://locked:{password}@127.0.0.1:{port}/postgres",
         "postgres://locked@127.0.0.1:{port}/postgres?password={password}",
         "postgresql+psycopg://backscroll:{password}@127.0.0.1:{port}/absent",
+        "postgress://backscroll:{password}@127.0.0.1:{port}/postgres",
+        "host=127.0.0.1 port={port} password={password}",
         "postgresql://backscroll:x@{password}@127.0.0.1:{port}/postgres",
         "postgresql://backscroll:{password}/x@127.0.0.1:{port}/postgres",
         "postgresql://backscroll:12/{password}@127.0.0.1:{port}/postgres",

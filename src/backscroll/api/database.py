@@ -26,8 +26,10 @@ from backscroll.sessions import privacy
 from backscroll.sessions.catalogue import SessionInfo, every_session, info, listed, open_session
 from backscroll.sessions.labels import relabel
 from backscroll.settings import Settings
-from backscroll.store.location import Location, location_of
+from backscroll.store.location import Location, ServerUrl, location_of
 from backscroll.store.worker import Worker
+
+_KEPT_WARM = 128
 
 
 class AsyncDatabase:
@@ -37,6 +39,7 @@ class AsyncDatabase:
         self._worker = worker
         self._semantic_model: str | None = None  # that of the last session opened with one
         self._open: WeakValueDictionary[int, OpenSession] = WeakValueDictionary()
+        self._recent: dict[int, OpenSession] = {}  # oldest first
         files = [worker.db.location.resolve()]
         self._embedder = Embedder(lambda: files)
 
@@ -73,6 +76,7 @@ class AsyncDatabase:
         if title is not None or project is not None:
             await self._worker.lane().run(lambda: relabel(store, title, project))
         shared = self._open.setdefault(store.id, OpenSession(self._worker.lane(), store))
+        self._keep_warm(store.id, shared)
         await shared.worker.read(shared.note_terms)
         if chosen.semantic:
             search_by(chosen.semantic_model, shared.record.store)
@@ -121,6 +125,7 @@ class AsyncDatabase:
 
     async def forget(self, id: str) -> None:
         """Remove a session and its descendants from the file's bytes, for good. This rewrites the whole file."""
+        self._recent = {}
         await self._worker.lane().run(lambda: privacy.forget_named(self._worker.db, id))
 
     async def close(self) -> None:
@@ -132,6 +137,14 @@ class AsyncDatabase:
         with suppress(StoreError):  # it is closed already
             await self._worker.run(self._embedder.close)
         await self._worker.close()
+
+    def _keep_warm(self, id: int, session: OpenSession) -> None:
+        """A service opens its session at each request, and would fetch the view from the server every time."""
+        if isinstance(self._worker.db.location, ServerUrl):
+            self._recent.pop(id, None)
+            self._recent[id] = session
+            if len(self._recent) > _KEPT_WARM:
+                self._recent.pop(next(iter(self._recent)))
 
     async def __aenter__(self) -> Self:
         return self

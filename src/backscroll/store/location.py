@@ -9,6 +9,7 @@ from typing import Self
 from backscroll.errors import InvalidInput
 
 _SCHEME = re.compile(r"\s*postgres(?:ql)?(?:\+\w+)?:/", re.IGNORECASE)  # SQLAlchemy's URLs name a driver too
+_MISTYPED = re.compile(r"post[\w+]*+:/|[\w+:]{2,40}+//[^/]*@|(?:\w++=\S*+ )*+password=")
 _AFTER_SCHEME = re.compile(
     r"/(?:(?P<user>[^:@/]*+)(?::[^@/]*+)?@)?(?P<hosts>(?:[\w.%,-]|\[[^\]@]*+\]|:\d++)*+)(?P<name>/[^?@]*+)?(?:\?.*)?"
 )
@@ -39,6 +40,8 @@ Location = Path | ServerUrl
 
 def location_of(where: str | os.PathLike[str]) -> Location:
     if not (scheme := _SCHEME.match(text := os.fspath(where))):
+        if _MISTYPED.match(text):  # or it would become a file's name, password and all
+            raise InvalidInput("the database must be a file's path, or a URL that begins with postgresql://")
         return Path(where).expanduser()
     rest = text[scheme.end() :].strip()
     # What does not parse is not repeated, nor given to libpq, whose errors would quote a piece of the password.

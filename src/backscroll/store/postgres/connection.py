@@ -31,7 +31,7 @@ class PostgresConnection(Connection):
         db = cls(server := Server(url), read_only=read_only)
         try:
             server.check()
-            migrations.migrate(cls(server, read_only=False), server.schema)
+            migrations.migrate(cls(server, read_only=False), server.schema, may_create=not read_only)
         except BaseException:
             db.close()
             raise

@@ -123,11 +123,14 @@ def _format_2(db: Connection) -> None:
 MIGRATIONS: dict[int, Callable[[Connection], None]] = {2: _format_2}
 
 
-def migrate(db: Connection, schema: str) -> None:
+def migrate(db: Connection, schema: str, *, may_create: bool) -> None:
     """Of several processes that start together, one does the work and the others wait for it."""
     with db.reading():
-        if _version(db, schema) == max(MIGRATIONS):
-            return
+        version = _version(db, schema)
+    if version == max(MIGRATIONS):
+        return
+    if not (version or may_create):
+        raise WrongDatabase(f"{db.location}: nothing has been stored in the schema {schema} yet")
     with db.writing():
         db.lock("migration")
         version = _version(db, schema)  # read again, now under the lock
