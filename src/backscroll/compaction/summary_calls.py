@@ -113,9 +113,23 @@ class SummaryCalls:
 
 async def all_of(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     """Results in order. The first failure cancels the rest, and is raised as itself."""
+
+    async def run(job: Coroutine[Any, Any, T]) -> T:
+        try:
+            return await job
+        except Exception:
+            # The group would cancel them a moment later, when one has taken the freed slot and begun a call.
+            for sibling in set(tasks) - {asyncio.current_task()}:
+                sibling.cancel()
+            raise
+
+    jobs = list(jobs)
     try:
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(job) for job in jobs]
+            tasks: list[asyncio.Task[T]] = [group.create_task(run(job)) for job in jobs]
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
+    finally:
+        for job in jobs:
+            job.close()  # one that was cancelled before it began was never awaited
     return [task.result() for task in tasks]
