@@ -34,6 +34,7 @@ def test_a_body_that_is_no_json_object_is_refused(address):
 
 
 def test_ctrl_c_ends_it_cleanly(database):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it, as would our child
     with exploring(database, "--session", "postgres-move") as (process, url):
         assert status_of(url, "GET") == 200
         process.send_signal(signal.SIGINT)
