@@ -128,3 +128,11 @@ def test_a_search_reads_only_the_entries_that_match(store, url, postgres, is_ana
         (before,) = store.execute(read).fetchone()
         assert list(scores(store, phrase("order zeb*"))) == [200]
         assert store.execute(read).fetchone() == (before + 1,)
+
+
+def test_the_planner_keeps_no_sample_of_the_text(store, url, postgres):
+    add(store, {number: f"zebra{number % 3} " * (1 + 3000 * (number % 2)) for number in range(20)})
+    postgres.sql("ANALYZE terms", url)
+    samples = postgres.sql("SELECT pg_stats::text FROM pg_stats WHERE schemaname = current_schema()", url)
+    assert samples
+    assert "zebra" not in str(samples)

@@ -20,10 +20,11 @@ _OWN_KEYS = "term_keys((id >> 32)::text || ':', coalesce(vocabulary, text))"
 _BARE_KEYS = "term_keys('', coalesce(vocabulary, text))"
 # Every search reads an index's list of pending entries, whoever wrote them, so that is kept short.
 # The function's cost keeps the planner from calling it on each row of the table.
+# It keeps no statistics of the text: no plan needs them, and their samples would outlast a `forget`.
 SCHEMA = f"""
 CREATE TABLE terms (id bigint PRIMARY KEY, length integer NOT NULL, text text NOT NULL, vocabulary text)
     WITH (toast_tuple_target = 8160);
-ALTER TABLE terms ALTER text SET STORAGE EXTERNAL;
+ALTER TABLE terms ALTER text SET STORAGE EXTERNAL, ALTER text SET STATISTICS 0, ALTER vocabulary SET STATISTICS 0;
 CREATE FUNCTION term_keys(prefix text, terms text) RETURNS tsvector LANGUAGE plpgsql IMMUTABLE COST 100000 AS $$
     BEGIN RETURN array_to_tsvector(string_to_array(prefix || replace(btrim(terms), '  ', ' ' || prefix), ' ')); END $$;
 CREATE INDEX terms_of_session ON terms USING gin ({_OWN_KEYS}) WITH (gin_pending_list_limit = 256);
@@ -123,11 +124,11 @@ class PostgresIndex(Index):
         totals = db.execute(f"{_TOTALS} FROM term_totals")
         groups = [[phrase] for phrase in phrases] + [list(phrases)] * (len(phrases) > 1)
         results = [db.execute(f"{_matches(put := _Values(), group, '')} LIMIT {_SAMPLED}", put) for group in groups]
-        total, average = totals.fetchone()
+        total, average = (value or 1 for value in totals.fetchone())
         samples = [result.fetchall() for result in results]
         scores: dict[int, float] = defaultdict(float)
         for at, sample in enumerate(samples[: len(phrases)]):
-            odds = (total - len(sample) + 0.5) / (len(sample) + 0.5) if sample else 1
+            odds = max((total - len(sample) + 0.5) / (len(sample) + 0.5), 1)
             rarity = max(min(math.log(odds), _COMMON_RARITY if len(sample) == _SAMPLED else math.inf), _LEAST_RARITY)
             counts = {row[0]: (row[1], row[2 + at]) for row in samples[-1]} if len(phrases) > 1 else {}
             for id, (length, count) in (counts | {row[0]: row[1:] for row in sample}).items():
