@@ -3,6 +3,7 @@ from contextlib import closing
 import pytest
 
 from backscroll.store import connect_to
+from backscroll.store.sqlite import index
 from tests.support.talk import tool_step, turns, user
 
 
@@ -45,10 +46,20 @@ def test_broken_promise_exits_1(run, spoil, damage, told):
 
 
 @pytest.mark.parametrize(
-    "damage", ["INSERT INTO terms (terms) VALUES ('delete-all')", "DELETE FROM terms_data WHERE id > 10"]
+    ("large_bytes", "damage"),
+    [
+        (index.LARGE_BYTES, "DELETE FROM terms"),
+        (index.LARGE_BYTES, "DELETE FROM terms WHERE ~id & 0xffffffff = 0"),  # its sieve
+        (index.LARGE_BYTES, "DELETE FROM term_totals"),
+        (0, "INSERT INTO terms_1 (terms_1) VALUES ('delete-all')"),
+        (0, "DELETE FROM terms_1_data WHERE id > 10"),
+        (0, "DROP TABLE terms_1"),
+    ],
 )
 @pytest.mark.sqlite_only
-def test_lost_index_is_found_and_rebuilt(run, spoil, damage):
+def test_lost_index_is_found_and_rebuilt(run, spoil, monkeypatch, large_bytes, damage):
+    monkeypatch.setattr(index, "LARGE_BYTES", large_bytes)
+    run("doctor", "--rebuild-index")
     spoil(damage)
     assert "--rebuild-index" in run("doctor").out
     assert run("doctor", "--rebuild-index").code == 0

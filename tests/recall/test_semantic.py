@@ -38,7 +38,7 @@ def seqs(session, query=QUESTION, **filters):
 
 def vectors(location):
     with closing(connect_to(location)) as raw, raw.reading():
-        return dict(raw.execute("SELECT seq, vector FROM vectors"))
+        return dict(raw.execute("SELECT seq, vector FROM vectors WHERE vector_set > 0"))
 
 
 def test_answer_that_shares_no_word_is_found_only_with_the_setting(db, on, location):

@@ -1,17 +1,24 @@
 import json
+import random
+import re
+import shutil
+import sqlite3
 import subprocess
 import sys
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
 
 import backscroll
-from backscroll.sessions.catalogue import every_session
+from backscroll.sessions.catalogue import every_session, open_session
 from backscroll.sessions.host_log import catch_up, link
 from backscroll.sessions.importing import import_file
+from backscroll.sessions.privacy import forget
 from backscroll.store import connect_to
-from backscroll.store.sqlite import opening
-from tests.support.talk import user
+from backscroll.store.sqlite import index, opening, scrubbing
+from backscroll.store.vectors import Piece
+from tests.support.talk import prose, user
 
 READER = """
 import sqlite3, sys
@@ -22,9 +29,8 @@ sys.stdin.read()
 """
 CRASH = """
 import os, sys, backscroll
-from backscroll.store import connect_to
-from backscroll.store.connection import Connection
-Connection.scrub = lambda db: os._exit(9)
+from backscroll.store.sqlite.connection import SqliteConnection
+SqliteConnection.scrub = lambda db: os._exit(9)
 backscroll.connect(sys.argv[1]).forget("xqname")
 """
 
@@ -69,6 +75,77 @@ def test_second_forget_finishes_an_interrupted_one(door, interruption, tmp_path,
         assert run("doctor").code == 0
         with pytest.raises(backscroll.NotFound):
             db.forget("xqname")
+
+
+def test_no_copy_is_left_of_sessions_that_were_written_in_turns(tmp_path, monkeypatch):
+    """Rows that arrive out of order are moved between pages, which leaves copies that `secure_delete` misses."""
+    monkeypatch.setattr(scrubbing, "_MOST_WASTE", 1)  # never a VACUUM
+    monkeypatch.setattr(index, "LARGE_BYTES", 4000)  # about half of them grow large
+    rng, path = random.Random(0), tmp_path / "test.db"
+
+    def write(store):
+        def text():
+            return f"{store.name} " * (1 + int(rng.expovariate(1 / 40)))
+
+        seq = store.row().next_seq
+        db.execute("INSERT INTO bodies VALUES (?, ?)", ((store.id << 32) + seq, text().encode()))  # uncompressed
+        store.index.add(seq, text())
+        store.facts.set(f"note {rng.randrange(4)}", text())
+        store.change(next_seq=seq + 1, title=text()[:200])
+        store.vectors.begin("model")
+        store.vectors.add(store.vectors.set_of("model"), [Piece(seq, "user", 0, text().encode())], seq + 1)
+
+    with closing(connect_to(path)) as db:
+        stores = [open_session(db, f"xq{number:03}", None) for number in range(120)]
+        for writes in (2000, *[10] * 59):
+            with db.writing():
+                for store in rng.choices(stores, k=writes):
+                    write(store)
+            forget(db, [stores.pop(rng.randrange(len(stores)))])
+            held = subprocess.check_output(["cat", path, f"{path}-wal"])
+            assert set(re.findall(rb"xq\d{3}", held)) == {store.name.encode() for store in stores}
+        assert not list(db.faults())
+
+
+@pytest.mark.sqlite_only
+def test_forgetting_a_small_session_leaves_the_others_pages_alone(db, tmp_path):
+    for number in range(10):
+        db.session(f"other {number}").extend(user(prose(100 * number + seq, 300)) for seq in range(40))
+    for name in ("first", "second"):
+        db.session(name).append(user("vvkeventword"))
+    db.forget("first")
+    before = subprocess.check_output(["cat", tmp_path / "test.db"])
+    db.forget("second")
+    after = subprocess.check_output(["cat", tmp_path / "test.db"])
+    changed = sum(before[at : at + 4096] != after[at : at + 4096] for at in range(0, len(before), 4096))
+    assert changed < 20 < len(before) / 4096 / 10
+    assert not is_in_the_files(tmp_path)
+
+
+@pytest.mark.sqlite_only
+def test_room_is_given_back_once_much_is_forgotten(db, tmp_path):
+    for number in range(10):
+        db.session(f"s{number}").extend(user(prose(100 * number + seq, 300)) for seq in range(40))
+    db.forget("s0")
+    size = (tmp_path / "test.db").stat().st_size
+    for number in range(1, 9):
+        db.forget(f"s{number}")
+    assert (tmp_path / "test.db").stat().st_size < size / 2
+    assert db.session("s9").search(prose(900, 300)[:200].rpartition(" ")[0])[0].seq == 0
+
+
+def test_first_forget_clears_what_format_1_left_in_unused_space(tmp_path):
+    path = Path(shutil.copy(Path(__file__).with_name("formats") / "1.sqlite", tmp_path / "test.db"))
+    path.chmod(0o600)
+    with closing(sqlite3.connect(path)) as raw, raw:
+        raw.execute("PRAGMA secure_delete = OFF")
+        raw.execute("INSERT INTO imports VALUES (?, 1, '')", (b"vvkeventword",))
+        raw.execute("DELETE FROM imports WHERE stamp = ''")
+    with backscroll.connect(path) as db:
+        db.session("new").append(user("hi"))
+        assert is_in_the_files(tmp_path)
+        db.forget("new")
+        assert not is_in_the_files(tmp_path)
 
 
 def test_children_go_with_their_parent(db, tmp_path):

@@ -52,7 +52,7 @@ def test_few_checkpoints_keep_notes_and_a_retraction_finds_them_as_they_were(db,
 def test_upgrade_drops_old_notes_and_shrinks_the_file(tmp_path):
     path = Path(shutil.copy(Path(__file__).with_name("formats") / "1.sqlite", tmp_path / "test.db"))
     path.chmod(0o600)
-    bulk = {"summary": "kept", "notes": prose(0, 100_000)}
+    bulk = {"summary": "kept", "notes": prose(0, 200_000)}
     query(path, "INSERT INTO offers VALUES (x'01', 1, 1, ?)", blobs.pack(bulk))
     query(path, "INSERT INTO checkpoints VALUES (-1, 1, 1, 0, x'', 0, '{}', x'', ?)", blobs.pack(bulk))
     newest = (

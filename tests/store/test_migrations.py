@@ -107,7 +107,7 @@ def test_migration_can_fill_a_column_and_rebuild_the_index(tmp_path, add_migrati
         db.execute("ALTER TABLE sessions ADD COLUMN shouted TEXT")
         for (name,) in db.execute("SELECT name FROM sessions").fetchall():
             db.execute("UPDATE sessions SET shouted = ? WHERE name = ?", (name.upper(), name))
-        db.execute("INSERT INTO terms (terms) VALUES ('delete-all')")
+        db.execute("DELETE FROM terms")
 
     add_migration(Migration(add_titles, rebuilds_index=True))
     with backscroll.connect(path := thaw(1, tmp_path)) as db:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from backscroll.errors import NotFound
 from backscroll.recall.browse import browse
+from backscroll.recall.pool import Pool
 from backscroll.recall.query import Query
 from backscroll.recall.search import SCAN_SECONDS, Hit, Hits, search
 from backscroll.recall.semantic.fusion import nearest_sessions
@@ -36,6 +37,7 @@ def search_across(
     def attempt(among: Sequence[SessionStore], scan_until: float) -> tuple[list[Hit], list[str], int]:
         found: list[Hit] = []
         problems, unscanned = [], 0
+        pool = Pool(among) if len(stores) > 1 else None
         for store in among:
             if newest and sum(hit.exact and time_of(hit) > rows[store].last_active for hit in found) >= limit:
                 break
@@ -43,7 +45,7 @@ def search_across(
                 if query is None:
                     hits: Hits = browse(store, scope, limit, newest=True)
                 else:
-                    hits = search(store, query, scope, limit, newest=newest, scan_until=scan_until)
+                    hits = search(store, query, scope, limit, newest=newest, scan_until=scan_until, pool=pool)
             except NotFound as error:
                 problems.append(str(error))
                 continue

@@ -6,6 +6,7 @@ from itertools import islice
 from backscroll.history.events import Origin, Passage
 from backscroll.recall import terms
 from backscroll.recall.escapes import meant
+from backscroll.recall.pool import Pool
 from backscroll.store.events import EventRow
 from backscroll.store.index import Phrase, Scope
 from backscroll.store.read_ahead import batches
@@ -29,14 +30,18 @@ def origins_in(passages: Iterable[Passage]) -> str:
 class ScopedIndex:
     """The index, narrowed to a scope. It knows only whole events, so one of several origins is checked in its text."""
 
-    def __init__(self, store: SessionStore, scope: Scope) -> None:
-        self._store, self._scope = store, scope
+    def __init__(self, store: SessionStore, scope: Scope, pool: Pool | None = None) -> None:
+        self._store, self._scope, self._pool = store, scope, pool
         self._terms: dict[int, str | None] = {}
 
     def expect(self, phrases: Iterable[Phrase], limit: int, *, newest: bool = False) -> None:
         self._store.index.expect(phrases, self._scope, limit, newest=newest)
 
     def scores(self, phrases: list[Phrase], limit: int, *, newest: bool = False) -> dict[int, float]:
+        found = self._own_scores(phrases, limit, newest)
+        return self._pool.rescaled(found, self._store, phrases) if self._pool and found else found
+
+    def _own_scores(self, phrases: list[Phrase], limit: int, newest: bool) -> dict[int, float]:
         index, scope = self._store.index, self._scope
         if scope.origin is None:
             return index.scores(phrases, scope, limit, newest=newest)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from backscroll.limits import SEQ_LIMIT
 from backscroll.recall.passages import ScopedIndex
+from backscroll.recall.pool import Pool
 from backscroll.recall.query import Query, Word, phrase_of
 from backscroll.recall.weights import Weights
 from backscroll.store.index import Phrase, Scope
@@ -34,10 +35,12 @@ class Ranking(NamedTuple):
     borrowers: frozenset[int] = frozenset()  # among `loose`, found only through the events around them
 
 
-def rank(store: SessionStore, query: Query, scope: Scope, limit: int, *, newest: bool) -> Ranking:
+def rank(
+    store: SessionStore, query: Query, scope: Scope, limit: int, *, newest: bool, pool: Pool | None = None
+) -> Ranking:
     if query.whole is None:
         return Ranking({}, {})
-    lookup, weights = _Lookup(ScopedIndex(store, scope), newest), Weights(store)
+    lookup, weights = _Lookup(ScopedIndex(store, scope, pool), newest), Weights(store)
     most = max(4 * limit, _WEIGHED)
     few = max(4 * limit, 40) if query.has_punctuation else limit + 10
     exact = _exact(lookup, query, weights, most if query.is_quoted else few)

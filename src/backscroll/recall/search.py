@@ -14,6 +14,7 @@ from backscroll.recall import terms
 from backscroll.recall.escapes import meant
 from backscroll.recall.masks import Mask
 from backscroll.recall.passages import passages_of
+from backscroll.recall.pool import Pool
 from backscroll.recall.query import Query
 from backscroll.recall.ranking import Scores, rank
 from backscroll.recall.semantic.fusion import with_meaning
@@ -52,16 +53,23 @@ class Hits(list[Hit]):
 
 
 def search(
-    store: SessionStore, text: str, scope: Scope, limit: int, *, newest: bool = False, scan_until: float | None = None
+    store: SessionStore,
+    text: str,
+    scope: Scope,
+    limit: int,
+    *,
+    newest: bool = False,
+    scan_until: float | None = None,
+    pool: Pool | None = None,
 ) -> Hits:
-    """`scan_until` is a time on the monotonic clock."""
+    """`scan_until` is a time on the monotonic clock. With a `pool`, scores compare across its sessions."""
     query = Query.parse(text)
     deadline = time.monotonic() + SCAN_SECONDS if scan_until is None else scan_until
     store.check_log()
     hits = Hits()
     if not query.literal:
         return hits
-    exact, loose, borrowers = rank(store, query, scope, limit, newest=newest)
+    exact, loose, borrowers = rank(store, query, scope, limit, newest=newest, pool=pool)
     candidates = len(exact)
     if newest:
         exact = dict(sorted(exact.items(), key=_age))

@@ -1,9 +1,11 @@
 """What a search index does, over terms that `recall.terms` cuts. Each store has its own."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from backscroll.limits import SEQ_LIMIT
 from backscroll.store.connection import Connection
 from backscroll.store.events import EventRow
 from backscroll.store.sessions import Facts, id_range
@@ -38,6 +40,16 @@ class Scope(NamedTuple):
         return (self.since is None or row.time >= self.since) and (self.until is None or row.time < self.until)
 
 
+def rarity(holders: int, entries: int) -> float:
+    """BM25's weight for a phrase that so many of a session's entries hold. It is next to nil from half of them on."""
+    return max(math.log((entries - holders + 0.5) / (holders + 0.5)), 1e-6)
+
+
+def shared_rarity(holders: int, entries: int) -> float:
+    """The like, for comparing sessions. It is never nil, however few the entries are."""
+    return math.log((entries + 1) / (holders + 0.5))
+
+
 class Index(ABC):
     """One session's entries. An event's is numbered by its seq, and a summary's from `SEQ_LIMIT` on."""
 
@@ -59,6 +71,10 @@ class Index(ABC):
 
     @abstractmethod
     def numbers(self) -> set[int]: ...
+
+    def count(self, phrase: Phrase | None = None) -> int:
+        """How many entries there are, or how many hold the phrase."""
+        return len(self.numbers() if phrase is None else self.scores([phrase], Scope(), SEQ_LIMIT))
 
     @abstractmethod
     def erase(self, numbers: Iterable[int]) -> None: ...

@@ -13,7 +13,7 @@ from backscroll import forks
 from backscroll.errors import StoreError
 from backscroll.store.connection import Connection, Dialect, WrongDatabase, check_version
 from backscroll.store.location import is_write_protected
-from backscroll.store.sqlite import opening
+from backscroll.store.sqlite import opening, scrubbing
 from backscroll.store.sqlite.index import SqliteIndex
 from backscroll.store.sqlite.migrations import APPLICATION_ID, MIGRATIONS, migrate
 
@@ -59,16 +59,13 @@ class SqliteConnection(Connection):
             yield f"others can read the file; run: chmod 600 {shlex.quote(str(self.location))}"
         with self.reading() if self.is_read_only else self.writing():  # FTS5 counts its check as a write
             yield from (fault for (fault,) in self.execute("PRAGMA integrity_check(5)") if fault != "ok")
-            if not self.is_read_only:
-                try:
-                    self.execute("INSERT INTO terms (terms) VALUES ('integrity-check')")
-                except sqlite3.DatabaseError:
-                    yield "the index is damaged; run `backscroll doctor --rebuild-index`"
+            if not SqliteIndex.is_sound(self):
+                yield "the index is damaged; run `backscroll doctor --rebuild-index`"
 
     def scrub(self) -> None:
-        """Rewrite the file and empty the WAL, so that no deleted row is left in their bytes."""
+        """Leave no row of an erased session in the bytes of the file or its WAL."""
         with forks.postponed, self._explained():
-            self.execute("VACUUM")
+            scrubbing.scrub(self)
             busy, _, _ = self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
         if busy:
             raise StoreError(f"{self.location}: another process is reading, so old bytes remain; run this again")

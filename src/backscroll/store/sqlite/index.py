@@ -1,80 +1,73 @@
-"""The search index: contentless FTS5, over terms that `recall.terms` cuts."""
+"""The search index. Sessions share none of it, so each is scored, and erased, without a look at the others."""
 
-import json
 from collections.abc import Iterable, Sequence
 
-from backscroll.limits import SEQ_LIMIT
 from backscroll.store.connection import Connection
 from backscroll.store.index import Index, Phrase, Scope
-from backscroll.store.sessions import HAS_RETRACTIONS
+from backscroll.store.sqlite.large_index import LargeIndex
+from backscroll.store.sqlite.shortlist import shortlist
+from backscroll.store.sqlite.small_index import SmallIndex, Totals
+
+LARGE_BYTES = 256 * 1024  # of terms. Less is soon read through, and each FTS5 table makes the file slower to open
 
 
 class SqliteIndex(Index):
+    """A session starts with a small index, and moves to a large one for good."""
+
     def add(self, number: int, terms: str) -> None:
-        if terms:
-            self._db.execute("INSERT INTO terms (rowid, text) VALUES (?, ?)", (self._base + number, terms))
+        if terms.strip():
+            totals = self._totals()
+            is_outgrown = not totals.is_large and totals.bytes + len(terms) > LARGE_BYTES
+            (self._enlarged(totals) if is_outgrown else self._kind(totals)).add(number, terms)
 
     def scores(self, phrases: Sequence[Phrase], scope: Scope, limit: int, *, newest: bool = False) -> dict[int, float]:
-        """BM25 by seq or node number: of the best, or the newest, entries that hold all the phrases."""
-        last = 2 * SEQ_LIMIT - 1 if scope == Scope() else SEQ_LIMIT - 1
-        if scope.last_seq is not None:
-            last = min(last, scope.last_seq)
-        conditions = {
-            "instr(origins, :origin)": scope.origin,
-            "instr(lower(' ' || tools || ' '), lower(' ' || :tool || ' '))": scope.tool,
-            "time >= :since": scope.since is not None,
-            "time < :until": scope.until is not None,
-            "state IS NOT 'retracted'": self._facts.get(HAS_RETRACTIONS),  # or old drafts could crowd out the new
-        }
-        on_events = "".join(f" AND {condition}" for condition, is_needed in conditions.items() if is_needed)
-        # CROSS keeps the index as the outer loop; LEFT keeps the summaries.
-        join = f"{'CROSS' if scope.origin or scope.tool else 'LEFT'} JOIN events ON events.id = terms.rowid"
-        query = f"""
-            SELECT terms.rowid - :base, -bm25(terms) AS score
-            FROM terms {join if on_events else ""}
-            WHERE terms MATCH :match AND terms.rowid BETWEEN :base + :first AND :base + :last {on_events}
-            ORDER BY {"" if newest else "score DESC,"} terms.rowid DESC LIMIT :limit"""
-        values = {"base": self._base, "first": min(scope.first_seq or 0, SEQ_LIMIT), "last": last, "limit": limit}
-        match = " AND ".join(map(_quoted, phrases))
-        return dict(self._db.execute(query, {**scope._asdict(), **values, "match": match}))
+        return self._kind(self._totals()).scores(phrases, scope, limit, newest)
 
     def numbers(self) -> set[int]:
-        query = "SELECT rowid - ?1 FROM terms WHERE rowid BETWEEN ?1 AND ?2"
-        return {number for (number,) in self._db.execute(query, self._ids)}
+        return self._kind(self._totals()).numbers()
+
+    def count(self, phrase: Phrase | None = None) -> int:
+        return self._kind(self._totals()).count(phrase)
 
     def erase(self, numbers: Iterable[int]) -> None:
-        _erase_entries(self._db, "doc", [self._base + number for number in numbers])
+        self._kind(self._totals()).erase(numbers)
 
     @classmethod
     def erase_sessions(cls, db: Connection, sessions: Sequence[int] | None) -> None:
         if sessions is None:
-            db.execute("INSERT INTO terms (terms) VALUES ('delete-all')")
-            return
-        _erase_entries(db, "doc >> 32", sessions)
-        db.execute("INSERT INTO terms (terms) VALUES ('optimize')")  # until then, a deleted term is only marked
+            db.execute("DELETE FROM terms WHERE id >= 0")
+            sessions = [id for (id,) in db.execute("SELECT id FROM sessions UNION SELECT session FROM term_totals")]
+        for session in sessions:
+            SmallIndex(db, session, Totals()).erase_all()
+            LargeIndex(db, session).erase_all()
+            db.execute("DELETE FROM term_totals WHERE session = ?", (session,))
 
     @classmethod
     def best_sessions(cls, db: Connection, phrases: Sequence[Phrase], entries: int) -> list[int]:
-        query = "SELECT rowid >> 32 FROM terms WHERE terms MATCH ? ORDER BY rank LIMIT ?"
-        rows = db.execute(query, (" OR ".join(map(_quoted, phrases)), entries))
-        return list(dict.fromkeys(session for (session,) in rows))
+        return shortlist(db, phrases, entries)
 
+    @staticmethod
+    def is_sound(db: Connection) -> bool:
+        indexes = [SqliteIndex(db, id) for (id,) in db.execute("SELECT id FROM sessions")]
+        return all(index._kind(index._totals()).is_sound() for index in indexes)
 
-def _erase_entries(db: Connection, key: str, values: Sequence[int]) -> None:
-    """A contentless index deletes an entry only if given its terms, so they are read back out of the index.
+    @property
+    def _session(self) -> int:
+        return self._base >> 32
 
-    That needs neither the text, which a host may have deleted, nor the stemmer that cut it.
-    """
-    db.execute("CREATE VIRTUAL TABLE IF NOT EXISTS temp.postings USING fts5vocab (main, terms, instance)")
-    db.execute(
-        f"""CREATE TEMP TABLE erased AS SELECT doc, group_concat(term, ' ') AS text FROM postings
-            WHERE {key} IN (SELECT value FROM json_each(?)) GROUP BY doc""",
-        (json.dumps(values),),
-    )
-    db.execute("INSERT INTO terms (terms, rowid, text) SELECT 'delete', doc, text FROM erased")
-    db.execute("DROP TABLE erased")
+    def _totals(self) -> Totals:
+        query = "SELECT entries, terms, bytes, is_large FROM term_totals WHERE session = ?"
+        return Totals(*self._db.execute(query, (self._session,)).fetchone() or ())
 
+    def _kind(self, totals: Totals) -> SmallIndex | LargeIndex:
+        return LargeIndex(self._db, self._session) if totals.is_large else SmallIndex(self._db, self._session, totals)
 
-def _quoted(phrase: Phrase) -> str:
-    """Quoted, nothing that a user types is query syntax."""
-    return '"' + " ".join(phrase.terms).replace('"', "") + '"' + "*" * phrase.is_prefix
+    def _enlarged(self, totals: Totals) -> LargeIndex:
+        small, large = SmallIndex(self._db, self._session, totals), LargeIndex(self._db, self._session)
+        entries = small.entries()
+        small.erase_all()
+        self._db.execute("REPLACE INTO term_totals (session, is_large) VALUES (?, 1)", (self._session,))
+        large.create()
+        for number, text in entries:
+            large.add(number, text.decode())
+        return large

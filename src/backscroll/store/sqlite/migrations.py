@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from backscroll.errors import StoreError
 from backscroll.store import blobs
+from backscroll.store.sqlite import scrubbing
 
 if TYPE_CHECKING:
     from backscroll.store.connection import Connection
@@ -34,6 +35,7 @@ def migrate(db: "Connection", version: int) -> None:
             reread_events(db)
         if any(migration.rebuilds_index for migration in pending):
             rebuild_index(db)
+        scrubbing.require_vacuum(db)  # older formats took no care of what they left behind
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
@@ -165,8 +167,21 @@ def _format_2(db: "Connection") -> None:
         vector BLOB NOT NULL
     );
     CREATE INDEX vectors_of_set ON vectors (vector_set, seq);
+
+    DROP TABLE terms;
+    CREATE TABLE terms (id INTEGER NOT NULL, text BLOB NOT NULL);
+    CREATE INDEX terms_by_id ON terms (id);
+    CREATE INDEX terms_erased ON terms (length(text)) WHERE id < 0;
+    CREATE TABLE term_totals (
+        session INTEGER PRIMARY KEY,
+        entries INTEGER NOT NULL DEFAULT 0,
+        terms INTEGER NOT NULL DEFAULT 0,
+        bytes INTEGER NOT NULL DEFAULT 0,
+        is_large INTEGER NOT NULL DEFAULT 0    -- then it has an FTS5 table, which keeps its own totals
+    );
     """
     _run_script(db, script)
+    _prepare_for_scrubbing(db)
     # Notes can be worked out from the events, so most checkpoints have empty ones, and offers have none.
     db.execute(
         """UPDATE checkpoints SET notes = x'' WHERE id NOT IN (
@@ -177,6 +192,43 @@ def _format_2(db: "Connection") -> None:
         with suppress(StoreError):  # one damaged offer must not keep the database from opening
             offer = {name: value for name, value in blobs.unpack(body).items() if name != "notes"}
             db.execute("UPDATE offers SET body = ? WHERE rowid = ?", (blobs.pack(offer), rowid))
+
+
+def _prepare_for_scrubbing(db: "Connection") -> None:
+    """The tables and triggers that `scrubbing` describes."""
+    script = """
+    CREATE TABLE waste (bytes INTEGER NOT NULL, needs_vacuum INTEGER NOT NULL);
+    INSERT INTO waste VALUES (0, 0);
+    CREATE TABLE footprints (session INTEGER NOT NULL, place TEXT NOT NULL, PRIMARY KEY (session, place)) WITHOUT ROWID;
+    """
+    _run_script(db, script)
+    for table in ("bodies", "spills"):
+        script = f"""
+        ALTER TABLE {table} RENAME TO former;
+        CREATE TABLE {table} (id INTEGER NOT NULL, body BLOB NOT NULL);
+        INSERT INTO {table} SELECT * FROM former;
+        DROP TABLE former;
+        CREATE INDEX {table}_by_id ON {table} (id);
+        CREATE TRIGGER {table}_resized AFTER UPDATE OF body ON {table} WHEN length(new.body) != length(old.body)
+        BEGIN UPDATE waste SET needs_vacuum = 1; END"""
+        _run_script(db, script)
+    heaps = [("bodies", "id", "body"), ("spills", "id", "body"), ("terms", "id", "text")]
+    for table, key, value in (*heaps, ("vectors", "vector_set", "vector")):
+        db.execute(
+            f"""CREATE TRIGGER {table}_zeroed BEFORE DELETE ON {table} WHEN old.{key} >= 0 BEGIN
+                    UPDATE {table} SET {key} = ~{key}, {value} = zeroblob(length({value})) WHERE rowid = old.rowid;
+                    UPDATE waste SET bytes = bytes + length(old.{value});
+                    SELECT RAISE(IGNORE);
+                END"""
+        )
+    for table in ("nodes", "checkpoints", "clearings", "offers", "cache", "facts", "imports"):
+        db.execute(f"INSERT INTO footprints SELECT DISTINCT session, '{table}' FROM {table} WHERE session")
+        for name, change in (("entered", "INSERT"), ("changed_hands", "UPDATE OF session")):
+            db.execute(
+                f"""CREATE TRIGGER {table}_{name} AFTER {change} ON {table} WHEN new.session BEGIN
+                        INSERT INTO footprints VALUES (new.session, '{table}') ON CONFLICT DO NOTHING;
+                    END"""
+            )
 
 
 MIGRATIONS = [Migration(_format_1), Migration(_format_2, rebuilds_index=True, rereads_events=True)]

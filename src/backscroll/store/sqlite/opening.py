@@ -79,6 +79,7 @@ def configure_writing(db: sqlite3.Connection, *, is_new: bool) -> None:
     _use_wal(db)
     # A killed process loses nothing. A power cut can lose the last commits, and never corrupts.
     db.execute("PRAGMA synchronous = NORMAL")
+    db.execute("PRAGMA secure_delete = ON")  # `scrubbing` counts on freed pages being zeroed
     db.execute("PRAGMA cache_size = -16384")
     db.execute("PRAGMA journal_size_limit = 8388608")
 
