@@ -124,7 +124,7 @@ class AsyncDatabase:
         return await self._worker.lane().read(read)
 
     async def forget(self, id: str) -> None:
-        """Remove a session and its descendants from the file's bytes, for good. This rewrites the whole file."""
+        """Remove a session and its descendants from the file's bytes, for good."""
         self._recent = {}
         await self._worker.lane().run(lambda: privacy.forget_named(self._worker.db, id))
 

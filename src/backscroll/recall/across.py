@@ -37,7 +37,6 @@ def search_across(
     def attempt(among: Sequence[SessionStore], scan_until: float) -> tuple[list[Hit], list[str], int]:
         found: list[Hit] = []
         problems, unscanned = [], 0
-        pool = Pool(among) if len(stores) > 1 else None
         for store in among:
             if newest and sum(hit.exact and time_of(hit) > rows[store].last_active for hit in found) >= limit:
                 break
@@ -55,7 +54,9 @@ def search_across(
 
     parsed = Query.parse(query or "")
     is_narrowed = len(stores) > _FEW_SESSIONS and scope == Scope() and not (newest or project)
-    found, problems, unscanned = attempt(_likeliest(stores, parsed, limit) if is_narrowed else stores, 0)
+    likeliest = _likeliest(stores, parsed, limit) if is_narrowed else []
+    pool = Pool(stores, likeliest) if len(stores) > 1 else None
+    found, problems, unscanned = attempt(likeliest if is_narrowed else stores, 0)
     if not any(hit.exact for hit in found) and (unscanned or not found):
         found, problems, unscanned = attempt(stores, time.monotonic() + 2 * SCAN_SECONDS)
         if unscanned:
@@ -68,7 +69,7 @@ def search_across(
 
 
 def _likeliest(stores: Sequence[SessionStore], query: Query, limit: int) -> list[SessionStore]:
-    """One look at the whole index spares a search of every session."""
+    """One look at the indexes spares a search of every session."""
     chosen = {
         (db, session)
         for db in {store.db for store in stores}

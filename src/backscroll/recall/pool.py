@@ -6,7 +6,7 @@ from functools import cache
 from backscroll.store.index import Phrase, rarity, shared_rarity
 from backscroll.store.session import SessionStore
 
-_SAMPLED = 40
+_SAMPLED = 20
 
 
 class Pool:
@@ -16,8 +16,12 @@ class Pool:
     A pool puts one weight, taken over a sample of the sessions, in the place of each session's own.
     """
 
-    def __init__(self, stores: Sequence[SessionStore]) -> None:
-        self._sample = stores[:: len(stores) // _SAMPLED or 1]
+    def __init__(self, stores: Sequence[SessionStore], likeliest: Sequence[SessionStore] = ()) -> None:
+        """The `likeliest` are all counted, since a sample would miss the few sessions that hold a rare word."""
+        self._stands_for = dict.fromkeys(likeliest, 1)
+        others = [store for store in stores if store not in self._stands_for]
+        step = len(others) // _SAMPLED or 1
+        self._stands_for |= dict.fromkeys(others[::step], step)
         self._count = cache(_count)
         self._shared: dict[Phrase, float] = {}
 
@@ -28,9 +32,11 @@ class Pool:
 
     def _rarity(self, phrase: Phrase) -> float:
         if phrase not in self._shared:
-            holders, entries = (sum(self._count(store, of) for store in self._sample) for of in (phrase, None))
-            self._shared[phrase] = shared_rarity(holders, max(entries, 1))
+            self._shared[phrase] = shared_rarity(self._estimate(phrase), self._estimate(None))
         return self._shared[phrase]
+
+    def _estimate(self, phrase: Phrase | None) -> int:
+        return sum(sessions * self._count(store, phrase) for store, sessions in self._stands_for.items())
 
 
 def _count(store: SessionStore, phrase: Phrase | None) -> int:

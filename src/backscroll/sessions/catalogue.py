@@ -29,7 +29,7 @@ class SessionInfo:
     format: str
     events: int
     tokens: int  # an estimate, over all of its events
-    bytes: int  # in the database, without its share of the index
+    bytes: int  # in the database, without its index
     log: str | None  # the host's file, if it is linked
     usage: Usage = field(default_factory=Usage)  # of its summary calls
 

@@ -104,7 +104,7 @@ def descendants(db: Connection, names: Sequence[str]) -> list[SessionRow]:
 
 
 def size(db: Connection, session: int) -> tuple[int, int, int]:
-    """Its events, their estimated tokens, and the bytes that it takes outside the shared index."""
+    """Its events, their estimated tokens, and the bytes that it takes outside the index."""
     ids = id_range(session)
     counts = db.execute(
         # An imported session counts what its file holds, however many imports it took to get there.
