@@ -6,9 +6,12 @@ import resource
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import pytest
 
+from backscroll.sessions.catalogue import find_session
+from backscroll.store import connect_to
 from tests.support.server import plausible_summary
 from tests.support.talk import turns
 
@@ -75,7 +78,7 @@ def test_killed_import_leaves_all_or_nothing(run, transcript, tmp_path):
         assert run("--db", database, "doctor").code == 0
 
 
-def test_killed_compaction_carries_on_with_what_it_paid_for(run, server, transcript):
+def test_killed_compaction_carries_on_with_what_it_paid_for(run, location, server, transcript):
     server.on_summary = lambda request: time.sleep(0.02) or plausible_summary(request)
     model = "--summary-model", "m", "--summary-window", 16_000, "--base-url", server.url
     arguments = "compact", transcript, "--context-window", 16_000, *model
@@ -84,6 +87,8 @@ def test_killed_compaction_carries_on_with_what_it_paid_for(run, server, transcr
             server.wait_until(lambda calls=calls: len(server.summaries) >= calls, 60)
             process.kill()
         assert run("doctor").code == 0
+        with closing(connect_to(location)) as db, db.writing():
+            find_session(db, "s").facts.set("lease", None)  # or the next run would wait for it to expire
     assert run(*arguments).code == 0
     # Only the two calls in flight at each kill, and their successors, are paid for again.
     assert len(server.summaries) - len({request.text for request in server.summaries}) <= 3 * 4
