@@ -142,6 +142,7 @@ def _format_2(db: "Connection") -> None:
     ALTER TABLE sessions ADD COLUMN last_time REAL;
     CREATE INDEX sessions_of_parent ON sessions (parent) WHERE parent IS NOT NULL;
     CREATE INDEX imports_of_session ON imports (session);
+    CREATE INDEX offers_of_session ON offers (session);
     CREATE TABLE clearings (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         session INTEGER NOT NULL,
