@@ -293,7 +293,8 @@ async def test_image_reaches_the_model_unchanged(app):
 @pytest.mark.parametrize("settings", [1, 5], ids=["one connection", "several"])
 async def test_fifty_session_objects_share_a_path(app, server, settings):
     def stores():
-        return {thread for thread in threading.enumerate() if thread.name.startswith("backscroll-store")}
+        """Each has a pool of threads, and each pool one first thread."""
+        return {thread for thread in threading.enumerate() if thread.name == "backscroll-store_0"}
 
     async def converse(number):
         session = app.session(f"s{number}", context_window=4000 + number % settings)
