@@ -5,6 +5,7 @@ import pytest
 from backscroll.formats.files import read_transcript
 from tests.support.server import Reply
 from tests.support.shared import TRANSCRIPT_NAMES, TRANSCRIPTS, needs_data
+from tests.support.slow import slow_after
 from tests.support.talk import assert_covered, checkpoint_of, tokens_of, turns, user
 from tests.support.tokenizer import true_count
 from tests.support.wire import WIRES
@@ -23,7 +24,7 @@ def with_model(server, api="openai"):
 
 @needs_data
 @pytest.mark.parametrize("name", TRANSCRIPT_NAMES)
-@pytest.mark.parametrize("has_model", [True, False])
+@pytest.mark.parametrize("has_model", slow_after(1, [True, False]))
 def test_real_transcript_compacts_and_comes_back(run, server, location, name, has_model):
     server.window, server.count = 16_000, true_count
     flags = with_model(server) if has_model else ()

@@ -84,6 +84,7 @@ def test_length_follows_the_size_of_the_input_and_never_exceeds_it(db):
     assert all(words_asked(prompt) < len(prompt.split()) for prompt in model.prompts)
 
 
+@pytest.mark.slow
 def test_new_work_that_fits_one_call_always_takes_one(db, location):
     model = Obliging()
     session = db.session("s", context_window=16_000, summary_model=model)

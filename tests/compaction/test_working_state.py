@@ -11,6 +11,7 @@ import backscroll
 from backscroll.settings import Settings, parse_assignments
 from backscroll.store import blobs
 from tests.support.server import Reply
+from tests.support.slow import slow_after
 from tests.support.talk import assistant, checkpoint_of, prose, tokens_of, tool_step, turns, user
 
 
@@ -132,7 +133,7 @@ def test_state_enlarges_the_checkpoint_without_bringing_on_the_next_compaction(s
     assert len(server.summaries) == calls
 
 
-@pytest.mark.parametrize("window", [1500, 2500, 4000, 8000])
+@pytest.mark.parametrize("window", slow_after(1, [1500, 2500, 4000, 8000]))
 def test_view_fits_however_much_state_there_is(db, window):
     session = db.session("s", context_window=window)
     for n in range(40):

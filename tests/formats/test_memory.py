@@ -13,6 +13,7 @@ from backscroll.sessions.catalogue import find_session
 from backscroll.sessions.checkpoints import notes_of
 from backscroll.sessions.importing import import_file
 from backscroll.store import connect_to
+from tests.support.slow import slow_after
 
 ROWS = 400
 LOGS = {
@@ -26,7 +27,7 @@ LOGS = {
 }
 
 
-@pytest.mark.parametrize("pack", [bytes, zstandard.compress], ids=["plain", "zstd"])
+@pytest.mark.parametrize("pack", slow_after(1, [zstandard.compress, bytes]), ids=["zstd", "plain"])
 @pytest.mark.parametrize("format", LOGS)
 def test_a_log_is_never_held_whole(format, pack, tmp_path):
     rows = ({**LOGS[format](n, f"row {n}"), "padding": "-" * 10_000} for n in range(ROWS))

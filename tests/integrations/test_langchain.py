@@ -111,6 +111,7 @@ def assert_recorded_once(db, messages, session="t"):
         session.expand(seq=len(messages))
 
 
+@pytest.mark.slow
 def test_two_hundred_turns_with_a_restart_lose_nothing(build, server, db, location):
     def work(request):
         if request.last_text.startswith("Step") and len(server.requests) % 3 == 0:
@@ -289,6 +290,7 @@ def test_a_reply_that_has_begun_to_stream_is_not_retried(build, server):
     assert len(server.requests) == 1
 
 
+@pytest.mark.slow
 async def test_fifty_threads_at_once_stay_apart(build, server):
     server.on_turn, agent = recall_when_asked, build(4000)
 

@@ -17,6 +17,7 @@ from agents.extensions.handoff_filters import remove_all_tools
 import backscroll
 from backscroll.integrations.openai_agents import BackscrollSession, recall_tool
 from tests.support.server import Reply
+from tests.support.slow import slow_after
 from tests.support.talk import assert_covered, chinese, prose, turns, user
 
 CHECKPOINT = "<backscroll-checkpoint>"
@@ -97,6 +98,7 @@ def reads(*pages, words=100):
     return Reply(calls=[("read", {"page": page, "words": words}) for page in pages])
 
 
+@pytest.mark.slow
 async def test_two_hundred_turns_with_a_restart_fit_and_a_planted_fact_is_recalled(app, server):
     pages = itertools.count()
     server.on_turn = lambda request: Reply("ok") if request.tool_results else reads(next(pages), next(pages), words=30)
@@ -290,7 +292,7 @@ async def test_image_reaches_the_model_unchanged(app):
     assert app.sent[0].body["input"] == [user([image])]
 
 
-@pytest.mark.parametrize("settings", [1, 5], ids=["one connection", "several"])
+@pytest.mark.parametrize("settings", slow_after(1, [5, 1]), ids=["several", "one connection"])
 async def test_fifty_session_objects_share_a_path(app, server, settings):
     def stores():
         """Each has a pool of threads, and each pool one first thread."""

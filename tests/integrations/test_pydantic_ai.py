@@ -91,6 +91,7 @@ def make(location, server, model, memories):
     return make
 
 
+@pytest.mark.slow
 async def test_two_hundred_turns_with_a_restart_lose_and_repeat_nothing(make, memories, server, db, location):
     options = {"session_id": None, "agent": {"system_prompt": "Be exact.", "instructions": "Be brief."}}
     agent = make(**options)
@@ -279,6 +280,7 @@ async def test_deferred_tool_stays_on_offer_after_its_loading_is_compacted(make,
     assert CHECKPOINT in asked(server)[-1].text
 
 
+@pytest.mark.slow
 async def test_fifty_conversations_at_once_stay_apart(make, server, db):
     agent = make(context_window=4000, session_id=None)
 
