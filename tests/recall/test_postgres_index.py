@@ -5,10 +5,12 @@ from contextlib import closing
 
 import pytest
 
+import backscroll
 from backscroll.limits import SEQ_LIMIT
 from backscroll.store import connect_to
 from backscroll.store.index import Phrase, Scope
 from backscroll.store.location import location_of
+from tests.support.talk import user
 
 WORDS = [f"{start}{end}" for start in ("ab", "abc", "库", "é") for end in range(12)]
 
@@ -137,3 +139,12 @@ def test_the_planner_keeps_no_sample_of_the_text(store, url, postgres):
     samples = postgres.sql("SELECT pg_stats::text FROM pg_stats WHERE schemaname = current_schema()", url)
     assert samples
     assert "zebra" not in str(samples)
+
+
+def test_counts_are_those_that_scores_are_made_from(url):
+    with backscroll.connect(url) as db:
+        db.session("s").extend([user("painted zebra"), user("zebra painted"), user("a zebra"), user("a horse")])
+        db.session("s").retract(2)
+    with closing(connect_to(location_of(url))) as store, store.reading():
+        index = store.dialect.search_index(store, 1)
+        assert [index.count(of) for of in (None, phrase("zebra"), phrase("paint zeb*"), phrase(""))] == [4, 3, 1, 0]

@@ -11,6 +11,10 @@ from tests.support.talk import assistant, prose, tool_step, user
 FEW, MANY = 5, 100
 
 
+def behind(proxy, postgres):
+    return postgres.new_store().replace(str(postgres.port), str(proxy.port))
+
+
 @pytest.fixture
 def trips(postgres, server):
     """Of an action, on a session of so many turns."""
@@ -27,10 +31,8 @@ def trips(postgres, server):
         action(session, length, prepared)
         return proxy.round_trips - before
 
-    with proxy_to(postgres.port) as proxy:
-        url = postgres.new_store().replace(str(postgres.port), str(proxy.port))
-        with backscroll.connect(url) as db:
-            yield count
+    with proxy_to(postgres.port) as proxy, backscroll.connect(behind(proxy, postgres)) as db:
+        yield count
 
 
 @pytest.mark.parametrize(
@@ -85,3 +87,12 @@ def test_event_too_large_to_read_ahead_is_read_by_itself(db):
     session, text = db.session("s"), f"zebra {random.Random(0).randbytes(100_000).hex()}"
     session.extend([user(text), user("zebra")])
     assert sorted(hit.snippet[:10] for hit in session.search("zebra")) == ["zebra", text[:10]]
+
+
+def test_search_across_sessions_takes_a_few_for_each_session(postgres):
+    with proxy_to(postgres.port) as proxy, backscroll.connect(behind(proxy, postgres)) as db:
+        for n in range(10):
+            db.session(str(n)).extend(user(f"painted {n} zebra") for _ in range(10))
+        before = proxy.round_trips
+        assert len(db.search("who painted a zebra?", limit=50)) == 50
+        assert proxy.round_trips - before < 10 * 10

@@ -1,7 +1,6 @@
 """Scores that compare across sessions."""
 
 from collections.abc import Sequence
-from functools import cache
 
 from backscroll.store.index import Phrase, rarity, shared_rarity
 from backscroll.store.session import SessionStore
@@ -22,12 +21,12 @@ class Pool:
         others = [store for store in stores if store not in self._stands_for]
         step = len(others) // _SAMPLED or 1
         self._stands_for |= dict.fromkeys(others[::step], step)
-        self._count = cache(_count)
+        self._counts: dict[tuple[SessionStore, Phrase | None], int] = {}
         self._shared: dict[Phrase, float] = {}
 
     def rescaled(self, scores: dict[int, float], store: SessionStore, phrases: Sequence[Phrase]) -> dict[int, float]:
-        own = sum(rarity(self._count(store, phrase), self._count(store, None)) for phrase in phrases)
-        factor = sum(map(self._rarity, phrases)) / own
+        shared = sum(map(self._rarity, phrases))
+        factor = shared / sum(rarity(self._count(store, phrase), self._count(store, None)) for phrase in phrases)
         return {number: score * factor for number, score in scores.items()}
 
     def _rarity(self, phrase: Phrase) -> float:
@@ -36,8 +35,12 @@ class Pool:
         return self._shared[phrase]
 
     def _estimate(self, phrase: Phrase | None) -> int:
+        for store in self._stands_for:
+            if (store, phrase) not in self._counts:
+                store.index.expect_count(phrase)
         return sum(sessions * self._count(store, phrase) for store, sessions in self._stands_for.items())
 
-
-def _count(store: SessionStore, phrase: Phrase | None) -> int:
-    return store.index.count(phrase)
+    def _count(self, store: SessionStore, phrase: Phrase | None) -> int:
+        if (store, phrase) not in self._counts:
+            self._counts[store, phrase] = store.index.count(phrase)
+        return self._counts[store, phrase]

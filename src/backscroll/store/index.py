@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from backscroll.limits import SEQ_LIMIT
 from backscroll.store.connection import Connection
 from backscroll.store.events import EventRow
 from backscroll.store.sessions import Facts, id_range
@@ -72,9 +71,12 @@ class Index(ABC):
     @abstractmethod
     def numbers(self) -> set[int]: ...
 
+    @abstractmethod
     def count(self, phrase: Phrase | None = None) -> int:
         """How many entries there are, or how many hold the phrase."""
-        return len(self.numbers() if phrase is None else self.scores([phrase], Scope(), SEQ_LIMIT))
+
+    def expect_count(self, phrase: Phrase | None) -> None:  # noqa: B027
+        """As `expect`, for `count`."""
 
     @abstractmethod
     def erase(self, numbers: Iterable[int]) -> None: ...

@@ -146,7 +146,11 @@ class Facts:
         self._db, self._session = db, session
 
     def get(self, name: str, default: Any = None) -> Any:
-        if (known := self._db.memo.get(self._session)) is not None:
+        db = self._db
+        if db.dialect.is_remote and self._session and self._session not in db.memo and not db.is_writing:
+            query = "SELECT name, value FROM facts WHERE session = ?"  # all, to spare a round trip for each
+            db.memo[self._session] = dict(db.execute(query, (self._session,)))
+        if (known := db.memo.get(self._session)) is not None:
             value = known.get(name)
         else:
             query = "SELECT value FROM facts WHERE session = ? AND name = ?"
