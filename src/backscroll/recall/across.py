@@ -73,7 +73,7 @@ def _likeliest(stores: Sequence[SessionStore], query: Query, limit: int) -> list
     chosen = {
         (db, session)
         for db in {store.db for store in stores}
-        for phrases in ([query.whole] if query.whole else [], query.words)
+        for phrases in {(query.whole,) if query.whole else (), tuple(query.words)}
         if phrases
         for session in db.dialect.search_index.best_sessions(db, phrases, 20 * limit)[: max(limit, _FEW_SESSIONS)]
     }
