@@ -19,9 +19,8 @@ RELEASE = "1272ffa"
 LINK = """
 import sys, pathlib
 from backscroll.record.following import catch_up, link
-from backscroll.store import connect_to
 from backscroll.store.connection import Connection
-catch_up(link(connect_to(pathlib.Path(sys.argv[1])), "linked", pathlib.Path(sys.argv[2])))
+catch_up(link(Connection(pathlib.Path(sys.argv[1])), "linked", pathlib.Path(sys.argv[2])))
 """
 LATE = [
     claude("user", "start", None),
