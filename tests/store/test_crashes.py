@@ -62,6 +62,7 @@ def test_nothing_acknowledged_is_lost_to_a_kill(run, location):
     assert run("doctor").code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.sqlite_only
 def test_killed_import_leaves_all_or_nothing(run, transcript, tmp_path):
     rng = random.Random(0)
@@ -78,6 +79,7 @@ def test_killed_import_leaves_all_or_nothing(run, transcript, tmp_path):
         assert run("--db", database, "doctor").code == 0
 
 
+@pytest.mark.slow
 def test_killed_compaction_carries_on_with_what_it_paid_for(run, location, server, transcript):
     server.on_summary = lambda request: time.sleep(0.02) or plausible_summary(request)
     model = "--summary-model", "m", "--summary-window", 16_000, "--base-url", server.url

@@ -6,11 +6,22 @@ from pathlib import Path
 import pytest
 
 from tests.support.server import plausible_summary
+from tests.support.slow import slow_after
 
 
 @pytest.mark.parametrize(
     "program",
-    ["blocking", "awaited", "beside_a_writer", "during_a_compaction", "same_session_in_both", "parent_closes_first"],
+    slow_after(
+        4,
+        [
+            "blocking",
+            "awaited",
+            "same_session_in_both",
+            "parent_closes_first",
+            "beside_a_writer",
+            "during_a_compaction",
+        ],
+    ),
 )
 def test_parent_and_child_both_work_after_a_fork(program, tmp_path, location, server, run):
     def slowly(request):

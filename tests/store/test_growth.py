@@ -11,6 +11,7 @@ import backscroll
 from backscroll.sessions.catalogue import find_session
 from backscroll.sessions.checkpoints import notes_of
 from backscroll.store import blobs, connect_to
+from tests.support.slow import slow_after
 from tests.support.talk import prose, tool_step, user
 
 
@@ -32,7 +33,7 @@ def current_notes(path, name="s"):
         return notes_of(store, store.graph.current())
 
 
-@pytest.mark.parametrize("redact", [False, True])
+@pytest.mark.parametrize("redact", slow_after(1, [False, True]))
 def test_few_checkpoints_keep_notes_and_a_retraction_finds_them_as_they_were(db, tmp_path, redact):
     path, session = tmp_path / "test.db", db.session("s", context_window=4000, redact=redact)
     states = []
