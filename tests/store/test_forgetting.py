@@ -51,6 +51,7 @@ def is_in_the_files(folder):
 
 @pytest.mark.parametrize("door", ["library", "command line"])
 @pytest.mark.parametrize("interruption", ["reader", "crash"])
+@pytest.mark.sqlite_only
 def test_second_forget_finishes_an_interrupted_one(door, interruption, tmp_path, run, monkeypatch):
     monkeypatch.setattr(opening, "LOCK_SECONDS", 0.05)
     with backscroll.connect(path := tmp_path / "test.db") as db:
@@ -170,12 +171,12 @@ def test_session_has_one_parent(db):
 
 
 @pytest.mark.parametrize("first", ["context", "messages", "compact", "pins"])
-def test_forgotten_session_that_is_held_starts_empty_on_the_same_terms(db, tmp_path, first):
+def test_forgotten_session_that_is_held_starts_empty_on_the_same_terms(db, location, first):
     secret = "ghp_" + "aB3dE5fG7h" * 3 + "J9kL1m"
     session = db.session("child", parent="thread", context_window=4000, redact=True)
     session.append(user("vvkeventword"))
     session.context()
-    with backscroll.connect(tmp_path / "test.db") as other:
+    with backscroll.connect(location) as other:
         other.forget("child")
         getattr(session, first)()
         assert session.context() == []
@@ -205,8 +206,8 @@ def dsh_log(id, parent):
 @pytest.mark.parametrize(
     ("log", "is_linked"), [(claude_log, False), (codex_log, False), (dsh_log, False), (dsh_log, True)]
 )
-def test_subagents_log_goes_with_its_parent_and_a_forks_does_not(run, tmp_path, log, is_linked):
-    with closing(connect_to(tmp_path / "test.db")) as db:
+def test_subagents_log_goes_with_its_parent_and_a_forks_does_not(run, tmp_path, location, log, is_linked):
+    with closing(connect_to(location)) as db:
         for id, parent in [("child", "main"), ("main", None), ("fork", None)]:
             (path := tmp_path / f"{id}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in log(id, parent)))
             if is_linked:

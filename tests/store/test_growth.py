@@ -34,6 +34,7 @@ def current_notes(path, name="s"):
 
 
 @pytest.mark.parametrize("redact", slow_after(1, [False, True]))
+@pytest.mark.sqlite_only
 def test_few_checkpoints_keep_notes_and_a_retraction_finds_them_as_they_were(db, tmp_path, redact):
     path, session = tmp_path / "test.db", db.session("s", context_window=4000, redact=redact)
     states = []
