@@ -30,9 +30,24 @@ def schema_of(path):
 @pytest.mark.parametrize("number", range(1, len(MIGRATIONS) + 1))
 @pytest.mark.sqlite_only
 def test_frozen_database_opens_whole_and_carries_on(number, tmp_path, model, run):
-    if number == len(MIGRATIONS) and not (FROZEN / f"{number}.sqlite").exists():
-        pytest.skip("the newest format is frozen when it is released")
-    with backscroll.connect(path := thaw(number, tmp_path)) as db:
+    assert_whole(path := thaw(number, tmp_path), number, model, run)
+    backscroll.connect(tmp_path / "new.db").close()
+    assert schema_of(path) == schema_of(tmp_path / "new.db")
+
+
+@pytest.mark.parametrize("number", range(2, len(MIGRATIONS) + 1))
+@pytest.mark.sqlite_only
+def test_frozen_schema_opens_whole_and_carries_on(number, postgres, model, run):
+    postgres.sql((FROZEN / f"{number}.postgres.sql").read_text(encoding="utf-8"))
+    assert_whole(url := f"{postgres.url}?schema=format_{number}", number, model, run)
+    backscroll.connect(new := postgres.new_store()).close()
+    columns = """SELECT table_name, column_name, data_type FROM information_schema.columns
+                 WHERE table_schema = current_schema ORDER BY 1, ordinal_position"""
+    assert postgres.sql(columns, url) == postgres.sql(columns, new)
+
+
+def assert_whole(location, number, model, run):
+    with backscroll.connect(location) as db:
         assert [hit.seq for hit in db.session("summarised").search("订单")] == [1]
         assert [hit.seq for hit in db.session("summarised").search("invoice", origin="assistant", tool="bash")] == [2]
         for name, held in json.loads((FROZEN / f"{number}.json").read_text()).items():
@@ -42,9 +57,7 @@ def test_frozen_database_opens_whole_and_carries_on(number, tmp_path, model, run
             assert session.sync(held["messages"]) == []
             session.extend(turns(10))
             assert session.compact().events
-    assert run("doctor").code == 0
-    backscroll.connect(tmp_path / "new.db").close()
-    assert schema_of(path) == schema_of(tmp_path / "new.db")
+    assert run("--db", location, "doctor").code == 0
 
 
 @pytest.fixture
