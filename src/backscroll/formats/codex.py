@@ -16,7 +16,7 @@ from backscroll.history.events import Content, Entry, Kind, Message, Origin
 _ITEMS = OpenAIResponses()
 _EXIT_LINE = re.compile(r"^(?:Process exited with code|Exit code:) -?[1-9]", re.MULTILINE)
 _EXIT_FIELD = re.compile(r'"metadata": ?\{"exit_code": ?-?[1-9]')
-_WORKING_FOLDER = re.compile(r"<environment_context>.*?(?:<cwd>|Current working directory: )([^<\n]+)", re.DOTALL)
+_WORKING_FOLDER = re.compile(r"\A<environment_context>.*?(?:<cwd>|Current working directory: )([^<\n]+)", re.DOTALL)
 _OLD_HEADER = frozenset(("id", "timestamp"))
 
 

@@ -11,7 +11,7 @@ from backscroll.limits import MAX_EVENT_BYTES
 
 RESULTS_FOLDER = "tool-results"
 
-_NOTICE = re.compile(r"\s*<persisted-output>\s*[^\n]{0,200}?saved to: ([^\n]+)\n.*</persisted-output>", re.DOTALL)
+_NOTICE = re.compile(r"\A\s*<persisted-output>\s*+[^\n]{0,200}?saved to: ([^\n]+)\n.*</persisted-output>", re.DOTALL)
 
 
 def with_persisted(content: Content, log: Path, session: str, warnings: list[str]) -> Content | None:
