@@ -72,6 +72,7 @@ def test_sdk_loop_thinks_calls_recall_and_answers(shell, server, code):
     assert "settle" in second.tool_results[0]
 
 
+@pytest.mark.slow
 def test_sdk_loops_pass_mypy(tmp_path):
     for index, code in enumerate(sdk_loops()):
         (tmp_path / f"loop{index}.py").write_text(code)

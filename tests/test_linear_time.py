@@ -78,6 +78,7 @@ class Replying:
         return ModelReply(text=self.text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by_model", [False, True])
 def test_session_is_linear_from_append_to_search(db, by_model):
     names = map(str, itertools.count())

@@ -25,6 +25,7 @@ import backscroll
 from tests.support import checker
 from tests.support.faulty_model import FAULTS, GOOD, FaultyModel
 from tests.support.script import count_tokens
+from tests.support.slow import slow_after
 from tests.support.turns import KINDS, Turns
 from tests.support.wire import WIRES, thinking
 
@@ -388,12 +389,12 @@ def test_a_summary_commits_only_if_its_span_is_unchanged(agent, edit):
     agent.send()
 
 
-@pytest.mark.parametrize("run", range(2))
+@pytest.mark.parametrize("run", slow_after(1, range(2)))
 @pytest.mark.parametrize("format", FORMATS)
 def test_promises_hold_whatever_the_agent_and_the_model_do(format, run):
     run_state_machine_as_test(seed(f"{format} {run}")(lambda: Agent(format)), settings=RUNS)
 
 
-@pytest.mark.parametrize("format", [FORMATS[0], *(pytest.param(one, marks=pytest.mark.slow) for one in FORMATS[1:])])
+@pytest.mark.parametrize("format", slow_after(1, FORMATS))
 def test_promises_hold_on_postgresql(format, postgres):
     run_state_machine_as_test(seed(f"{format} server")(lambda: Agent(format, postgres.new_store())), settings=RUNS)
