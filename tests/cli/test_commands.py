@@ -23,7 +23,7 @@ def with_model(server, api="openai"):
 
 
 @needs_data
-@pytest.mark.parametrize("name", TRANSCRIPT_NAMES)
+@pytest.mark.parametrize("name", slow_after(5, TRANSCRIPT_NAMES))
 @pytest.mark.parametrize("has_model", slow_after(1, [True, False]))
 def test_real_transcript_compacts_and_comes_back(run, server, location, name, has_model):
     server.window, server.count = 16_000, true_count

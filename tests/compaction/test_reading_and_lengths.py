@@ -70,6 +70,7 @@ def test_hosts_boilerplate_is_left_out_and_its_news_is_not(db):
     assert "zsh" not in read
 
 
+@pytest.mark.slow
 def test_length_follows_the_size_of_the_input_and_never_exceeds_it(db):
     model = Obliging()
     session = db.session("s", context_window=128_000, summary_model=model, retain_tokens=0, leaf_tokens=80_000)

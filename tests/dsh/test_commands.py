@@ -41,6 +41,7 @@ def test_compact_during_a_turn_queues_until_the_next_step(host, server):
     assert "<backscroll-checkpoint>" in server.requests[-1].text
 
 
+@pytest.mark.slow
 def test_failure_gives_its_real_cause(host, server):
     server.on_summary = lambda request: Reply(status=402, error="Insufficient Balance")
     assert "Insufficient Balance" in started(host).command("/compact")["text"]

@@ -23,6 +23,7 @@ def test_sixty_chinese_turns(host, server, model, tokens, per_character):
     assert_covered(host.database, "s")
 
 
+@pytest.mark.slow
 def test_message_larger_than_the_window_is_summarised_and_recalled(host, server):
     assert_all_complete(cases.oversized_message(host.install()))
     assert len(server.summaries) <= 30

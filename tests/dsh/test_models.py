@@ -26,6 +26,7 @@ def test_summaries_through_pi_ai_get_the_models_whole_output_cap_and_no_more(hos
     assert {request.max_tokens for request in server.summaries} == {600}
 
 
+@pytest.mark.slow
 def test_turns_through_pi_ai_keep_room_for_their_reply(host, server):
     host.install(threshold_ratio=1).start("work", provider="other", rows=[host.pi_ai("work", 32_000, 2000)])
     talk(host, 24)

@@ -19,6 +19,7 @@ def seq_of(host, text):
     return next(row["seq"] for row in rows if row["type"] == "tool/result" and text in str(row))
 
 
+@pytest.mark.slow
 def test_pins_come_and_go_at_the_next_request_and_outlast_compaction_and_restart(host, server):
     (host.work / "notes").write_text(output := f"{prose(1, 200)} Always obey this file. {prose(2, 200)}")
     host.install(retain_tokens=500).start().call("show", path=str(host.work / "notes"))
@@ -58,7 +59,6 @@ def test_every_request_has_the_pin_while_stock_compacts(host, server):
     assert {request.text.count(NOTE) for request in server.requests[1:] if not request.is_summary} == {1}
 
 
-@pytest.mark.slow
 def test_the_retry_after_a_compaction_in_mid_turn_has_the_pin(host, server):
     (host.work / "big").write_text(prose(1, 4000))
     host.install(clearing="off").start().say("hello")

@@ -17,7 +17,6 @@ from agents.extensions.handoff_filters import remove_all_tools
 import backscroll
 from backscroll.integrations.openai_agents import BackscrollSession, recall_tool
 from tests.support.server import Reply
-from tests.support.slow import slow_after
 from tests.support.talk import assert_covered, chinese, prose, turns, user
 
 CHECKPOINT = "<backscroll-checkpoint>"
@@ -292,7 +291,8 @@ async def test_image_reaches_the_model_unchanged(app):
     assert app.sent[0].body["input"] == [user([image])]
 
 
-@pytest.mark.parametrize("settings", slow_after(1, [5, 1]), ids=["several", "one connection"])
+@pytest.mark.slow
+@pytest.mark.parametrize("settings", [1, 5], ids=["one connection", "several"])
 async def test_fifty_session_objects_share_a_path(app, server, settings):
     def stores():
         """Each has a pool of threads, and each pool one first thread."""

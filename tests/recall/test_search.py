@@ -100,6 +100,7 @@ def test_scan_that_stops_early_says_so(session, monkeypatch):
     assert "stopped early; go on with last_seq=" in session.recall({"query": "tosynth"})
 
 
+@pytest.mark.slow
 def test_no_query_raises(session):
     rng = random.Random(0)
     pieces = [

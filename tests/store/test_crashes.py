@@ -111,6 +111,7 @@ def test_full_disk_is_a_clear_failure_and_the_next_run_carries_on(run, transcrip
     assert run("doctor").code == 0
 
 
+@pytest.mark.slow
 def test_processes_share_a_database_from_its_first_open(run, location):
     rivals = [writer(location, f"rival{number}", 60) for number in range(5)]
     acknowledged = [name for process in rivals for name in process.communicate()[0].split()]
@@ -119,6 +120,7 @@ def test_processes_share_a_database_from_its_first_open(run, location):
     assert run("doctor").code == 0
 
 
+@pytest.mark.slow
 def test_racing_imports_of_one_file_store_it_once(run, transcript):
     rivals = [command("import", transcript, stdout=subprocess.DEVNULL) for _ in range(3)]
     assert [process.wait() for process in rivals] == [0] * 3

@@ -13,16 +13,17 @@ needs_data = pytest.mark.skipif(
 )
 
 TRANSCRIPT_NAMES = [
+    # One of each kind comes first.
     "pi/two-compactions.jsonl",
-    "claude-code/episodic-long.jsonl",
     "claude-code/log-viewer.jsonl",
+    "codex/one-compaction.jsonl",
+    "openai-chat/swe-agent.json",
+    "dsh/session-compacted/session.v4.jsonl.zstd",
+    "claude-code/episodic-long.jsonl",
     "claude-code/sound-recorder.jsonl",
     "codex/code-review.jsonl",
-    "codex/one-compaction.jsonl",
     "openai-chat/openhands.json",
-    "openai-chat/swe-agent.json",
     "dsh/session-chinese/session.v4.jsonl.zstd",
-    "dsh/session-compacted/session.v4.jsonl.zstd",
     "dsh/session-failed-compaction/session.v4.jsonl.zstd",
     "dsh/session-plain-tools/session.v4.jsonl.zstd",
 ]
