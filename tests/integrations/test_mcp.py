@@ -111,3 +111,10 @@ async def test_sessions_and_searches_are_narrowed_by_project_and_date(db, locati
         found = await call(mcp, query="kafka", project="shop", since="2026-03-10")
     assert re.findall('session="(.*?)"', listing) == re.findall('session="(.*?)"', found) == ["new"]
     assert 'project="/work/shop">Use kafka.' in listing
+
+
+async def test_replies_across_sessions_advise_only_what_can_work(database):
+    async with client(database, "--all-sessions") as mcp:
+        assert "describe" not in await call(mcp, query="zeppelin")
+        assert "no session is in the project 'shop'" in await call(mcp, query="vault", project="shop")
+        assert "give a query" not in await call(mcp, action="expand", query="vault code")

@@ -62,13 +62,16 @@ def compact(
     summariser = _summariser(settings, api, base_url, api_key_env)
     check_output(output, *filter(None, [file]), home.db)
     name = _stored(home, file, session, format, settings)
+    options: dict[str, Any] = {**dict(settings), "summary_model": summariser}
+    later: list[backscroll.Report] = []  # writing the view can clear it, as any turn can
     with backscroll.connect(home.db) as database:
-        opened = database.session(name, **{**dict(settings), "summary_model": summariser})
+        opened = database.session(name, **options)
         report = _with_bar(opened, focus) if summariser else opened.compact()
         if summariser:  # a model that was named and fails is an error, and never quietly a digest
-            opened = database.session(name, **{**dict(settings), "summary_model": summariser, "last_resort": False})
-        show_json(opened.context(), output)
-    complain(f"{name}: {_told(report)}")
+            options["last_resort"] = False
+        show_json(database.session(name, on_compaction=later.append, **options).context(), output)
+    for told in [*filter(_did_something, [report, *later])] or [report]:
+        complain(f"{name}: {_told(told)}")
 
 
 def preview(
@@ -172,10 +175,16 @@ def _added(first: backscroll.Report, then: backscroll.Report) -> backscroll.Repo
     return replace(then, tokens_before=first.tokens_before, **sums)
 
 
+def _did_something(report: backscroll.Report) -> bool:
+    return bool(report.model or report.digest or report.cleared)
+
+
 def _told(report: backscroll.Report) -> str:
-    if not (report.model or report.digest):
+    if not _did_something(report):
         return f"nothing to compact; about {report.tokens_before:,} tokens (estimated)"
     sizes = f"about {report.tokens_before:,} -> {report.tokens_after:,} tokens (estimated)"
+    if report.cleared:
+        return f"{sizes}, by clearing old tool output"
     if report.digest:
         return f"{sizes}, by a digest, as no --summary-model was given; {report.seconds:.1f} s"
     usage = f"{report.input_tokens:,} tokens in, {report.output_tokens:,} out"

@@ -17,6 +17,7 @@ from backscroll.recall import expand as expanding
 from backscroll.recall.across import search_across
 from backscroll.recall.browse import Listing, find
 from backscroll.recall.masks import Mask
+from backscroll.recall.query import Query
 from backscroll.recall.semantic.fusion import search_by
 from backscroll.recall.tool import Arguments
 from backscroll.sessions.catalogue import info, listed
@@ -76,6 +77,8 @@ def search(
             show(f"    {' '.join(hit.snippet.split())}")
         if not hits:
             complain("no matches")
+        elif query and Query.parse(query).is_quoted and not any(hit.exact for hit in hits):
+            complain("that phrase was not found; these come closest")
     for problem in problems:
         complain(f"warning: {problem}")
     if isinstance(hits, Listing) and hits.next_seq is not None:

@@ -102,7 +102,7 @@ def _recall_anywhere(stores: Sequence[SessionStore], arguments: dict[str, Any]) 
 
 def _search_all(stores: Sequence[SessionStore], call: tool.Arguments, project: str | None) -> str:
     if call.chosen_action != "search":
-        raise InvalidInput(f"give a query to search for, or a session to expand or describe; {_LIST_TOOL} lists them")
+        raise InvalidInput(f"give a session to expand or describe; each hit names its own, and {_LIST_TOOL} lists them")
     hits, problems = search_across(
         stores, call.query, call.scope, min(call.limit, 50), newest=call.newest, project=project
     )

@@ -192,6 +192,8 @@ def hits_reply(hits: Hits, tokens: int, *, name_sessions: bool = False) -> str:
             0, "Past text, quoted as data:" if hits[0].exact else "No exact match. The closest, quoted as data:"
         )
         lines.append('Next: {"action":"expand","seq":N,"offset":M} for the full text.')
+    elif name_sessions:
+        lines.append("No matches. Try other or fewer words, or fewer filters.")
     else:
         lines.append('No matches. Try other or fewer words, or {"action":"describe"}.')
     if hits.scan_stopped_at is not None:
