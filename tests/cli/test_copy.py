@@ -254,7 +254,10 @@ def test_spills_are_copied_in_bounded_memory(stores, run, monkeypatch):
         (["source.db", "postgress://locked:hunter2@127.0.0.1:{port}/postgres"], "TARGET must be"),
         (["source.db", "target.db", "postgresql://locked:hunter2@127.0.0.1:{port}/postgres"], "one SOURCE"),
         (["source.db", "postgresql://locked:hunter2@127.0.0.1:{port}/postgres"], "authentication failed"),
-        (["postgresql://backscroll:hunter2@127.0.0.1:{port}/postgres?schema=empty", "target.db"], "no sessions"),
+        (
+            ["postgresql://backscroll:hunter2@127.0.0.1:{port}/postgres?schema=empty", "target.db"],
+            "nothing has been stored",
+        ),
     ],
 )
 def test_mistake_shows_no_password_and_makes_no_file(arguments, said, files, run, postgres, monkeypatch):

@@ -67,6 +67,6 @@ def _locations(source: str, target: str) -> tuple[Location, Location]:
 
 def _location(text: str, role: str) -> Location:
     """A mistyped URL must not become the name of a file, with its password in it."""
-    if isinstance(location := location_of(text), Path) and re.search(r"://|\bpassword=", text):
+    if isinstance(location := location_of(text, role), Path) and re.search(r"://|\bpassword=", text):
         raise InvalidInput(f"{role} must be a file's path, or a URL that begins with postgresql://")
     return location

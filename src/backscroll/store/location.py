@@ -38,10 +38,10 @@ class ServerUrl:
 Location = Path | ServerUrl
 
 
-def location_of(where: str | os.PathLike[str]) -> Location:
+def location_of(where: str | os.PathLike[str], role: str = "the database") -> Location:
     if not (scheme := _SCHEME.match(text := os.fspath(where))):
         if _MISTYPED.match(text):  # or it would become a file's name, password and all
-            raise InvalidInput("the database must be a file's path, or a URL that begins with postgresql://")
+            raise InvalidInput(f"{role} must be a file's path, or a URL that begins with postgresql://")
         return Path(where).expanduser()
     rest = text[scheme.end() :].strip()
     # What does not parse is not repeated, nor given to libpq, whose errors would quote a piece of the password.
