@@ -51,6 +51,8 @@ from backscroll.settings import Settings
 
 Given = Mapping[str, Any] | BaseModel  # JSON, or an object of the OpenAI or Anthropic SDK
 
+_NOTHING_BESIDE = digest([None, None])
+
 
 class AsyncSession:
     """Made by `AsyncDatabase.session`."""
@@ -269,7 +271,9 @@ class AsyncSession:
         if max_output_tokens is not None:
             settings = Settings.of({**dict(settings), "max_output_tokens": max_output_tokens})
         self._terms = Terms(settings, self._terms.model, estimate_json(tools) + estimate_json(system))
-        return replace(self._door(), beside=digest([tools or None, system or None]))
+        return replace(
+            self._door(), beside=digest([tools or None, system or None]) if tools or system else _NOTHING_BESIDE
+        )
 
     def _door(self) -> StoredDoor:
         terms, given = self._terms, self._terms.settings.context_window

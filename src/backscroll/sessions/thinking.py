@@ -49,19 +49,37 @@ class ThinkingFilter:
         self._store = store
         self._marks: dict[bytes, _Marks] = {}  # of the last request's events, by hash
         self._unsaved: _Bindings | None = None
+        self._unsigned: tuple[str, Sequence[Event], _Bindings] | None = None  # the last request, if none thought
 
     def apply(self, events: Sequence[Event], beside: str, next_seq: int) -> list[Event]:
         """The request that is about to be sent. `beside` is the digest of its tools and system prompt."""
         store, known = self._store, self._marks
         assert isinstance(store.format, WireFormat)
+        last = _Bindings(**store.facts.get(_FACT, {}))
+        if self._only_adds_unsigned(events, beside, last):
+            self._unsigned, self._unsaved = (beside, events, last), None
+            return list(events)
         marks = [known.get(event.hash) or _marks_of(event.message) for event in events]
         self._marks = {event.hash: mark for event, mark in zip(events, marks, strict=True) if event.hash}
-        last = _Bindings(**store.facts.get(_FACT, {}))
         request = _Request(store.format, last, beside)
         request.write(events, marks)
         now = request.bindings(next_seq)
         self._unsaved = None if now == last else now
+        has_history = any(event.origin is not Origin.SYSTEM for event in events)
+        self._unsigned = (beside, events, now) if has_history and not now.blocks else None
         return request.events
+
+    def _only_adds_unsigned(self, events: Sequence[Event], beside: str, last: _Bindings) -> bool:
+        """Whether this is an ordinary turn of a model that has never thought, which binds nothing."""
+        if self._unsigned is None:
+            return False
+        old_beside, old, bindings = self._unsigned
+        return (
+            (old_beside, bindings) == (beside, last)
+            and len(events) >= len(old)
+            and all(a is b or (a.message == b.message and a.hash == b.hash) for a, b in zip(old, events, strict=False))
+            and all(is_original(event) and not signature_of(event.message) for event in events[len(old) :])
+        )
 
     @property
     def has_unsaved(self) -> bool:
