@@ -117,7 +117,7 @@ async def round_trips(store: Store, *, reopens: bool) -> float:
             if at == 2:
                 proxy.round_trips = 0
             if reopens:
-                session = None  # or its view would still be in memory
+                session = None
             await client.turn(session := session or await client.open(name), message)
         return proxy.round_trips / _COUNTED_TURNS
 
