@@ -12,6 +12,8 @@ from unittest.mock import patch
 import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
+from hypothesis.internal.conjecture import providers
+from hypothesis.internal.constants_ast import Constants
 from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
@@ -45,6 +47,13 @@ RUNS = settings(
     max_examples=7,
     stateful_step_count=12,
 )
+
+
+@pytest.fixture(autouse=True)
+def same_examples_in_any_run(monkeypatch):
+    """Hypothesis draws on the constants of whichever modules are loaded, so other tests would change its examples."""
+    monkeypatch.setattr(providers, "_get_local_constants", Constants)
+
 
 turns = st.tuples(st.sampled_from(KINDS), st.sampled_from([300, 120, 600, 30, 3, 300, 120, 3000]))
 stretches = st.lists(turns, min_size=2, max_size=5)
@@ -398,3 +407,14 @@ def test_promises_hold_whatever_the_agent_and_the_model_do(format, run):
 @pytest.mark.parametrize("format", slow_after(1, FORMATS))
 def test_promises_hold_on_postgresql(format, postgres):
     run_state_machine_as_test(seed(f"{format} server")(lambda: Agent(format, postgres.new_store())), settings=RUNS)
+
+
+def test_a_quote_after_the_note_of_a_new_turn_is_not_the_users_second_turn(location):
+    agent = Agent("anthropic", location)
+    with agent.resources:
+        agent.begin(window=3000, opening=[("user", 600), ("assistant", 120), ("assistant", 600)], texts=442)
+        agent.talk([("user", 600), ("user", 300), ("user", 30), ("stray result", 300), ("tools", 3)], background=False)
+        agent.talk([("stray result", 300), ("user", 3), ("tools", 3)], background=False)
+        work = [("user", 30), ("tools", 3000), ("tools", 120), ("assistant", 300), ("tools", 3)]
+        agent.break_the_model(fault="truncated", share=1, stretch=work)
+        agent.talk([("tools", 3), ("stray result", 120), ("stray result", 300), ("tools", 120)], background=False)

@@ -142,15 +142,15 @@ def test_the_recall_tool_keeps_its_arguments(db):
 
 
 async def mcp_tools(database, flags):
-    arguments = ["-m", "backscroll", "--db", str(database), "mcp", flags]
+    arguments = ["-m", "backscroll", "--db", os.fspath(database), "mcp", flags]
     async with Client(StdioServerParameters(command=sys.executable, args=arguments, env=dict(os.environ))) as mcp:
         return {tool.name: shape_of_schema(tool.input_schema) for tool in (await mcp.list_tools()).tools}
 
 
 @pytest.mark.parametrize("flags", RELEASED["mcp"])
-async def test_the_mcp_server_keeps_its_tools(db, tmp_path, flags):
+async def test_the_mcp_server_keeps_its_tools(db, location, flags):
     db.session("s").extend(turns(1))
-    tools = await mcp_tools(tmp_path / "test.db", flags)
+    tools = await mcp_tools(location, flags)
     for name, released in RELEASED["mcp"][flags].items():
         assert_compatible(tools[name], released)
 

@@ -13,13 +13,13 @@ def unanswered_turns(messages: Iterable[Message]) -> Iterator[int]:
     """The position of each user message whose turn follows another of the user's."""
     last = ""
     for at, message in enumerate(messages):
-        if speaker := _speaker(message):
+        if speaker := speaker_of(message):
             if speaker == last == "user":
                 yield at
             last = speaker
 
 
-def _speaker(message: Message) -> str:
+def speaker_of(message: Message) -> str:
     role, kinds = string(message, "role"), {string(block, "type") for block in objects(message, "content")}
     if role not in ("user", "assistant") or message.get("tool_calls") or "tool_use" in kinds:
         return ""

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
+from backscroll.formats.alternation import speaker_of
 from backscroll.formats.base import WireFormat
-from backscroll.formats.own_text import NEW_TURN
+from backscroll.formats.own_text import ACKNOWLEDGEMENT, NEW_TURN
 from backscroll.formats.signed_thinking import awaits_server_tool, signature_of, without_thinking
 from backscroll.history.events import Event, Kind, Message, Origin
 from backscroll.sessions.rendering import is_original, own_event
@@ -103,6 +104,7 @@ class _Request:
         self._blocks: dict[str, str] = {}
         self._new_turns = list(last.new_turns)
         self._stripped: set[int] = set()
+        self._is_new_turn_open = False
 
     def write(self, events: Sequence[Event], marks: Sequence[_Marks]) -> None:
         start = next((at for at, event in enumerate(events) if event.origin is not Origin.SYSTEM), len(events))
@@ -115,6 +117,7 @@ class _Request:
             is_unsent and self._last.opening in ("", self._opening)
         )
         for at, (event, mark) in enumerate(zip(events[start:], marks[start:], strict=True), start):
+            self._keep_turns(event)
             if mark.signature and self._bind(event, mark.signature) != self._prefix:
                 self._stripped.add(event.seq)
                 shown = own_event(without_thinking(event.message), self._format, event.seq)
@@ -152,6 +155,14 @@ class _Request:
 
     def _add_new_turn(self) -> None:
         self._add(own_event(self._format.user_message(NEW_TURN), self._format), NEW_TURN)
+        self._is_new_turn_open = True
+
+    def _keep_turns(self, event: Event) -> None:
+        """Calls are no answer to `NEW_TURN`, so a later message of ours would give the user a second turn."""
+        if self._is_new_turn_open and (speaker := speaker_of(event.message)):
+            self._is_new_turn_open = False
+            if speaker == "user" and event.seq < 0:
+                self._add(own_event(self._format.assistant_message(ACKNOWLEDGEMENT), self._format), ACKNOWLEDGEMENT)
 
     def _has_cut_turn(self) -> bool:
         """Whether the model is to go on with a tool loop whose opening thinking we left out or compacted."""
