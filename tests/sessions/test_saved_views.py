@@ -166,3 +166,12 @@ def test_checkpoint_pasted_later_stays_a_message(session, checkpoint):
     whole = [*session.messages(), user(checkpoint)]
     session.sync(whole)
     assert session.messages() == whole
+
+
+def test_view_with_pins_before_a_quoted_result_is_known(db):
+    given = [{"role": "system", "content": "Be brief."}, {"role": "tool", "tool_call_id": "gone", "content": "late"}]
+    session = db.session("s", context_window=8000)
+    session.extend([*given, *turns(1)])
+    session.pin(text="Keep the ledger.")
+    assert session.sync(session.context()) == []
+    assert session.messages() == [*given, *turns(1)]

@@ -68,6 +68,8 @@ def in_recorded_order(store: SessionStore, entries: Iterable[Entry]) -> list[Ent
         if before := _message_before_quote(store, entry.message):
             nearby = range(place, 0, -1)[:_MOST_PARALLEL_RESULTS]
             place = next((at for at in nearby if original_of(store, ordered[at - 1].message) == before), place)
+            if place < len(ordered) and shows_pins(store, ordered[place].message):
+                place = len(ordered)  # it followed the system prompt, and the pins come between
         ordered.insert(place, entry)
     return ordered
 
