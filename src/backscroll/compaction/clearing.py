@@ -5,6 +5,7 @@ from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from backscroll.compaction.calls.endings import DECLINED
 from backscroll.history.budget import Budget
 from backscroll.history.events import Event, Kind, Origin, Part
 from backscroll.history.stubs import is_stub
@@ -20,7 +21,6 @@ _EARLY_KEPT, _EARLY_BATCH = 8000, 8000
 # A cached token costs about a tenth, and a batch should have paid for the cache that it breaks within 20 steps.
 _CACHED_PRICE, _PAYBACK_STEPS = 0.1, 20
 _LASTING_SHARE = 0.5  # of the threshold; a view left any fuller costs more to reread than a summary would
-_DECLINED = "The user doesn't want to "  # and what follows may be their words
 
 
 class Target(NamedTuple):
@@ -158,7 +158,7 @@ def _carries_state(call: Part, keep_tools: Collection[str], latest: Collection[s
 
 
 def _must_stay(result: Part) -> bool:
-    return result.relays_user or result.text.startswith(_DECLINED) or is_stub(result.text)
+    return result.relays_user or result.text.startswith(DECLINED) or is_stub(result.text)
 
 
 def _saving(event: Event, part: Part, images: int) -> int:

@@ -2,11 +2,9 @@
 
 from itertools import islice
 
-from backscroll.history.events import Origin
 from backscroll.history.times import moment
-from backscroll.limits import SEQ_LIMIT
 from backscroll.recall.passages import passages_of
-from backscroll.recall.search import Hit, Hits, is_searched, search
+from backscroll.recall.search import Hit, Hits, is_searched, rows_in_range, search, tool_of
 from backscroll.store.events import EventRow
 from backscroll.store.index import Scope
 from backscroll.store.session import SessionStore
@@ -29,8 +27,7 @@ def find(store: SessionStore, query: str | None, scope: Scope, limit: int, *, ne
 
 def browse(store: SessionStore, scope: Scope, limit: int, *, newest: bool = False) -> Listing:
     store.check_log()
-    last = SEQ_LIMIT if scope.last_seq is None else scope.last_seq
-    rows = store.events.between(min(scope.first_seq or 0, SEQ_LIMIT), last, newest_first=newest)
+    rows = rows_in_range(store, scope, newest_first=newest)
     taken = list(islice((row for row in rows if scope.holds(row) and is_searched(row)), limit + 1))
     listing = Listing(_line(store, row, scope) for row in store.ahead(taken[:limit], lambda row: row.seq, limit))
     listing.next_seq = taken[limit].seq if len(taken) > limit else None
@@ -41,8 +38,8 @@ def _line(store: SessionStore, row: EventRow, scope: Scope) -> Hit:
     passages = passages_of(store, row)
     passage = next((one for one in passages if one.origin == (scope.origin or row.origin)), passages[0])
     text = store.masking()(passage.text[:_MASKED_CHARS])
-    tool = row.tools if passage.origin in (Origin.TOOL, Origin.ASSISTANT) else None
     return Hit(
         session=store.name, seq=row.seq, snippet=text[:_SNIPPET_CHARS] + "…" * (len(text) > _SNIPPET_CHARS),
-        offset=passage.offset, origin=passage.origin.value, tool=tool or None, exact=True, time=moment(row.time),
+        offset=passage.offset, origin=passage.origin.value, tool=tool_of(row, passage), exact=True,
+        time=moment(row.time),
     )  # fmt: skip

@@ -165,10 +165,9 @@ def _event_hit(
     shown = store.masking()
     passage = _best([passage._replace(text=shown(passage.text)) for passage in passages], query)
     text, offset = snippet(passage.text, query)
-    tool = row.tools if passage.origin in (Origin.TOOL, Origin.ASSISTANT) else None
     return Hit(
         session=store.name, seq=row.seq, snippet=text, offset=passage.offset + offset, origin=passage.origin.value,
-        tool=tool or None, exact=exact, score=score, time=moment(row.time),
+        tool=tool_of(row, passage), exact=exact, score=score, time=moment(row.time),
     )  # fmt: skip
 
 
@@ -177,8 +176,7 @@ def _opened_at(store: SessionStore, hit: Hit, start: int) -> Hit:
     row = store.event_row(hit.seq)
     passage = [passage for passage in passages_of(store, row) if passage.offset <= start][-1]
     text = stretch(store.masking()(passage.text), start - passage.offset)
-    tool = row.tools if passage.origin in (Origin.TOOL, Origin.ASSISTANT) else None
-    return replace(hit, snippet=text, offset=start, origin=passage.origin.value, tool=tool or None)
+    return replace(hit, snippet=text, offset=start, origin=passage.origin.value, tool=tool_of(row, passage))
 
 
 def _best(passages: list[Passage], query: Query) -> Passage:
@@ -193,8 +191,7 @@ def _best(passages: list[Passage], query: Query) -> Passage:
 def _scan(store: SessionStore, query: Query, scope: Scope, limit: int, deadline: float, hits: Hits) -> None:
     """Read the text itself, newest first, for what no term starts with: a piece from inside a word."""
     chars = 0
-    last = SEQ_LIMIT if scope.last_seq is None else scope.last_seq
-    rows = store.events.between(min(scope.first_seq or 0, SEQ_LIMIT), last, newest_first=True)
+    rows = rows_in_range(store, scope, newest_first=True)
     first = _FIRST_SCANNED if time.monotonic() < deadline else 1
     for row in store.ahead(rows, lambda row: row.seq if scope.holds(row) else None, first):
         if chars > SCAN_CHARS or time.monotonic() > deadline:
@@ -207,6 +204,16 @@ def _scan(store: SessionStore, query: Query, scope: Scope, limit: int, deadline:
                 hits.append(_event_hit(store, row, found, query, True, 0))
                 if len(hits) == limit:
                     return
+
+
+def rows_in_range(store: SessionStore, scope: Scope, *, newest_first: bool) -> Iterator[EventRow]:
+    last = SEQ_LIMIT if scope.last_seq is None else scope.last_seq
+    return store.events.between(min(scope.first_seq or 0, SEQ_LIMIT), last, newest_first=newest_first)
+
+
+def tool_of(row: EventRow, passage: Passage) -> str | None:
+    """A message's tools are not those of the user's or the host's words in it."""
+    return (row.tools or None) if passage.origin in (Origin.TOOL, Origin.ASSISTANT) else None
 
 
 def is_searched(row: EventRow) -> bool:

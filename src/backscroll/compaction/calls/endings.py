@@ -17,7 +17,7 @@ _SCANNED_LINES = 400
 _REFUSED = re.compile(
     r"\A\W*+(?:error\b|an error occurred|failed\b|traceback|ran into|apply_patch verif)", re.IGNORECASE
 )
-_DECLINED = "The user doesn't want to "
+DECLINED = "The user doesn't want to "  # and what follows may be their words
 _NO_MATCH = re.compile(r"No (?:matches|files) found", re.IGNORECASE)
 _VERDICT = re.compile(
     r"\b\d{1,9} (?:passed|failed|passing|failing|deselected|errors?|problems?|examples?,|tests?,)(?!\w)"
@@ -53,7 +53,7 @@ def _status(action: Action, output: Output, flagged: bool) -> Status:
     if output.running:
         return "running"
     first = output.lines[0] if output.lines else ""
-    if flagged and first.startswith(_DECLINED):
+    if flagged and first.startswith(DECLINED):
         return "declined"
     # A search exits with 1 when it finds nothing, and prints a message when it fails.
     if action == "searched" and output.code in (None, 0, 1):
