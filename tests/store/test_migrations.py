@@ -1,4 +1,4 @@
-"""formats/ holds a frozen database of each format, with what it held. Those files are never made again."""
+"""formats/ holds a frozen database of each released format, with what it held. Those files are never made again."""
 
 import json
 import shutil
@@ -11,9 +11,11 @@ import pytest
 import backscroll
 from backscroll.store.session import SessionStore
 from backscroll.store.sqlite.migrations import MIGRATIONS, Migration
+from tests.support.postgres import running_postgres
 from tests.support.talk import turns
 
 FROZEN = Path(__file__).with_name("formats")
+RELEASED = [1, 2]
 
 
 def thaw(number, tmp_path):
@@ -27,7 +29,7 @@ def schema_of(path):
         return {*raw.execute("SELECT name, sql FROM sqlite_master"), *raw.execute("PRAGMA user_version")}
 
 
-@pytest.mark.parametrize("number", range(1, len(MIGRATIONS) + 1))
+@pytest.mark.parametrize("number", RELEASED)
 @pytest.mark.sqlite_only
 def test_frozen_database_opens_whole_and_carries_on(number, tmp_path, model, run):
     assert_whole(path := thaw(number, tmp_path), number, model, run)
@@ -35,7 +37,7 @@ def test_frozen_database_opens_whole_and_carries_on(number, tmp_path, model, run
     assert schema_of(path) == schema_of(tmp_path / "new.db")
 
 
-@pytest.mark.parametrize("number", range(2, len(MIGRATIONS) + 1))
+@pytest.mark.parametrize("number", RELEASED[1:])
 @pytest.mark.sqlite_only
 def test_frozen_schema_opens_whole_and_carries_on(number, postgres, model, run):
     postgres.sql((FROZEN / f"{number}.postgres.sql").read_text(encoding="utf-8"))
@@ -44,6 +46,21 @@ def test_frozen_schema_opens_whole_and_carries_on(number, postgres, model, run):
     columns = """SELECT table_name, column_name, data_type FROM information_schema.columns
                  WHERE table_schema = current_schema ORDER BY 1, ordinal_position"""
     assert postgres.sql(columns, url) == postgres.sql(columns, new)
+
+
+@pytest.mark.slow
+def test_schema_is_made_migrated_and_forgotten_from_under_a_publication():
+    with running_postgres("fsync=off", "wal_level=logical") as server:
+        server.sql((FROZEN / "2.postgres.sql").read_text(encoding="utf-8"))
+        server.sql("CREATE PUBLICATION everything FOR ALL TABLES")
+        for url in (server.new_store(), f"{server.url}?schema=format_2"):
+            with backscroll.connect(url) as db:
+                db.session("summarised").extend(turns(2))
+                db.forget("summarised")
+                assert "summarised" not in [info.id for info in db.sessions()]
+        keyless = """SELECT tablename FROM pg_publication_tables WHERE NOT EXISTS (
+                         SELECT FROM pg_index WHERE indisprimary AND indrelid = (schemaname || '.' || tablename)::regclass)"""
+        assert server.sql(keyless) == []
 
 
 def assert_whole(location, number, model, run):

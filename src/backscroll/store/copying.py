@@ -9,7 +9,6 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from backscroll.store.connection import Connection
-from backscroll.store.events import EventRow
 from backscroll.store.sessions import SessionRow, id_range
 
 _PAGE_ROWS = 1000
@@ -31,8 +30,16 @@ _CHECKPOINTS = Table(
     "length(body) + length(notes)",
 )
 _CLEARINGS = Table("clearings", ("id", "session", "checkpoint", "last_seq", "created", "report", "body"))
+_EVENTS = Table(
+    "events",
+    (
+        "id", "position", "state", "origin", "tools", "tokens", "chars", "hash", "original", "frame", "checkpoint",
+        "origins", "clearing", "time", "conversation",
+    ),
+    "length(tools)",
+)  # fmt: skip
 _OTHERS = (
-    Table("events", ("id", *EventRow._fields[1:]), "length(tools)"),
+    _EVENTS,
     Table("bodies", ("id", "body")),
     Table("spills", ("id", "body")),
     Table("nodes", ("id", "session", "name", "checkpoint", "body")),

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, cast
 
 from backscroll.store.connection import Connection
 
-_COLUMNS = "id, name, format, log, next_seq, revision, created, updated, parent, title, project, first_time, last_time"
 _LAST_ACTIVE = "coalesce(last_time, updated)"
 HAS_RETRACTIONS = "has retractions"  # a fact
 LEASE = "lease"  # a fact: who is summarising, and when it last said so, by its own clock
@@ -29,6 +28,7 @@ class SessionRow(NamedTuple):
     project: str | None
     first_time: float | None  # of its events
     last_time: float | None
+    owner: str | None
 
     @property
     def started(self) -> float:
@@ -43,6 +43,9 @@ class SessionRow(NamedTuple):
         if project is not None and _as_folder(project) not in _as_folder(self.project or ""):
             return False
         return (since is None or self.last_active >= since) and (until is None or self.started < until)
+
+
+_COLUMNS = ", ".join(SessionRow._fields)
 
 
 def _as_folder(project: str) -> str:

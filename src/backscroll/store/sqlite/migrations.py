@@ -35,7 +35,8 @@ def migrate(db: "Connection", version: int) -> None:
             reread_events(db)
         if any(migration.rebuilds_index for migration in pending):
             rebuild_index(db)
-        scrubbing.require_vacuum(db)  # older formats took no care of what they left behind
+    if version == 1:
+        scrubbing.require_vacuum(db)  # that format took no care of what it left behind
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
@@ -232,4 +233,17 @@ def _prepare_for_scrubbing(db: "Connection") -> None:
             )
 
 
-MIGRATIONS = [Migration(_format_1), Migration(_format_2, rebuilds_index=True, rereads_events=True)]
+def _format_3(db: "Connection") -> None:
+    script = """
+    ALTER TABLE sessions ADD COLUMN owner TEXT;
+    CREATE INDEX sessions_of_owner ON sessions (owner) WHERE owner IS NOT NULL;
+    ALTER TABLE events ADD COLUMN conversation INTEGER;
+    """
+    _run_script(db, script)
+
+
+MIGRATIONS = [
+    Migration(_format_1),
+    Migration(_format_2, rebuilds_index=True, rereads_events=True),
+    Migration(_format_3),
+]
