@@ -1,4 +1,7 @@
-"""Masking credentials. A mask is as long as what it hides, so offsets into the text still hold."""
+"""Masking credentials. A mask is as long as what it hides, so offsets into the text still hold.
+
+`mask_shapes` hides what can only be a credential, and needs no extra. `redact` also hides what may be one.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -9,15 +12,38 @@ from backscroll.errors import InvalidInput
 Span = tuple[int, int]
 
 _MASK = "[redacted]"
+# How providers' keys and tokens begin. The rest may be short, since an excerpt may have cut it.
+_PREFIXES = (
+    "sk-|[sr]k_(?:live|test)_|sk_|whsec_|gh[pousr]_|github_pat_|gl(?:pat|dt|rt|ptt|oas)-|xox[abeprs]-|xapp-|AIza|ya29[.]"
+    "|GOCSPX-|hf_|gsk_|xai-|pplx-|r8_|nvapi-|tvly-|lsv2_|npm_|pypi-AgE|dckr_pat_|do[opr]_v1_|shp(?:at|ca|pa|ss)_|sbp_"
+    "|sb_secret_|hv[sb][.]|lin_api_|ntn_|ATATT3|AGE-SECRET-KEY-"
+)
+_LOOKS_RANDOM = r"(?=[\w.~+/-]{0,80}?(?:\d|[a-z][A-Z][a-z]{0,3}[A-Z]))"  # as the words of a name do not
+_NOT_A_BOUNDARY, _BASE64_LINE = "(?:(?!-----).)", "[A-Za-z0-9+/=]{20,}+"
+_AT_A_WORD = "|".join((
+    rf"(?:{_PREFIXES}){_LOOKS_RANDOM}(?=[\w-]{{0,40}}?[A-Za-z0-9]{{10}})[\w-]{{12,}}+(?:\.[\w-]{{12,}}+)*+",
+    r"A[KS]IA[A-Z0-9]{16}|dapi[0-9a-f]{32}|SG\.[\w-]{20,30}\.[\w-]++|\d{8,10}:AA[\w-]{30,}+",
+    r"eyJ[\w-]{10,400}+\.eyJ[\w.-]{10,}+",
+    rf"(?:Bearer|Authorization: Basic) {_LOOKS_RANDOM}([\w.~+/-]{{16,}}+=*+)",
+    r"(?:aws_secret_access_key|AccountKey) ?= ?([A-Za-z0-9+/]{20,}+=*+)",
+    r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/([\w/-]{20,}+)",
+    # A line of a .env file, for the keys that have no prefix.
+    r"(?:(?:API|ACCESS|SECRET|PRIVATE)_KEY|SECRET|TOKEN|PASSWORD)=\\?[\"']?(?![$<{%]|\w+\()([!#-&*+\--:=?-Z^_a-z~]{8,}+)",
+))  # fmt: skip
+# A group is the secret part. With none, the whole match is.
+_SHAPES = [
+    re.compile(rf"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))(?:{_AT_A_WORD})", re.ASCII),
+    re.compile(r"://[^\s/:@\"']{0,100}+:(?![$<{])([^\s/\"\\]{1,300}(?=@)|(?!\d*…)[^\s/]{1,300}(?=…))"),
+    re.compile(
+        r"PRIVATE KEY(?: BLOCK)?-----([A-Za-z0-9+/=\s]{40,}+(?=-----END)"  # or with headers, escapes or line numbers:
+        rf"|{_NOT_A_BOUNDARY}{{0,120}}?{_BASE64_LINE}"
+        rf"(?:{_NOT_A_BOUNDARY}{{0,40}}?{_BASE64_LINE})*+(?:{_NOT_A_BOUNDARY}{{0,100}}+(?=-----END))?)",
+        re.DOTALL,
+    ),
+]
 _WINDOW, _OVERLAP = 2000, 400  # some of the detector's patterns are quadratic on a long line
 _TOKEN_END = re.compile(r"(?:[\w+/=]|-(?!----END))*+")  # short of a private key's last line
-# The detector finds only a key's first line.
-_PRIVATE_KEY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----((?:[A-Za-z0-9+/=\s]|\\[nr]){40,})")
-# What it has no pattern for: model providers' keys, bearer tokens, and any password in a URL.
-_MORE = (
-    r"(?:(?<![A-Za-z0-9_])|(?<=\\[nrt]))(?:sk-[\w-]{20,}|github_pat_\w{20,}|Bearer ([\w.~+/-]{16,}=*))",
-    r"://[^\s/:@]*:([^\s/]+)@",
-)
+_ANY_LONG_TOKEN = r"(?:(?<![A-Za-z0-9_])|(?<=\\[nrt]))(?:sk-[\w-]{20,}|github_pat_\w{20,}|Bearer ([\w.~+/-]{16,}=*))"
 # The detector's way to write an assignment is cubic in a run of spaces. The second matches the same text.
 _SLOW_ASSIGNMENT, _QUICK_ASSIGNMENT = "(?: *)(?:=|:|:=|=>| +|::)(?: *)", " *+(?:=|:|:=|=>|::|(?<= )) *+"
 
@@ -44,7 +70,11 @@ def patterns() -> list[re.Pattern[str]]:
     names = "|".join([*DENYLIST, "(?:access|auth|api|bot)_?token", "密码", "密钥"])
     value = r"""(?:\\?["'`]([^"'`\n\\]{4,})|([!#-&(-+\--:<-\[\]-_a-~]{6,}))"""
     assignment = re.compile(rf"""(?:{names})\w{{0,20}}\\?["']?(?: *[:=：是] *| is (?=\S*\d)){value}""", re.IGNORECASE)
-    return [*known, assignment, *map(re.compile, _MORE)]
+    return [*known, assignment, re.compile(_ANY_LONG_TOKEN)]
+
+
+def mask_shapes(text: str) -> str:
+    return _masked(text, _apart(_shapes_in(text)))
 
 
 def redact(text: str) -> str:
@@ -90,17 +120,24 @@ def _masked(text: str, spans: Iterable[Span]) -> str:
 
 def secret_spans(text: str) -> Iterator[Span]:
     """In order, and apart. Each runs to the end of its token, since a pattern may match only the start of a key."""
+    ends = ((start, _TOKEN_END.match(text, end)) for start, end in _apart(_matches(text)))
+    return _apart((start, rest.end()) for start, rest in ends if rest)
+
+
+def _apart(spans: Iterable[Span]) -> Iterator[Span]:
     at = 0
-    for start, end in sorted(_matches(text)):
+    for start, end in sorted(spans):
         if end > at:
-            rest = _TOKEN_END.match(text, end)
-            assert rest
-            yield max(start, at), rest.end()
-            at = rest.end()
+            yield max(start, at), end
+            at = end
+
+
+def _shapes_in(text: str) -> Iterator[Span]:
+    return (match.span(match.lastindex or 0) for shape in _SHAPES for match in shape.finditer(text))
 
 
 def _matches(text: str) -> Iterator[Span]:
-    yield from (match.span(1) for match in _PRIVATE_KEY.finditer(text))
+    yield from _shapes_in(text)
     for window in range(0, len(text), _WINDOW - _OVERLAP):
         for pattern in patterns():
             for match in pattern.finditer(text, window, window + _WINDOW):

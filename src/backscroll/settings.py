@@ -93,7 +93,7 @@ class Settings(BaseModel):
     transport_retries: Annotated[int, Field(ge=0, le=10)] = 2
     truncation_retries: Annotated[int, Field(ge=0, le=10)] = 2
     last_resort: bool = True
-    redact: bool = False
+    redact: bool | None = None
     semantic: bool = False
     semantic_model: Annotated[str, Field(min_length=1)] = DEFAULT_SEMANTIC_MODEL
 

@@ -85,6 +85,16 @@ def test_redaction_without_its_extra_is_refused_beside_the_switch(web):
 
 
 @pytest.mark.slow
+def test_masking_can_be_turned_off_and_back_to_the_default(web):
+    form = web.open_settings()
+    for saved in ({"redact": False}, {}):
+        form.get_by_role("switch", name="Mask keys that leave a session").click()
+        form.get_by_role("button", name="Save").click()
+        expect(form.get_by_role("status").last).to_contain_text("Saved")
+        assert {name: value for name, value in web.saved_settings().items() if name == "redact"} == saved
+
+
+@pytest.mark.slow
 def test_search_by_meaning_is_saved_with_its_model(web, tmp_path):
     form = web.open_settings()
     expect(model := form.locator("[name=semantic_model]")).to_have_count(0)

@@ -10,12 +10,12 @@ from backscroll.history.nodes import Node
 from backscroll.redaction import redact
 
 
-def masked_events(events: Sequence[Event]) -> tuple[Event, ...]:
+def masked_events(events: Sequence[Event], mask: Callable[[str], str] = redact) -> tuple[Event, ...]:
     """Before anything is folded or split: half a key is no longer recognised."""
     return tuple(
         replace(
             event,
-            content=event.content._replace(parts=tuple(part._replace(text=redact(part.text)) for part in event.parts)),
+            content=event.content._replace(parts=tuple(part._replace(text=mask(part.text)) for part in event.parts)),
         )
         for event in events
     )

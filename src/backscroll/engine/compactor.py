@@ -30,6 +30,7 @@ from backscroll.history.nodes import Node
 from backscroll.history.view import weigh
 from backscroll.models.protocol import Model
 from backscroll.recall.masks import Mask
+from backscroll.redaction import mask_shapes
 from backscroll.sessions.checkpoints import notes_of
 from backscroll.settings import Settings
 from backscroll.store.cache import KEEP_SECONDS
@@ -55,9 +56,14 @@ class Job:
     is_awaited: bool = False  # a request waits for it, so it catches up on less of the backlog
     is_probe: bool = False
 
+    @property
+    def mask(self) -> Callable[[str], str]:
+        """The summary model is a new party. A session that redacts has masked its text already."""
+        return str if self.settings.redact is False else mask_shapes
+
     def caller(self, notes: Notes, meter: Meter | None = None) -> ModelCaller:
         once = {"transport_retries": 0, "truncation_retries": 0} if self.is_probe else {}
-        brief = Brief(self.settings.guidance, notes.language, notes.user_sample, self.focus[:2000])
+        brief = Brief(self.settings.guidance, notes.language, notes.user_sample, self.mask(self.focus)[:2000])
         settings = self.settings.model_copy(update=once)
         return ModelCaller(self.model, settings, brief, scale=self.scale, most_output=self.most_output, meter=meter)
 
@@ -118,7 +124,7 @@ class Compactor:
     async def _ahead(self, plan: Plan, job: Job) -> AsyncIterator[tuple[TreeWriter, Work]]:
         plan, notes = await self.worker.read(lambda: self._masked_with_notes(plan))
         async with self._writing(plan, job, notes) as tree:
-            chunks = await self.worker.run(lambda: tree.cut(tree.units_of(plan.span)))
+            chunks = await self.worker.run(lambda: tree.cut(tree.units_of(masked_events(plan.span, job.mask))))
             yield tree, Work(plan.view.roots, chunks, Digester(()).leaf if job.settings.last_resort else None)
 
     @asynccontextmanager
@@ -174,7 +180,8 @@ class Compactor:
     def _work(self, plan: Plan, job: Job, tree: TreeWriter) -> Work:
         """The span and a bounded part of the backlog, cut into chunks."""
         roots, span = self._before_last_compaction() if plan.is_redo else (plan.view.roots, plan.span)
-        backlog = self._backlog(roots, _AWAITED_BACKLOG_LEAVES if job.is_awaited else _BACKLOG_LEAVES, tree)
+        roots, span = [replace(root, text=job.mask(root.text)) for root in roots], masked_events(span, job.mask)
+        backlog = self._backlog(roots, job, tree)
         old: list[Node | Chunk] = []
         for stretch in backlog.stretches:
             old += [stretch] if isinstance(stretch, Node) else tree.cut(stretch)
@@ -197,9 +204,14 @@ class Compactor:
         roots = [replace(root, text=mask(root.text)) for root in earlier.roots] if earlier else []
         return roots, self._events(rows or ())
 
-    def _backlog(self, roots: Sequence[Node], leaves: int, tree: TreeWriter) -> Backlog:
-        store = self._store
-        return open_backlog(roots, store.nodes, lambda seqs: self._events(store.event_rows(seqs)), tree, leaves)
+    def _backlog(self, roots: Sequence[Node], job: Job, tree: TreeWriter) -> Backlog:
+        def nodes(names: Sequence[str]) -> list[Node]:
+            return [replace(node, text=job.mask(node.text)) for node in self._store.nodes(names)]
+
+        def events(seqs: Sequence[int]) -> list[Event]:
+            return list(masked_events(self._events(self._store.event_rows(seqs)), job.mask))
+
+        return open_backlog(roots, nodes, events, tree, _AWAITED_BACKLOG_LEAVES if job.is_awaited else _BACKLOG_LEAVES)
 
     def _events(self, rows: Sequence[EventRow]) -> list[Event]:
         events = self._store.whole_events(rows)

@@ -26,7 +26,7 @@ def search_across(
 ) -> tuple[Hits, list[str]]:
     """The best hits, and what could not be searched. With no query, the newest events."""
     newest = newest or query is None
-    rows = {store: store.row() for store in stores}
+    rows = {store.as_foreign(): store.row() for store in stores}
     if project and not any(row.is_within(project, None, None) for row in rows.values()):
         return Hits([]), [f"no session is in the project {project!r:.200}"]
     stores = [store for store, row in rows.items() if row.is_within(project, scope.since, scope.until)]

@@ -41,5 +41,5 @@ def _line(store: SessionStore, row: EventRow, scope: Scope) -> Hit:
     return Hit(
         session=store.name, seq=row.seq, snippet=text[:_SNIPPET_CHARS] + "…" * (len(text) > _SNIPPET_CHARS),
         offset=passage.offset, origin=passage.origin.value, tool=tool_of(row, passage), exact=True,
-        time=moment(row.time),
+        time=moment(row.time), earlier=row.conversation is not None,
     )  # fmt: skip

@@ -22,6 +22,8 @@ def _session(store: SessionStore, mask: Mask) -> str:
     live = [row for row in store.events.in_view() if row.state == State.LIVE]
     tail = f"{len(live)} events, {_runs(row.seq for row in live)}" if live else "empty"
     lines = [f"Seqs end at #{store.row().next_seq - 1}. Live tail: {tail}."]
+    if earlier := store.events.earlier():
+        lines.append(f"Earlier conversations, which search still finds: {_runs(row.seq for row in earlier)}.")
     if checkpoint := store.graph.current():
         lines += ["Compacted history, oldest first:", *_tree(store, mask, checkpoint.roots)]
         lines.append("Next: describe a node for its summary, or expand one for the exact text.")

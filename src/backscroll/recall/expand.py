@@ -11,7 +11,7 @@ from backscroll.history.nodes import Node, Source
 from backscroll.history.times import day, moment
 from backscroll.recall.browse import find
 from backscroll.recall.passages import passages_of
-from backscroll.store.events import EventRow, State
+from backscroll.store.events import EventRow
 from backscroll.store.index import Scope
 from backscroll.store.session import SessionStore
 
@@ -36,6 +36,7 @@ class Page:
     origin: str | None = None
     origins: tuple[tuple[int, str], ...] = ()
     retracted: bool = False
+    earlier: bool = False  # it is from a conversation that the session held before its present one
     time: datetime | None = None  # of the first event on the page
 
 
@@ -79,13 +80,13 @@ def expand(
     assert seq is not None
     (row,) = store.events.originals([store.event_row(seq)])
     passages = passages_of(store, row)
-    text = "".join(passage.text for passage in passages)
+    text = _as_shown(store, "".join(passage.text for passage in passages))
     next_offset = _next_offset(offset := offset or 0, chars, len(text))
     origins = tuple((p.offset, p.origin.value) for p in _between(passages, offset, offset + chars))
     return Page(
         text=text[offset : offset + chars], offset=offset, next_offset=next_offset, total=len(text),
         seq=row.seq, origin=origins[0][1] if len(origins) == 1 else "mixed", origins=origins,
-        retracted=row.state == State.RETRACTED, time=moment(row.time),
+        retracted=row.is_dropped, earlier=row.conversation is not None, time=moment(row.time),
     )  # fmt: skip
 
 
@@ -126,13 +127,18 @@ def _node_page(store: SessionStore, node: Node, offset: int, chars: int, scope: 
                 )
             at += length
     text = "".join(
-        (piece.header + store.text(piece.row)[piece.stretch])[piece.on_page]
+        (piece.header + _as_shown(store, store.text(piece.row))[piece.stretch])[piece.on_page]
         for piece in store.ahead(pieces, lambda piece: piece.row.seq, len(pieces))
     )
     return Page(
         text=text, offset=offset, next_offset=_next_offset(offset, chars, at), total=at, node=node.id,
         time=moment(pieces[0].row.time if pieces else None),
     )  # fmt: skip
+
+
+def _as_shown(store: SessionStore, text: str) -> str:
+    """Only another session's reader gets less than the exact text."""
+    return store.masking()(text) if store.is_foreign else text
 
 
 def _stretches(store: SessionStore, row: EventRow, source: Source) -> list[tuple[str, int, int]]:

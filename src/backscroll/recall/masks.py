@@ -28,7 +28,7 @@ class Mask:
         self._store, self._is_on = store, store.is_redacted
 
     def text(self, text: str) -> str:
-        return self._known.mask(redact(text)) if self._is_on else text
+        return self._known.mask(redact(text)) if self._is_on else self._store.masking()(text)
 
     def node(self, node: Node) -> Node:
         return replace(node, text=self.text(node.text))

@@ -44,6 +44,7 @@ class Hit:
     score: float = 0.0
     time: datetime | None = None  # None for a summary, or if the log gave none
     neighbour: bool = False  # it holds none of the query's words, and stands near an event that does
+    earlier: bool = False  # it is from a conversation that the session held before its present one
 
 
 class Hits(list[Hit]):
@@ -168,6 +169,7 @@ def _event_hit(
     return Hit(
         session=store.name, seq=row.seq, snippet=text, offset=passage.offset + offset, origin=passage.origin.value,
         tool=tool_of(row, passage), exact=exact, score=score, time=moment(row.time),
+        earlier=row.conversation is not None,
     )  # fmt: skip
 
 
@@ -218,4 +220,4 @@ def tool_of(row: EventRow, passage: Passage) -> str | None:
 
 def is_searched(row: EventRow) -> bool:
     is_recall = bool(row.tools) and all(tool.endswith(RECALL_TOOL) for tool in row.tools.split())
-    return row.state not in (State.RETRACTED, State.CHECKPOINT) and row.original is None and not is_recall
+    return not (row.is_dropped or row.state == State.CHECKPOINT or is_recall) and row.original is None

@@ -30,6 +30,7 @@ DESCRIPTION = (
     "and with no query lists the events that the filters pick; "
     "expand pages through the full text of a seq, a node, or a query's best match; describe shows the summaries."
 )
+EARLIER = "earlier conversation"
 # Written out, because every token of it is sent with every request. It keeps to the keywords that Gemini takes.
 SCHEMA: dict[str, Any] = {
     "type": "object",
@@ -206,6 +207,7 @@ def _hit(hit: Hit, name_session: bool) -> str:
     if hit.node:
         return tagged("node", hit.snippet, **labels, id=hit.node, origin="summary")
     labels |= {"seq": hit.seq, "origin": hit.origin, "tool": hit.tool, "offset": hit.offset or None}
+    labels["state"] = EARLIER if hit.earlier else None
     labels["date"] = hit.time and day(hit.time.timestamp())
     return tagged("event", hit.snippet, **{name: value for name, value in labels.items() if value is not None})
 
@@ -226,7 +228,7 @@ def _expand(store: SessionStore, call: Arguments, tokens: int) -> str:
 
 def _passages(page: Page, end: int, tokens: int) -> tuple[str, int]:
     """An event's page up to `end`, quoted by origin; and where it ends, which is sooner if the labels do not fit."""
-    state = {"state": "retracted"} if page.retracted else {}
+    state = {"state": EARLIER} if page.earlier else {"state": "retracted"} if page.retracted else {}
     quotes: list[str] = []
     for (start, origin), (stop, _) in pairwise([*page.origins, (end, "")]):
         stop = min(stop, end)

@@ -13,7 +13,7 @@ _TITLE_CHARS, _PROJECT_CHARS = 100, 1000
 
 def label(store: SessionStore, *, title: str | None = None, project: str | None = None) -> None:
     """Set what the owner or a host's log says. None leaves one as it is."""
-    title = _printable(one_line(store.masking()(title), _TITLE_CHARS)) if title else None
+    title = _printable(one_line(store.masking(for_new_party=True)(title), _TITLE_CHARS)) if title else None
     project = _printable(project)[:_PROJECT_CHARS] if project else None
     row = store.row()
     store.change(title=title or row.title, project=project or row.project)
@@ -32,7 +32,7 @@ def relabel(store: SessionStore, title: str | None, project: str | None) -> None
 
 
 def mask_title(store: SessionStore) -> None:
-    """For a session that has begun to redact. A title cut from a request may end in half a credential."""
+    """For a session that masks more than it did. A title cut from a request may end in half a credential."""
     if title := store.row().title:
         label(store, title=title.rpartition(" ")[0] + "…" if title.endswith("…") else title)
 

@@ -88,6 +88,12 @@ class Record:
             if from_seq > (pinned[-1].seq if pinned else 0):
                 self.add(Entry(event.message) for event in later)
 
+    def drop(self, from_seq: int) -> None:
+        """Retract at the owner's word, which holds for the earlier conversations too."""
+        with self._changing():
+            self.retract(from_seq)
+            self.store.events.drop_earlier(from_seq)
+
     def set_later_prompt(self, messages: Sequence[Message] | None) -> None:
         """Show these in place of the pinned events; or with None, those again. Only the latest are kept."""
         stored = None if messages is None else [self._prompt_row(*numbered) for numbered in enumerate(messages)]
@@ -168,7 +174,7 @@ class Record:
             if batch := next((row for row in clearings if row.checkpoint >= (newest.id if newest else 0)), None):
                 store.clearings.drop(batch.id)
             elif newest:
-                store.graph.drop(newest.id)
+                store.graph.reject(newest.id)
                 store.events.uncover(newest.id)
             else:
                 raise NotFound(f"session {store.name!r} has no compaction to undo")

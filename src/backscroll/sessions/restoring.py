@@ -25,7 +25,10 @@ def restore(record: Record, checkpoint: Checkpoint, prompt: Sequence[bytes], aft
     tail = _following(record.store.events.hashes(), covered[-1], after)
     # An app may put the same notice before any trimmed list, so its text alone proves nothing.
     goes_on = bool(tail) and record.store.event_row(tail[0]).state == State.RETRACTED
-    if goes_on or checkpoint.roots[-1].kind is not NodeKind.EXTERNAL:
+    if record.store.graph.was_rejected(checkpoint.id):
+        if record.store.event_row(covered[-1]).state == State.RETRACTED:
+            _show(record, prompt, covered + tail)
+    elif goes_on or checkpoint.roots[-1].kind is not NodeKind.EXTERNAL:
         _stand(record, prompt, checkpoint, covered, tail)
 
 
@@ -39,7 +42,7 @@ def reuse(record: Record, kept: Standing, new: Sequence[bytes], prompt: Sequence
     # Branches can begin with equal messages, so the wanted one may part from the standing one before they differ.
     onward = seqs + _following(stored, seqs[-1] if seqs else -1, wanted[len(seqs) :])
     seqs = max(onward, _following(stored, -1, wanted), key=len)
-    if checkpoint := _best_dropped(store, stored, wanted):
+    if checkpoint := _best_dropped(store, stored, wanted, beyond=len(kept) if record.was_undone else 0):
         covered, current = _covered(store, checkpoint), store.graph.current()
         tail = _following(stored, covered[-1], wanted[len(covered) :])
         is_further = not current or len(covered) > bisect_right(onward, current.roots[-1].last_seq)
@@ -51,8 +54,10 @@ def reuse(record: Record, kept: Standing, new: Sequence[bytes], prompt: Sequence
     return len(seqs) > len(kept)
 
 
-def _best_dropped(store: SessionStore, stored: Mapping[int, bytes], wanted: Sequence[bytes]) -> Checkpoint | None:
-    """The dropped checkpoint that covers the most of the wanted history's start, and nothing else."""
+def _best_dropped(
+    store: SessionStore, stored: Mapping[int, bytes], wanted: Sequence[bytes], *, beyond: int
+) -> Checkpoint | None:
+    """The dropped checkpoint that covers the most of the wanted history's start, past a position, and nothing else."""
     ends: dict[tuple[str, int], int | None] = {}  # checkpoints share most of their roots
 
     def end_of(root: Node, at: int) -> int | None:
@@ -62,7 +67,7 @@ def _best_dropped(store: SessionStore, stored: Mapping[int, bytes], wanted: Sequ
         return ends[root.id, at]
 
     last_places = {hash: at for at, hash in enumerate(wanted)}
-    best, most = None, 0
+    best, most = None, beyond
     for id, last_seq in store.graph.dropped():
         if last_places.get(stored[last_seq], -1) >= most and (checkpoint := store.graph.checkpoint(id)):
             end: int | None = 0

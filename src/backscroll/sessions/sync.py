@@ -1,15 +1,16 @@
 """Bringing a session in line with a whole list of messages."""
 
+import logging
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, takewhile
+from itertools import chain, dropwhile, takewhile
 from typing import NamedTuple
 
 from backscroll.errors import InvalidInput
 from backscroll.formats.base import WireFormat
 from backscroll.formats.encoding import message_hash
-from backscroll.history.events import Entry, Message
+from backscroll.history.events import Entry, Message, Origin
 from backscroll.sessions.alignment import Start
 from backscroll.sessions.branches import leaving_branch, trimmed_from
 from backscroll.sessions.recognition import is_rendering_of
@@ -17,8 +18,10 @@ from backscroll.sessions.record import Record
 from backscroll.sessions.restoring import restore, reuse
 from backscroll.sessions.saved_views import checkpoint_in, in_recorded_order, is_placeholder, original_of, shows_pins
 from backscroll.sessions.trimming import adopt_lead, find_start
-from backscroll.store.events import Standing
+from backscroll.store.events import Standing, State
 from backscroll.store.session import SessionStore
+
+log = logging.getLogger("backscroll")
 
 
 class Change(NamedTuple):
@@ -42,11 +45,13 @@ def sync(record: Record, entries: Iterable[Entry]) -> list[int]:
 
     The list may be a view of ours with more after it, even one whose history has since been retracted.
     It may leave out the oldest messages, or have a summary in their place; they stay in the session.
-    Retracted events that it holds again return, with their summaries. Returns the seqs that are new.
+    Retracted events that it holds again return, with their summaries. If it begins another conversation, the old one
+    leaves the view and can still be searched. Returns the seqs that are new.
     """
     store = record.store
     with store.db.writing():
-        system, rest, skipped, history = _open(record, in_recorded_order(store, entries))
+        before = store.events.standing()
+        system, rest, skipped, history = _open(record, in_recorded_order(store, entries), before)
         given, start = list(rest), None
         kept, taken, _ = _common_start(store, history, 0, given)
         if given and kept < len(history) and (start := _later_start(store, history, given)):
@@ -63,6 +68,8 @@ def sync(record: Record, entries: Iterable[Entry]) -> list[int]:
         added = _set_system_prompt(record, system, has_history=kept > 0) if system or is_from_the_start else []
         if taken < len(given):
             added += record.add(_unfolded(store, given[taken:]), first_index=skipped + taken)
+        if before and (at is not None or history[-1:] != before[-1:]):
+            _keep_earlier_conversation(store, before)
         return added
 
 
@@ -74,7 +81,7 @@ def sync_file(record: Record, entries: Iterable[Entry], *, may_retract: bool) ->
     store = record.store
     with store.db.writing():
         before, prompt = store.events.standing(), [event.hash for event in store.system_prompt()]
-        system, rest, skipped, history = _open(record, entries)
+        system, rest, skipped, history = _open(record, entries, before)
         kept, taken, new = _common_start(store, history, 0, rest)
         added = []
         if new or kept == len(history):
@@ -88,10 +95,32 @@ def sync_file(record: Record, entries: Iterable[Entry], *, may_retract: bool) ->
         return Change(added, retracted)
 
 
-def _open(record: Record, entries: Iterable[Entry]) -> _Opened:
+def _keep_earlier_conversation(store: SessionStore, before: Standing) -> None:
+    """If no answer to the user is left of what stood before, the app has lost its messages or begun anew.
+
+    A greeting or a first request may be the same by chance. Another answer to that request is an edit.
+    """
+    if store.event_row(before[-1][0]).state != State.RETRACTED:
+        return
+    rows, now = store.event_rows([seq for seq, _ in before]), store.events.standing()
+    hashes, left = {hash for _, hash in now}, [row for row in rows if row.state == State.RETRACTED]
+    talk = list(dropwhile(lambda row: row.origin != Origin.USER, rows))
+    if not talk or any(row.origin == Origin.ASSISTANT and row.hash in hashes for row in talk):
+        return
+    if talk[0] not in left and (now[-1][0] != talk[0].seq or sum(row.origin == Origin.USER for row in left) < 2):
+        return
+    store.events.keep_as_earlier([row.seq for row in left])
+    log.warning(
+        "session %r was given another conversation, so its view starts anew. Its %d older messages can still be "
+        "searched and exported, as an earlier conversation; clear() drops them",
+        store.name, len(left),
+    )  # fmt: skip
+
+
+def _open(record: Record, entries: Iterable[Entry], standing: Standing) -> _Opened:
     """Take off the system prompt and the message of pins, and restore a dropped checkpoint that follows them."""
     store, rest, system = record.store, iter(entries), []
-    history, first = _history(store), next(rest, None)
+    history, first = _history(store, standing), next(rest, None)
     while first and _has_system_prompt(store) and _is_system_prompt(store, history, first.message):
         system.append(first)
         first = next(rest, None)
@@ -134,7 +163,8 @@ def _step(store: SessionStore, history: Standing, at: int, message: Message) -> 
     expected = history[at][1] if at < len(history) else None
     if hash == expected:
         return at + 1
-    if (checkpoint := checkpoint_in(store, message)) and store.graph.stands(checkpoint.id):
+    checkpoint = checkpoint_in(store, message)
+    if checkpoint and (store.graph.stands(checkpoint.id) or store.graph.was_rejected(checkpoint.id)):
         last = max(checkpoint.seq or 0, *(root.last_seq for root in checkpoint.roots))
         end = bisect_right(history, last, key=lambda event: event[0])
         return end if at <= end else None  # pasted later in the conversation, it is a message like any other
@@ -201,8 +231,8 @@ def _is_system_prompt(store: SessionStore, history: Standing, message: Message) 
     return any(row.hash == hash for row in store.events.pinned()) or all(hash != stored for _, stored in history)
 
 
-def _history(store: SessionStore) -> Standing:
-    return store.events.standing()[len(store.events.pinned()) if _has_system_prompt(store) else 0 :]
+def _history(store: SessionStore, standing: Standing | None = None) -> Standing:
+    return (standing or store.events.standing())[len(store.events.pinned()) if _has_system_prompt(store) else 0 :]
 
 
 def _begins(history: Standing, entry: Entry) -> bool:

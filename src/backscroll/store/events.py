@@ -37,12 +37,22 @@ class EventRow(NamedTuple):
     origins: str = ""  # of its passages, between spaces; every origin, if its text could not be read
     clearing: int | None = None  # the batch that put stubs into it
     time: float | None = None
+    conversation: int | None = None  # on a retracted event: the earlier conversation that it belongs to
+
+    @property
+    def is_dropped(self) -> bool:
+        """Whether someone took it back. An earlier conversation has only left the view, and is still searched."""
+        return self.state == State.RETRACTED and self.conversation is None
 
 
 Standing = list[tuple[int, bytes]]  # the seq and hash of each event that is not retracted
 
 _COLUMNS = f"id & {SEQ_LIMIT - 1}, {', '.join(EventRow._fields[1:])}"
 _SELECT = f"SELECT {_COLUMNS} FROM events"
+_INSERT = (
+    f"INSERT INTO events (id, {', '.join(EventRow._fields[1:])}) VALUES ({', '.join('?' * len(EventRow._fields))})"
+)
+NOT_DROPPED = "(state != 'retracted' OR conversation IS NOT NULL)"
 EVENT_LOOKUPS = _ROW, _BODY, _SPILL = Lookup("events", _COLUMNS), Lookup("bodies"), Lookup("spills")
 
 
@@ -53,7 +63,7 @@ class Events:
 
     def add(self, row: EventRow, encoded: bytes | None) -> None:
         self._db.execute(
-            "INSERT INTO events VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+            _INSERT,
             (self._base + row.seq, *row._replace(state=str(row.state), origin=str(row.origin))[1:]),
         )
         if encoded is not None:
@@ -88,6 +98,24 @@ class Events:
         query = f"{_SELECT} WHERE id BETWEEN ? AND ? AND state != 'retracted' ORDER BY id DESC LIMIT ?"
         rows = self._db.execute(query, (*self._ids, SEQ_LIMIT if limit is None else max(limit, 0))).fetchall()
         return [EventRow(*row) for row in reversed(rows)]
+
+    def earlier(self) -> list[EventRow]:
+        """The events of the conversations that the session held before its present one, by conversation."""
+        if not Facts(self._db, self._base >> 32).get(HAS_RETRACTIONS):
+            return []
+        query = f"{_SELECT} WHERE id BETWEEN ? AND ? AND conversation IS NOT NULL ORDER BY conversation, id"
+        return [EventRow(*row) for row in self._db.execute(query, self._ids)]
+
+    def keep_as_earlier(self, seqs: Sequence[int]) -> None:
+        """Make these retracted events one more earlier conversation."""
+        query = "SELECT max(conversation) FROM events WHERE id BETWEEN ? AND ?"
+        (last,) = self._db.execute(query, self._ids).fetchone()
+        query = f"UPDATE events SET conversation = ? WHERE id IN ({self._db.dialect.numbers})"
+        self._db.execute(query, ((last or 0) + 1, self._listed(seqs)))
+
+    def drop_earlier(self, from_seq: int) -> None:
+        query = "UPDATE events SET conversation = NULL WHERE id BETWEEN ? AND ? AND conversation IS NOT NULL"
+        self._db.execute(query, (self._base + from_seq, self._ids[1]))
 
     def in_view(self) -> list[EventRow]:
         query = f"{self._in_view} id BETWEEN ? AND ? ORDER BY position"
@@ -167,7 +195,8 @@ class Events:
         self._db.executemany(query, ((*size, self._base + seq) for seq, size in sizes.items()))
 
     def leave_view(self, seqs: Sequence[int], state: State, checkpoint: int | None = None) -> None:
-        query = f"UPDATE events SET state = ?, checkpoint = ? WHERE id IN ({self._db.dialect.numbers})"
+        query = f"""UPDATE events SET state = ?, checkpoint = ?, conversation = NULL
+                    WHERE id IN ({self._db.dialect.numbers})"""
         self._db.execute(query, (state.value, checkpoint, self._listed(seqs)))
 
     def return_to_view(self, seq: int, state: State) -> None:

@@ -168,8 +168,13 @@ class Graph:
         row = self._db.execute(query, (key, self._session)).fetchone()
         return blobs.unpack(row[0]) if row else None
 
-    def drop(self, checkpoint: int) -> None:
-        self._db.execute("UPDATE checkpoints SET standing = 0 WHERE id = ?", (checkpoint,))
+    def reject(self, checkpoint: int) -> None:
+        """Unlike one that a retraction dropped, it does not come back with its events."""
+        self._db.execute("UPDATE checkpoints SET standing = -1 WHERE id = ?", (checkpoint,))
+
+    def was_rejected(self, checkpoint: int) -> bool:
+        query = "SELECT 1 FROM checkpoints WHERE id = ? AND standing = -1"
+        return bool(self._db.execute(query, (checkpoint,)).fetchone())
 
     def drop_from(self, seq: int) -> list[int]:
         """Drop the checkpoints that cover this seq or a later one."""

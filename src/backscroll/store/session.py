@@ -1,10 +1,11 @@
 """All that is stored for one session."""
 
+import copy
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from backscroll.errors import InvalidInput, NotFound
 from backscroll.formats import format_named
@@ -13,7 +14,7 @@ from backscroll.history.events import Event, Message, Origin
 from backscroll.history.nodes import Node
 from backscroll.history.view import View
 from backscroll.limits import SEQ_LIMIT
-from backscroll.redaction import redact
+from backscroll.redaction import mask_shapes, redact
 from backscroll.store import blobs, sessions
 from backscroll.store.cache import SummaryCache
 from backscroll.store.clearings import Clearings
@@ -31,6 +32,7 @@ class SessionStore:
     def __init__(self, db: Connection, row: sessions.SessionRow) -> None:
         self.db = db
         self.semantic_model: str | None = None  # set by a front door whose searches go by meaning too
+        self.is_foreign = False  # it is read on behalf of another session
         self.point_at(row)
 
     def point_at(self, row: sessions.SessionRow) -> None:
@@ -186,8 +188,17 @@ class SessionStore:
     def is_redacted(self) -> bool:
         return bool(self.facts.get("redact"))
 
-    def masking(self) -> Callable[[str], str]:
-        return redact if self.is_redacted else str
+    def as_foreign(self) -> Self:
+        """The session as another one may read it."""
+        foreign = copy.copy(self)
+        foreign.is_foreign = True
+        return foreign
+
+    def masking(self, *, for_new_party: bool = False) -> Callable[[str], str]:
+        """What hides credentials in text that is derived from the session."""
+        if (setting := self.facts.get("redact")) is None:
+            return mask_shapes if for_new_party or self.is_foreign else str
+        return redact if setting else str
 
     @property
     def is_log_gone(self) -> bool:

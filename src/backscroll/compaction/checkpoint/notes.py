@@ -10,6 +10,7 @@ from backscroll.history.events import Event, Origin, new_days
 from backscroll.history.language import language_of
 from backscroll.history.nodes import Node
 from backscroll.history.state_values import WorkingState
+from backscroll.redaction import mask_shapes
 
 
 @dataclass(frozen=True)
@@ -62,5 +63,5 @@ class Notes:
 
     @property
     def user_sample(self) -> str:
-        recent = (quote.text[:100] for quote in self.quotes[-3:])
+        recent = (mask_shapes(quote.text)[:100] for quote in self.quotes[-3:])
         return max(recent, key=len, default="")

@@ -14,6 +14,7 @@ from backscroll.history.fold import fold
 from backscroll.history.nodes import Mark
 from backscroll.history.quoting import well_formed
 from backscroll.history.tokens import estimate
+from backscroll.redaction import mask_shapes
 
 _KEPT = 240
 _SHORT_CHARS = 320  # a message this short is quoted whole
@@ -50,13 +51,18 @@ def marked(quotes: Sequence[Quote], marks: Iterable[Mark]) -> list[Quote]:
     """With the sentences that the summariser named. A short message is marked whole, for their context."""
     quotes = list(quotes)
     for seq, sentence, lifts in sorted(marks):
-        holders = (at for at, quote in enumerate(quotes) if quote.seq == seq and sentence in quote.text)
+        holders = (at for at, quote in enumerate(quotes) if quote.seq == seq and _holds(quote, sentence))
         at = next((at for at in holders if quotes[at].is_excerpt or _is_short(quotes[at].text)), len(quotes))
         if at == len(quotes):
             quotes.append(Quote(seq, sentence, 0, is_excerpt=True))
         role = Role.LIFT if lifts or quotes[at].role is Role.LIFT else Role.RULE
         quotes[at] = quotes[at]._replace(role=role, weight=_MARKED_WEIGHT)
     return _best(quotes)
+
+
+def _holds(quote: Quote, sentence: str) -> bool:
+    """The summariser may have read the sentence with a credential masked."""
+    return sentence in quote.text or sentence in mask_shapes(quote.text)
 
 
 def is_request(quote: Quote) -> bool:

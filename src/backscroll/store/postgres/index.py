@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 
 from backscroll.limits import SEQ_LIMIT
 from backscroll.store.connection import Connection, Result
+from backscroll.store.events import NOT_DROPPED
 from backscroll.store.index import Index, Phrase, Scope, rarity
 from backscroll.store.postgres import matching, term_keys
 from backscroll.store.postgres.matching import BARE_KEYS, K1, OWN_KEYS, B, Values
@@ -148,7 +149,7 @@ class PostgresIndex(Index):
 
     def _on_events(self, put: Values, scope: Scope) -> str:
         """As a subquery for each match, which the planner cannot turn into a scan of all events."""
-        conditions = ["state != 'retracted'"] if self._facts.get(HAS_RETRACTIONS) else []
+        conditions = [NOT_DROPPED] if self._facts.get(HAS_RETRACTIONS) else []
         if scope.origin:
             conditions.append(f"strpos(origins, {put(str(scope.origin))}) > 0")
         if scope.tool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from backscroll.limits import SEQ_LIMIT
 from backscroll.store.connection import Connection
+from backscroll.store.events import NOT_DROPPED
 from backscroll.store.index import Phrase, Scope
 from backscroll.store.sessions import HAS_RETRACTIONS, Facts
 
@@ -31,7 +32,7 @@ class LargeIndex:
             "time >= :since": scope.since is not None,
             "time < :until": scope.until is not None,
             # Or old drafts could crowd out the new.
-            "state IS NOT 'retracted'": Facts(self._db, self._session).get(HAS_RETRACTIONS),
+            f"(state IS NULL OR {NOT_DROPPED})": Facts(self._db, self._session).get(HAS_RETRACTIONS),
         }
         on_events = "".join(f" AND {condition}" for condition, is_needed in conditions.items() if is_needed)
         # CROSS keeps the index as the outer loop; LEFT keeps the summaries.

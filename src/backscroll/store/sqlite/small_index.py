@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from backscroll.limits import SEQ_LIMIT
 from backscroll.store.connection import Connection
-from backscroll.store.events import Events, State
+from backscroll.store.events import Events
 from backscroll.store.index import Phrase, Scope, rarity
 from backscroll.store.sessions import HAS_RETRACTIONS, Facts
 from backscroll.store.sqlite import sieve
@@ -96,7 +96,7 @@ class SmallIndex:
         if scope == Scope() and not Facts(self._db, self._session).get(HAS_RETRACTIONS):
             return numbers
         rows = Events(self._db, self._session).among(number for number in numbers if number < SEQ_LIMIT)
-        held = [seq for seq, row in rows.items() if row.state != State.RETRACTED and scope.holds(row)]
+        held = [seq for seq, row in rows.items() if not row.is_dropped and scope.holds(row)]
         return held + [number for number in numbers if number >= SEQ_LIMIT and scope == Scope()]
 
     def _may_hold(self, phrases: Sequence[Phrase]) -> bool:

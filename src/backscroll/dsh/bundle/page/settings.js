@@ -65,7 +65,21 @@ export function SettingsPage({ t }) {
       "clearing",
       ["pressure", "early", "off"].map((when) => [when, t(`clearing.${when}`)]),
     ),
-    toggle("redact"),
+    // One setting with three levels: nothing masked (false), what leaves the session (unset), and all (true).
+    field("mask", () =>
+      h(ui.Switch, {
+        checked: given.redact !== false,
+        label: t("mask"),
+        onChange: (/** @type {boolean} */ isOn) => change({ redact: isOn ? null : false }),
+      }),
+    ),
+    field("redact", (_, set) =>
+      h(ui.Switch, {
+        checked: given.redact === true,
+        label: t("redact"),
+        onChange: (/** @type {boolean} */ isOn) => set(isOn || null),
+      }),
+    ),
     toggle("semantic"),
     inForce("semantic") &&
       field("semantic_model", (props, set) =>

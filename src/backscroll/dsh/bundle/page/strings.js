@@ -74,10 +74,15 @@ const WORDS = {
   "clearing.pressure": ["When the context fills up", "上下文快满时"],
   "clearing.early": ["Early, to save money", "尽早清理，节省费用"],
   "clearing.off": ["Never", "从不"],
+  mask: ["Mask keys that leave a session", "隐去离开会话的密钥"],
+  "mask.help": [
+    "Keeps keys and tokens of a known shape from the summary model, titles and other sessions.",
+    "不让格式已知的密钥和令牌进入总结模型、标题和其他会话。",
+  ],
   redact: ["Redact credentials", "隐去凭据"],
   "redact.help": [
-    "Keeps them out of summaries and search. Needs the redact extra.",
-    "不让凭据进入总结和搜索。需要安装 redact 扩展。",
+    "Also keeps them out of the session's own checkpoint and search. Needs the redact extra.",
+    "也不让凭据进入本会话的检查点和搜索。需要安装 redact 扩展。",
   ],
   semantic: ["Search by meaning", "按语义搜索"],
   "semantic.help": [
