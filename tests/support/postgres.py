@@ -48,6 +48,11 @@ class Postgres:
     def stop(self, mode="fast"):
         self._run("pg_ctl", "stop", "-w", "-m", mode)
 
+    def crash(self):
+        """And start again, from what had reached the write-ahead log."""
+        self.stop("immediate")
+        self.start()
+
     def new_store(self):
         return f"{self.url}?schema=test_{next(self._numbers)}"
 

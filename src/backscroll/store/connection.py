@@ -149,5 +149,5 @@ def check_version(location: Location, version: int, newest: int) -> None:
     if version > newest:
         raise WrongDatabase(
             f"{location}: written by a newer Backscroll (format {version}; this one reads up to {newest}). "
-            "Upgrade Backscroll"
+            "Upgrade Backscroll, and start this program again"
         )

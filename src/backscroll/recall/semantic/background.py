@@ -4,12 +4,13 @@ import atexit
 import logging
 import threading
 from collections.abc import Callable, Collection
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 
 from backscroll.errors import BackscrollError, NotFound
 from backscroll.recall.semantic import loading
 from backscroll.recall.semantic.embedding import embed
 from backscroll.store import connect_to, sessions
+from backscroll.store.connection import Connection
 from backscroll.store.location import Location
 from backscroll.store.session import SessionStore
 
@@ -36,7 +37,7 @@ class Embedder:
         self._models: dict[str | None, str] = {}  # by session; None stands for every session
         self._done: dict[tuple[Location, int, str], int] = {}  # the revision at which each was last up to date
         self._stopped = threading.Event()
-        self._busy = threading.Event()
+        self._is_loading = False
         self._thread: threading.Thread | None = None
         self._last_problem = ""
 
@@ -55,26 +56,39 @@ class Embedder:
         """Waits for the event in hand, but not for a download."""
         self._stopped.set()
         atexit.unregister(self.close)
-        if self._thread and self._busy.is_set():
+        if self._thread and not self._is_loading:
             self._thread.join()
 
     def _run(self) -> None:
-        while not self._stopped.is_set():
-            ready = {name for name in {*self._models.values()} if loading.try_to_load(name, may_download=True)}
-            self._busy.set()
-            for path in self._databases() if ready else ():
-                try:
-                    if not self._stopped.is_set() and path.exists():
-                        self._catch_up(path, ready)
-                except BackscrollError as error:
-                    if str(error) != self._last_problem:
-                        _log.warning("Embedding is behind, and will be tried again: %s", error)
-                    self._last_problem = str(error)
-            self._busy.clear()
-            self._stopped.wait(_POLL_SECONDS)
+        servers: dict[Location, Connection] = {}  # these stay connected, where a file is opened for each look
+        try:
+            while not self._stopped.is_set():
+                ready = self._loaded_models()
+                for path in self._databases() if ready else ():
+                    try:
+                        if not self._stopped.is_set() and path.exists():
+                            self._look_at(path, servers, ready)
+                    except BackscrollError as error:
+                        if str(error) != self._last_problem:
+                            _log.warning("Embedding is behind, and will be tried again: %s", error)
+                        self._last_problem = str(error)
+                self._stopped.wait(_POLL_SECONDS)
+        finally:
+            for db in servers.values():
+                db.close()
 
-    def _catch_up(self, path: Location, ready: Collection[str]) -> None:
-        with closing(connect_to(path)) as db:
+    def _loaded_models(self) -> set[str]:
+        self._is_loading = True  # before the look at `_stopped`, so that `close` never waits for a download
+        names = () if self._stopped.is_set() else {*self._models.values()}
+        ready = {name for name in names if loading.try_to_load(name, may_download=True)}
+        self._is_loading = False
+        return ready
+
+    def _look_at(self, path: Location, servers: dict[Location, Connection], ready: Collection[str]) -> None:
+        db = servers.get(path) or connect_to(path)
+        if db.dialect.is_remote:
+            servers[path] = db
+        with nullcontext() if path in servers else closing(db):
             with db.reading():
                 rows = [] if db.is_read_only else sessions.every(db)
             for row in rows:

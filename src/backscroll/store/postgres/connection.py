@@ -9,7 +9,7 @@ from backscroll.store.location import ServerUrl
 from backscroll.store.postgres import migrations
 from backscroll.store.postgres.index import PostgresIndex
 from backscroll.store.postgres.server import Server
-from backscroll.store.postgres.transaction import Transaction
+from backscroll.store.postgres.transaction import LOCK_KEY, Transaction
 
 
 class PostgresConnection(Connection):
@@ -17,7 +17,7 @@ class PostgresConnection(Connection):
         PostgresIndex,
         numbers="SELECT json_array_elements_text(?)::bigint AS value",
         session_lock="SELECT 1 FROM sessions WHERE name = ? FOR UPDATE",
-        named_lock="SELECT pg_advisory_xact_lock(hashtext(current_setting('search_path')), hashtext(?))",
+        named_lock=f"SELECT pg_advisory_xact_lock({LOCK_KEY})",
         is_remote=True,
     )
 
@@ -35,6 +35,7 @@ class PostgresConnection(Connection):
         except BaseException:
             db.close()
             raise
+        server.format = max(migrations.MIGRATIONS)
         return db
 
     def execute(self, statement: str, parameters: Any = ()) -> Result:

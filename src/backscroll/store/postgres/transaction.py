@@ -11,11 +11,28 @@ import psycopg
 from psycopg.pq import TransactionStatus
 
 from backscroll.errors import StoreError
+from backscroll.store.connection import check_version
 from backscroll.store.postgres.server import MOST_LINKS, WAIT_SECONDS, Link, Server
+
+LOCK_KEY = "hashtext(current_setting('search_path')), hashtext(?)"  # of an advisory lock, from its name
 
 _MOST_WAITING = 500
 _MOST_WAITING_BYTES = 4 * 2**20
 _PARAMETER = re.compile(r"\?(\d*)")
+_FORMAT = "SELECT version FROM backscroll_format"
+_FOR_ALL = ("SET LOCAL jit = off", "SET LOCAL extra_float_digits = 3")  # with fewer digits, times come back rounded
+_FOR_WRITERS = (
+    "SET LOCAL lock_timeout = '60s'",
+    "SET LOCAL idle_in_transaction_session_timeout = '10min'",  # one that is cut off must not hold its locks for ever
+    # With `off`, a crash loses commits that were acknowledged.
+    "SELECT set_config('synchronous_commit', 'local', true) WHERE current_setting('synchronous_commit') = 'off'",
+)
+_STARTED = "extract(epoch FROM pg_postmaster_start_time())::text"
+_IDENTITY = f"SELECT pg_current_xact_id()::text, {_STARTED}, extract(epoch FROM now())::text"
+# Also whether this is the same run of the same server. Recovering from a crash resets the statistics, even where
+# the main process lives on. A standby gives no row, since it may be behind.
+_OUTCOME = f"""SELECT pg_xact_status(?::xid8), {_STARTED} = ? AND extract(epoch FROM stats_reset) < ?::numeric
+               FROM pg_stat_bgwriter WHERE NOT pg_is_in_recovery()"""
 
 
 class Pending:
@@ -48,12 +65,14 @@ class Pending:
 class Transaction:
     """A reader's first statements are their own transaction, since an ordinary turn needs no others."""
 
-    def __init__(self, server: Server, *, writes: bool) -> None:
+    def __init__(self, server: Server, *, writes: bool, checks_format: bool = True) -> None:
         self._server, self._writes = server, writes
+        self._format = server.format if checks_format else None
         self._link: Link | None = None
         self._waiting: list[tuple[str, Any, Pending]] = []
         self._bytes = self._trips = 0
-        self._id: str | None = None  # the server's, for a writer
+        self._identity: tuple[str, ...] = ()  # a writer's, by which to ask the server about it
+        self._failure: BaseException | None = None
 
     def add(self, statement: str, parameters: Any = ()) -> Pending:
         if len(self._waiting) >= _MOST_WAITING or self._bytes > _MOST_WAITING_BYTES:
@@ -63,21 +82,16 @@ class Transaction:
         return result
 
     def send(self) -> None:
-        waiting, self._waiting, self._bytes = self._waiting, [], 0
-        opening = [(statement, (), Pending(self)) for statement in self._opening()]
-        # Until something has been read, a dropped connection costs nothing. After a restart, all in the pool are.
-        for retries in reversed(range(1 if self._trips else MOST_LINKS + 1)):
-            link = self._link = self._link or self._server.borrow()
-            try:
-                _run(link, [*opening, *waiting])
-                break
-            except psycopg.OperationalError:
-                if not (link.broken and retries):
-                    raise
-                self.release()
-        self._trips += 1
-        if self._writes and opening:
-            (self._id,) = opening[-1][2].fetchone()
+        if self._failure:  # that a caller passed over. The server would answer a commit by rolling back in silence
+            raise self._failure
+        try:
+            self._send()
+        except BaseException as error:
+            self._failure = error
+            if self._format and isinstance(error, psycopg.Error) and not isinstance(error, psycopg.OperationalError):
+                with suppress(psycopg.Error):  # the tables may have changed under the statement
+                    check_version(self._server.url, self._ask_apart(_FORMAT)[0], self._format)
+            raise
 
     def commit(self) -> None:
         if not self._writes:
@@ -85,6 +99,8 @@ class Transaction:
                 self._waiting.clear()
                 self.add("COMMIT").fetchall()
             return
+        if self._failure:
+            raise self._failure
         if not self._trips:
             if not self._waiting:
                 return
@@ -106,34 +122,68 @@ class Transaction:
                     link.execute("ROLLBACK")
             self._server.give_back(link)
 
+    def _send(self) -> None:
+        waiting, self._waiting, self._bytes = self._waiting, [], 0
+        opening = {statement: Pending(self) for statement in self._opening()}
+        statements = [*((statement, (), result) for statement, result in opening.items()), *waiting]
+        # Until something has been read, a dropped connection costs nothing. After a restart, all in the pool are.
+        for retries in reversed(range(1 if self._trips else MOST_LINKS + 1)):
+            link = self._link = self._link or self._server.borrow()
+            deadline = time.monotonic() + min(WAIT_SECONDS, link.patience)  # silence is not waited out twice
+            try:
+                _run(link, statements)
+                break
+            except psycopg.OperationalError:
+                if not (link.broken and retries and time.monotonic() < deadline):
+                    raise
+                self.release()
+        self._trips += 1
+        if _IDENTITY in opening:
+            self._identity = opening[_IDENTITY].fetchone()
+        if self._format and opening:
+            check_version(self._server.url, opening[_FORMAT].fetchone()[0], self._format)
+
     def _opening(self) -> list[str]:
         """Settings last for the transaction only, since a pooler gives the connection to others after it."""
-        settings = [f'SET LOCAL search_path = "{self._server.schema}"', "SET LOCAL jit = off"]
-        if self._writes and not self._trips:
-            begin, id = "BEGIN ISOLATION LEVEL READ COMMITTED", "SELECT pg_current_xact_id()::text"
-            # A writer that is cut off must not hold its session's lock for ever.
-            limits = ["SET LOCAL lock_timeout = '60s'", "SET LOCAL idle_in_transaction_session_timeout = '10min'"]
-            return [begin, *settings, *limits, id]
-        if self._writes or self._trips > 1:
+        if self._trips > (0 if self._writes else 1):
             return []
-        return ["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"] * self._trips + settings
+        settings = [f'SET LOCAL search_path = "{self._server.schema}"', *_FOR_ALL]
+        checks = [_FORMAT] if self._format else []
+        if not self._writes:
+            return ["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"] * self._trips + settings + checks
+        if checks:  # a migration takes this lock for itself, so the format cannot change before the commit
+            checks.insert(0, f"SELECT pg_advisory_xact_lock_shared({LOCK_KEY})".replace("?", "'migration'"))
+        return ["BEGIN ISOLATION LEVEL READ COMMITTED", *settings, *_FOR_WRITERS, *checks, _IDENTITY]
+
+    def _ask_apart(self, query: str, parameters: Any = ()) -> Any:
+        """Ends this transaction, and gives the query's first row from another."""
+        self.release()
+        asking = Transaction(self._server, writes=False, checks_format=False)
+        try:
+            return asking.add(query, parameters).fetchone()
+        finally:
+            asking.release()
 
     def _was_committed(self) -> bool:
-        """After the connection dropped with the commit under way. A caller who guessed might store a message twice."""
-        self.release()
+        """After the connection dropped with the commit under way. A caller who guessed might store a message twice.
+
+        A crash or a failover frees the ids of the transactions that it lost. After one, "aborted" still shows that
+        this one did not commit, but "committed" may be said of another that took its id.
+        """
         deadline = time.monotonic() + WAIT_SECONDS
         while time.monotonic() < deadline:
-            asking = Transaction(self._server, writes=False)
             try:
-                (status,) = asking.add("SELECT pg_xact_status(?::xid8)", (self._id,)).fetchone()
-                if status != "in progress":
-                    return bool(status == "committed")
+                status, is_same_run = self._ask_apart(_OUTCOME, self._identity) or (None, False)
             except psycopg.errors.InvalidParameterValue:  # the server crashed before it had written that id down
                 return False
             except (psycopg.Error, StoreError):
-                pass
-            finally:
-                asking.release()
+                status, is_same_run = None, False
+            if status == "aborted":
+                return False
+            if status == "committed":
+                if is_same_run:
+                    return True
+                break
             time.sleep(0.1)
         raise StoreError(
             f"{self._server.url}: the connection dropped during a commit, and the server cannot say whether it took "

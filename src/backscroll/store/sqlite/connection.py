@@ -135,6 +135,9 @@ class SqliteConnection(Connection):
         db = self._opened()
         db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
         with db:
+            (version,) = db.execute("PRAGMA user_version").fetchone()  # another process may have migrated the file
+            if version > len(MIGRATIONS) and db.execute("PRAGMA application_id").fetchone() == (APPLICATION_ID,):
+                check_version(self.location, version, len(MIGRATIONS))
             yield
         if self._stamps and not self._is_locking and self._stamps[0] != opening.stamps(self._file)[0]:
             raise StoreError(f"{self.location}: it changed while it was read without a lock; try again")
