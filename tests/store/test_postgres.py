@@ -12,6 +12,7 @@ import pytest
 
 import backscroll
 from backscroll.store.postgres import server as pool
+from backscroll.store.postgres.migrations import MIGRATIONS
 from tests.support.postgres import running_postgres
 from tests.support.proxy import proxy_to
 from tests.support.server import Reply
@@ -137,7 +138,7 @@ def test_processes_that_start_together_migrate_once_and_lose_nothing(postgres):
     for process in processes:
         process.join()
     assert [process.exitcode for process in processes] == [0] * 5
-    assert postgres.sql("SELECT version FROM backscroll_format", url) == [(2,)]
+    assert postgres.sql("SELECT version FROM backscroll_format", url) == [(max(MIGRATIONS),)]
     with backscroll.connect(url) as db:
         said = [message["content"] for message in db.session("s").messages()]
     assert sorted(said, key=lambda text: text[0]) == [f"{name} {n}" for name in "abcde" for n in range(25)]
