@@ -51,3 +51,19 @@ def test_a_key_that_cannot_be_sent_is_refused_without_being_shown():
     with pytest.raises(InvalidInput) as caught:
         resolve(PROVIDER, None, "“hidden”")
     assert "hidden" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("url", "key"),
+    [
+        ("https://API.openai.com:443/v1/", "usual"),
+        ("https://eu.api.openai.com/v1", "usual"),
+        ("http://api.openai.com/v1", None),
+        ("https://api.openai.com.example/v1", None),
+        ("https://team.openai.azure.com/openai/v1", None),
+        ("https://api.deepseek.com", None),
+    ],
+)
+def test_the_environments_key_is_for_its_own_provider(monkeypatch, url, key):
+    monkeypatch.setenv("OPENAI_API_KEY", "usual")
+    assert resolve(PROVIDER, url, None).key == key

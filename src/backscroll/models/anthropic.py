@@ -23,8 +23,8 @@ _INPUT_FIELDS = ("input_tokens", "cache_read_input_tokens", "cache_creation_inpu
 class AnthropicModel(SdkModel["AsyncAnthropic"]):
     """`AnthropicModel(name, context_window=…)`, with an optional `base_url` and `api_key`.
 
-    They default to `ANTHROPIC_BASE_URL` and `ANTHROPIC_API_KEY`. A server other than Anthropic's may
-    have no key.
+    They default to `ANTHROPIC_BASE_URL` and `ANTHROPIC_API_KEY`. That key goes only to Anthropic or to
+    `ANTHROPIC_BASE_URL`; any other server gets `api_key`, or none.
     """
 
     provider = "anthropic"
@@ -46,12 +46,14 @@ class AnthropicModel(SdkModel["AsyncAnthropic"]):
     async def _send(self, client: AsyncAnthropic, request: ModelRequest) -> httpx2.Response:
         import anthropic
 
+        needed = {"anthropic-version": "2023-06-01", "x-api-key": self._key}
         try:
             raw = await client.messages.with_raw_response.create(
                 model=self.name,
                 system=request.system,
                 messages=[{"role": "user", "content": request.prompt}],
                 max_tokens=request.max_tokens,
+                extra_headers=self._headers(client.default_headers, anthropic.omit, needed),
                 extra_body=_reasoning(request.reasoning_effort),
             )
         except anthropic.APIError as error:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from functools import cache
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 Client = TypeVar("Client", bound=AbstractAsyncContextManager[Any])
 
+_GIVING_A_KEY = "pass api_key, or --api-key-env on the command line"
 
 # Two threads that import one large package at once can see it half loaded.
 _loading = ForkSafeLock()
@@ -63,7 +65,8 @@ class SdkModel(ABC, Generic[Client]):
 
     async def _complete(self, request: ModelRequest) -> ModelReply:
         if self._endpoint.key is None and self._endpoint.url == self._provider.url:
-            raise ModelError(Failure.AUTH, f"No API key for {self.name}: set {self._provider.key_variable}")
+            cause = f"No API key for {self.name}: set {self._provider.key_variable}, or {_GIVING_A_KEY}"
+            raise ModelError(Failure.AUTH, cause)
         request = replace(request, system=_well_formed(request.system), prompt=_well_formed(request.prompt))
         # The first call imports the SDK and loads certificates, which takes a second or more.
         client = await asyncio.to_thread(self._open)
@@ -85,6 +88,27 @@ class SdkModel(ABC, Generic[Client]):
     def _read(self, body: Any) -> ModelReply:
         """The reply in a JSON body. The SDKs validate nothing, so any shape can arrive."""
 
+    @property
+    def _key(self) -> str:
+        """Local servers want no key, but the SDKs insist on one."""
+        return self._endpoint.key or "no-key"
+
+    def _headers(self, defaults: Iterable[str], omit: object, needed: dict[str, str] | None = None) -> dict[str, Any]:
+        """What to lay over the SDK's default headers, given its value that leaves one out.
+
+        The SDKs fill theirs from the environment, under any name, so another party's server gets none of them.
+        """
+        if self._endpoint.is_trusted:
+            return {}
+        ours = {
+            "Accept": "application/json",
+            "Content-Type": "application/json",
+            "User-Agent": "backscroll",
+            "Authorization": f"Bearer {self._key}",
+            **(needed or {}),
+        }
+        return {name: omit for name in defaults if name not in ours} | ours
+
     async def _exchange(self, client: Client, request: ModelRequest) -> httpx2.Response:
         async with client:
             return await self._send(client, request)
@@ -92,8 +116,7 @@ class SdkModel(ABC, Generic[Client]):
     def _open(self) -> Client:
         try:
             with _loading:
-                # Local servers want no key, but the SDKs insist on one.
-                return self._new_client(self._endpoint.key or "no-key", _tls())
+                return self._new_client(self._key, _tls())
         except (ImportError, OSError, ValueError) as error:  # a bad proxy or certificate setting
             raise self._failed(error) from None
 
@@ -101,8 +124,7 @@ class SdkModel(ABC, Generic[Client]):
         """Raise the result `from None`: the SDK's own error may quote the key."""
         response: httpx2.Response | None = getattr(error, "response", None)
         if response is not None:
-            wait = parse_retry_after(response.headers)
-            return classify(response.status_code, response.text, wait, secret=self._endpoint.key)
+            return self._refusal(response.status_code, response)
         cause = error.__cause__ or error
         text = f"no complete answer from {self._endpoint.host} ({str(cause) or type(cause).__name__})"
         return classify(None, text, secret=self._endpoint.key)
@@ -119,8 +141,17 @@ class SdkModel(ABC, Generic[Client]):
         # A gateway that has already sent its 200 puts the real status in the body.
         status = error.get("code") if isinstance(error, dict) else None
         status = status if isinstance(status, int) and 400 <= status < 600 else None
-        wait = parse_retry_after(response.headers)
-        return classify(status, response.text, wait, secret=self._endpoint.key)
+        return self._refusal(status, response)
+
+    def _refusal(self, status: int | None, response: httpx2.Response) -> ModelError:
+        endpoint, provider = self._endpoint, self._provider
+        error = classify(status, response.text, parse_retry_after(response.headers), secret=endpoint.key)
+        if error.code is not Failure.AUTH:
+            return error
+        advice = f"to give {endpoint.host} a key, {_GIVING_A_KEY}"
+        if not (endpoint.key or endpoint.is_trusted):
+            advice += f"; {provider.key_variable} goes only to its provider, or to {provider.url_variable}"
+        return ModelError(Failure.AUTH, f"{error} ({advice})")
 
 
 def visible_text(content: Any) -> str:

@@ -34,17 +34,24 @@ _OVERFLOW = _any_of(
     r"'(input|messages)[^']{0,60}': string too long",  # OpenAI
     r"request_too_large|(entity|payload) too large",  # a 413 whose status has been lost
 )
+TOO_MANY_IMAGES = _any_of(
+    r"too many images|too much media|many-image request",  # Azure, Groq, Bedrock, Anthropic
+    r"at most \d+ image|\d+ images, exceeding",  # vLLM, gateways
+    r"exceed\w* (the )?max\w* number of images|number of images.{0,30}exceed",  # Azure, Mistral
+)
 # Not the bare word "quota": Gemini uses it for limits that pass within the minute.
 _QUOTA = _any_of(
     r"insufficient.(quota|balance|credits)|credit balance|billing_(error|hard_limit)",
     r"exceeded_current_quota_error|code\W{1,5}1113\b|余额不足",  # Kimi, GLM
     r"arrearage|all available credits",  # Qwen, xAI
+    r"reached your [\w ]{0,30}API usage limits|enforced_spend_limit_reached",  # Anthropic
 )
-FILTERED = _any_of(
+_FILTERED = _any_of(
     r"content.{0,12}(filter|policy|risk)|moderation|guardrail|safety|prohibited|sensitive|inappropriate|flagged",
     r"data_inspection_failed|\brefusal\b|recitation|blocklist|敏感|不安全",
 )
 _NO_ERROR_STATUS = (None, *range(300))  # an error inside a stream or a 200 has only its words
+_MAY_BE_FOR_SIZE = {None, *range(600)} - {401, 403, 429}
 
 # The first rule that applies decides. With none, the request was rejected.
 RULES = (
@@ -52,9 +59,10 @@ RULES = (
     Rule(Failure.OVERFLOW, (429,), _any_of("request too large for")),  # OpenAI: more than a whole minute's allowance
     Rule(Failure.RATE_LIMIT, None, _any_of("#token-limit", "throttl")),  # Qwen calls it a quota; Bedrock, many tokens
     Rule(Failure.QUOTA, (402,)),
-    Rule(Failure.OVERFLOW, {None, *range(600)} - {401, 403, 429}, _OVERFLOW),
+    Rule(Failure.OVERFLOW, _MAY_BE_FOR_SIZE, _OVERFLOW),
+    Rule(Failure.OVERFLOW, _MAY_BE_FOR_SIZE, TOO_MANY_IMAGES),
     Rule(Failure.QUOTA, None, _QUOTA),
-    Rule(Failure.REJECTED, (403,), FILTERED),  # OpenRouter
+    Rule(Failure.REJECTED, (403,), _FILTERED),  # OpenRouter
     Rule(Failure.AUTH, (401, 403)),
     Rule(Failure.AUTH, None, _any_of("authentication_error", "invalid.api.key", "api key not valid")),
     Rule(Failure.RATE_LIMIT, (429,)),
@@ -71,6 +79,20 @@ WINDOW = re.compile(
     r"(\d{4,8}|\d{1,3}(?:,\d{3}){1,2})(?![\d,]\d)",
     re.IGNORECASE,
 )
+
+# How a refusal for too many images gives the limit. Anthropic's is shared with the pages of documents.
+IMAGE_LIMITS = tuple(
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"(?P<pages>\d{1,6}) document pages \+ \d+ images (?:>|\\u003e) (?P<most>\d{1,6})",
+        r"documents: \d+ \+ (?P<pages>\d{1,6}) (?:>|\\u003e) (?P<most>\d{1,6})",
+        r"\b(?:max|maximum|at most|up to|limit)(?: number of images| allowed)?(?: is| of|:)? \(?(?P<most>\d{1,6})",
+    )
+)
+FEW_IMAGES = 20  # with more, Anthropic calls it a many-image request, and takes only small ones
+
+# Gemini gives its wait in the body: as a field, and in the message, which may be all that a host passes on.
+RETRY_DELAY = re.compile(r"(?:retry_?delay\W{1,8}|please retry in )(\d{1,9}(?:\.\d+)?)s", re.IGNORECASE)
 
 # DSH's own codes, as the statuses that they stand for.
 DSH_STATUSES = {

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
 from backscroll.errors import Failure, ModelError
-from backscroll.models.failure_table import FILTERED, RULES, WINDOW
+from backscroll.models.failure_table import FEW_IMAGES, IMAGE_LIMITS, RETRY_DELAY, RULES, TOO_MANY_IMAGES, WINDOW
 
 _MAX_DETAIL = 400
 _MOST_CAUSES = 5
@@ -21,7 +21,7 @@ _KEY_LIKE = re.compile(r"\bsk-[\w*.-]{8,}|(?<![\w*-])[\w-]*\*{4,}[\w-]*")
 
 _HEADLINES = {
     Failure.OVERFLOW: "The request is too large for the model",
-    Failure.QUOTA: "The account is out of credit",
+    Failure.QUOTA: "The account is out of credit, or at its spend limit",
     Failure.AUTH: "The API key was not accepted",
     Failure.RATE_LIMIT: "The provider's rate limit was reached",
     Failure.TRANSPORT: "The model call failed",
@@ -34,14 +34,22 @@ def is_overflow(status: int | None, text: str) -> bool:
     return _failure(status, text) is Failure.OVERFLOW
 
 
-def is_filtered(text: str) -> bool:
-    """Whether a refusal says that it is for what the request held, so that other text may pass."""
-    return bool(FILTERED.search(text))
+def images_allowed_by(text: str, sent: int) -> int | None:
+    """How many images a request may hold, after this refusal of one with `sent`. None if fewer would not help."""
+    if not (refusal := TOO_MANY_IMAGES.search(text)):
+        return None
+    if "many-image" in text:
+        return FEW_IMAGES
+    for pattern in IMAGE_LIMITS:
+        if stated := pattern.search(text, refusal.start()):
+            most, pages = int(stated["most"]), int(stated.groupdict().get("pages", 0))
+            return None if pages and pages >= most else most - pages
+    return sent // 2 or None
 
 
 def window_named_in(text: str) -> int | None:
     """The context window that an overflow error gives, if it gives one."""
-    match = WINDOW.search(text)
+    match = None if TOO_MANY_IMAGES.search(text) else WINDOW.search(text)
     return int(match[1].replace(",", "")) if match else None
 
 
@@ -53,6 +61,8 @@ def classify(
     Its message quotes the provider briefly, without `secret` or anything else that looks like a key.
     """
     code = _failure(status, text)
+    if retry_after is None and (delay := RETRY_DELAY.search(text)):
+        retry_after = float(delay[1])
     headline = _HEADLINES[code] + (f" (HTTP {status})" if status else "")
     detail = _excerpt(_scrub(_message_in(text), secret))
     return ModelError(code, f"{headline}: {detail}" if detail else headline, retry_after=retry_after)

@@ -24,7 +24,8 @@ _WANTS_NEW_CAP = re.compile(r"use \W?max_completion_tokens\W? instead", re.IGNOR
 class OpenAIChatModel(SdkModel["AsyncOpenAI"]):
     """`OpenAIChatModel(name, context_window=…)`, with an optional `base_url` and `api_key`.
 
-    They default to `OPENAI_BASE_URL` and `OPENAI_API_KEY`. A server other than OpenAI's may have no key.
+    They default to `OPENAI_BASE_URL` and `OPENAI_API_KEY`. That key goes only to OpenAI or to
+    `OPENAI_BASE_URL`; any other server gets `api_key`, or none.
     """
 
     provider = "openai"
@@ -50,6 +51,7 @@ class OpenAIChatModel(SdkModel["AsyncOpenAI"]):
                     {"role": "system", "content": request.system},
                     {"role": "user", "content": request.prompt},
                 ],
+                extra_headers=self._headers(client.default_headers, openai.omit),
                 extra_body={cap: request.max_tokens, **reasoning(self._endpoint, request.reasoning_effort)},
             )
         except openai.APIError as error:
@@ -63,7 +65,7 @@ class OpenAIChatModel(SdkModel["AsyncOpenAI"]):
 
     def _read(self, body: Any) -> ModelReply:
         choice = body["choices"][0]
-        message = choice["message"]
+        message = choice.get("message") or {}  # Gemini sends none with a filtered reply
         return ModelReply(
             text=visible_text(message.get("content")),
             truncated=is_truncated("refusal" if message.get("refusal") else choice.get("finish_reason")),
