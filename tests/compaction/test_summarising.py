@@ -122,7 +122,7 @@ def test_splitting_stops_four_levels_down(open_session, server):
     [
         (Reply(status=401), "auth", 1),
         (Reply(status=402), "quota", 1),
-        (Reply(status=400), "rejected", 1),
+        (Reply(status=400), "rejected", 2),  # the second is the harmless one
         (Reply(status=500), "transport", 3),
         (Reply(status=429), "rate_limit", 3),
         (Reply("Goal: half of", cut=True), "transport", 3),

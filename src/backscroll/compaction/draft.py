@@ -1,7 +1,7 @@
 """A finished compaction that is not committed yet."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from backscroll.compaction.checkpoint import writer
@@ -29,6 +29,7 @@ class Report:
     model: str | None = None
     digest: bool = False
     partial: bool = False  # a model wrote it, but older events still wait under a digest
+    refused: int = 0  # events that the model would not read, whose digests stay
     external: bool = False  # a host's own compaction
     cleared: bool = False  # stubs took the place of old tool output, and no checkpoint was written
     session: str | None = None  # its id, in the report of a commit
@@ -66,7 +67,9 @@ class Draft:
         notes: Notes,
         report: Report,
     ) -> Self:
-        return cls(checkpoint, view.checkpoint_id, tuple(event.seq for event in span), tuple(nodes), notes, report)
+        made = tuple(nodes)
+        report = replace(report, refused=len({source.seq for node in made if node.refused for source in node.sources}))
+        return cls(checkpoint, view.checkpoint_id, tuple(event.seq for event in span), made, notes, report)
 
     def applies_to(self, view: View) -> bool:
         """Whether the view still begins with what was summarised."""

@@ -1,20 +1,21 @@
 """One summary from the model, with its retries."""
 
 import asyncio
-from contextlib import AbstractContextManager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Protocol
 
 from opentelemetry.trace import Span, SpanKind
 
 from backscroll.compaction.checks import accept
-from backscroll.compaction.chunks import Chunk
+from backscroll.compaction.chunks import Chunk, Piece
 from backscroll.compaction.prompts import Brief
 from backscroll.compaction.usage import Usage
 from backscroll.errors import Failure, InvalidInput, ModelError
 from backscroll.history.budget import default_output
 from backscroll.history.tokens import estimate
-from backscroll.models.failures import classify_exception, is_filtered
+from backscroll.models.failures import classify_exception
 from backscroll.models.protocol import Model, ModelReply, ModelRequest
 from backscroll.models.reasoning import LeastReasoning
 from backscroll.settings import DEFAULT_LEAF_TOKENS, Settings
@@ -27,6 +28,12 @@ _AMPLE_CHUNK = 1000
 _LONGEST_SAMPLE = "a b " * 25
 _TRANSIENT = (Failure.TRANSPORT, Failure.RATE_LIMIT, Failure.TIMEOUT)
 _BAD_OUTPUT = (Failure.EMPTY, Failure.DEGENERATE)
+_HARMLESS = Chunk.of([Piece("summary", "0", "The meeting was moved to Tuesday.")])
+_HARMLESS_LENGTH = 20
+
+
+class TextRefused(ModelError):
+    """The model refused one prompt and then answered a harmless one, so the cause is in that prompt's text."""
 
 
 class Meter(Protocol):
@@ -54,7 +61,6 @@ class ModelCaller:
     ) -> None:
         self.model, self.settings, self.brief = model, settings, brief
         self.usage, self._meter = Usage(), meter
-        self.has_worked = False  # in this session
         self._most_output = most_output or model.context_window
         self.cap = min(settings.summary_tokens or default_output(model.context_window), self._most_output)
         self._reasoning = LeastReasoning()
@@ -81,10 +87,11 @@ class ModelCaller:
                 brief = self.brief
                 try:
                     prompt = brief.prompt(chunk, min(target, self.cap * 3 // 5))
-                    if self._meter:
-                        await self._meter.before_call()
-                    with self._span(cap) as span:
-                        return accept(await self._ask(prompt, cap, sent, span), chunk, cap)
+                    return await self._attempt(prompt, chunk, cap, sent)
+                except TextRefused:
+                    if not brief.user_sample:
+                        raise
+                    self.brief = replace(brief, user_sample="")  # it is in every prompt, and may be the cause
                 except ModelError as error:
                     if error.code in _TRANSIENT and transient < self.settings.transport_retries:
                         await self._wait(error, transient)
@@ -99,16 +106,27 @@ class ModelCaller:
                     elif truncated and error.code is Failure.REJECTED:
                         cause = f"the summary was cut off, and a cap of {cap:,} tokens was refused: {error}"
                         raise ModelError(Failure.TRUNCATED, cause) from error
-                    elif brief.user_sample and self.refuses_text(error):
-                        self.brief = replace(brief, user_sample="")  # it is in every prompt, and may be the cause
                     else:
                         raise
 
-    def refuses_text(self, error: ModelError) -> bool:
-        """Whether a refusal may be of what this one prompt held: a filter says so, or the model took our others."""
-        return error.code is Failure.REJECTED and (self.has_worked or is_filtered(str(error)))
+    async def _attempt(self, prompt: str, chunk: Chunk, cap: int, sent: int) -> str:
+        try:
+            async with self._call(cap) as span:
+                return accept(self._whole_text(await self._ask(prompt, cap, span), prompt, cap, sent), chunk, cap)
+        except ModelError as error:
+            if error.code is not Failure.REJECTED:
+                raise
+            # No wording tells a filter from a spend limit, and a limit can arrive at any call. So each refusal is
+            # followed by the same request with none of the session's text, whose failure is raised in its place.
+            async with self._call(cap) as span:
+                await self._ask(replace(self.brief, user_sample="").prompt(_HARMLESS, _HARMLESS_LENGTH), cap, span)
+            raise TextRefused(error.code, str(error)) from error
 
-    def _span(self, cap: int) -> AbstractContextManager[Span]:
+    @asynccontextmanager
+    async def _call(self, cap: int) -> AsyncIterator[Span]:
+        """Count one call, and trace it."""
+        if self._meter:
+            await self._meter.before_call()
         attributes = {
             "gen_ai.operation.name": "chat",
             "gen_ai.provider.name": getattr(self.model, "provider", None),
@@ -116,7 +134,8 @@ class ModelCaller:
             "gen_ai.request.max_tokens": cap,
             "gen_ai.conversation.id": self._meter.session if self._meter else None,
         }
-        return traced(f"chat {self.model.name}", attributes, SpanKind.CLIENT)
+        with traced(f"chat {self.model.name}", attributes, SpanKind.CLIENT) as span:
+            yield span
 
     def _record(self, reply: ModelReply, span: Span) -> None:
         tokens = Usage(input_tokens=reply.input_tokens or 0, output_tokens=reply.output_tokens or 0)
@@ -127,7 +146,7 @@ class ModelCaller:
         span.set_attributes(known(reported))
         span.set_attribute("gen_ai.response.finish_reasons", ["length" if reply.truncated else "stop"])
 
-    async def _ask(self, prompt: str, cap: int, sent: int, span: Span) -> str:
+    async def _ask(self, prompt: str, cap: int, span: Span) -> ModelReply:
         request = ModelRequest(
             system=self.brief.system, prompt=prompt, max_tokens=cap, reasoning_effort=self.settings.reasoning_effort
         )
@@ -139,12 +158,14 @@ class ModelCaller:
             cause = f"the summary model did not answer within request_timeout ({self.settings.request_timeout:g} s)"
             raise ModelError(Failure.TIMEOUT, cause) from None
         self._record(reply, span)
-        if reply.input_tokens and self._was_cut(reply.input_tokens, request, sent):
+        return reply
+
+    def _whole_text(self, reply: ModelReply, prompt: str, cap: int, sent: int) -> str:
+        if reply.input_tokens and self._was_cut(reply.input_tokens, prompt, sent):
             cause = f"the summary model read only {reply.input_tokens:,} of about {sent:,} tokens; check its window"
             raise ModelError(Failure.OVERFLOW, cause)
         if reply.truncated:
             raise ModelError(Failure.TRUNCATED, f"the summary was truncated at its cap of {cap:,} tokens")
-        self.has_worked = True
         return reply.text
 
     async def _complete(self, request: ModelRequest) -> ModelReply:
@@ -161,10 +182,10 @@ class ModelCaller:
             raise error
         await asyncio.sleep(seconds)
 
-    def _was_cut(self, read: int, request: ModelRequest, sent: int) -> bool:
+    def _was_cut(self, read: int, prompt: str, sent: int) -> bool:
         """Ollama drops what does not fit and answers as if all were well. Only its usage shows it."""
         # Some servers report characters / 4, which is low on Chinese with nothing lost.
-        least = min(sent, (len(request.system) + len(request.prompt)) // 4)
+        least = min(sent, (len(self.brief.system) + len(prompt)) // 4)
         return read < 0.65 * least or read >= self.model.context_window
 
 

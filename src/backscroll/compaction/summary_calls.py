@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 
 from backscroll.compaction import prompts
 from backscroll.compaction.chunks import Chunk
-from backscroll.compaction.model_calls import ModelCaller
+from backscroll.compaction.model_calls import ModelCaller, TextRefused
 from backscroll.compaction.rule_marks import without_marks
 from backscroll.errors import Failure, ModelError
 from backscroll.history.tokens import estimate
@@ -19,7 +19,6 @@ Phase = Literal["leaves", "merging"]
 _SMALL_CHUNK = 1200
 _MOST_SPLITS = 4
 _MOST_REFUSALS = 64  # in one job; each refused message takes about eight to find
-_MOST_REFUSALS_UNANSWERED = 8  # a model that answers nothing is not refusing one message
 
 
 @dataclass(frozen=True)
@@ -82,10 +81,8 @@ class SummaryCalls:
 
         None are left once that text is found, or the search costs too much. Any other error is raised again.
         """
-        if may_narrow and self.caller.refuses_text(error):
+        if may_narrow and isinstance(error, TextRefused):
             self.refusals.append(error)
-            if not self.done and len(self.refusals) >= _MOST_REFUSALS_UNANSWERED:
-                raise error
             if len(chunk.pieces) == 1 or len(self.refusals) > _MOST_REFUSALS:
                 self.expect(-1)
                 return []

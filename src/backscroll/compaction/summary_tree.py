@@ -10,6 +10,7 @@ from typing import NamedTuple
 from backscroll.compaction.checkpoint.summary import joined, weigh_summaries
 from backscroll.compaction.chunks import Chunk, Piece, Unit, pack, units_of, within
 from backscroll.compaction.digest import merge_digests
+from backscroll.compaction.model_calls import TextRefused
 from backscroll.compaction.rule_marks import node_from
 from backscroll.compaction.summary_calls import SummaryCalls, all_of
 from backscroll.errors import CompactionError, Failure, ModelError
@@ -23,7 +24,7 @@ _NOT_WORTH_A_CALL = 150
 _MOST_STAGES = 4
 _MOST_SHORTENINGS = 2  # of one summary that is too long by itself
 _UNREAD = "(The summary model would not read these events.)"
-_FAULTS_OF_THE_TASK = (Failure.OVERFLOW, Failure.REJECTED, Failure.EMPTY, Failure.DEGENERATE, Failure.OVERSIZED)
+_FAULTS_OF_THE_TASK = (Failure.OVERFLOW, Failure.EMPTY, Failure.DEGENERATE, Failure.OVERSIZED)
 
 Digest = Callable[[Chunk], Node]
 
@@ -69,12 +70,11 @@ class TreeWriter:
     async def grow(self, work: Work) -> tuple[list[Node], str]:
         """The new roots, and the text that the checkpoint shows for them."""
         self._digest = work.digest
-        self.calls.caller.has_worked = any(isinstance(one, Node) and not one.awaits_summary for one in work.old)
         roots = await self._in_one_call(work)
         has_focus = roots is not None or (not work.old and len(work.new) == 1)
         roots = roots or await self._write_leaves(work)
         if self.calls.refusals and not (self.calls.done or self.calls.reused):
-            raise self.calls.refusals[0]  # it may be refusing everything
+            raise self.calls.refusals[0]  # it may be refusing all but the most harmless text
         roots = await self._merged_to_fit(roots, for_focus=bool(self._focus) and not has_focus)
         newest = [root for root in roots if root.kind is not NodeKind.DIGEST][-1:]
         if weigh_summaries(newest) > self._most or (self._merge_failure and not self.made):
@@ -97,7 +97,7 @@ class TreeWriter:
             length = min(self._merge_length(roots[:start]), max(_SHORTEST, both.tokens // 2))
             text = await self.calls.summary(both, length, self._variant(length), most=self._most)
         except ModelError as error:
-            if error.code not in _FAULTS_OF_THE_TASK:
+            if error.code not in _FAULTS_OF_THE_TASK and not isinstance(error, TextRefused):
                 raise
             return None
         return [*roots[:start], self._keep(node_from(NodeKind.BRANCH, text, both, roots[start:]))]
@@ -132,10 +132,12 @@ class TreeWriter:
             text = await self.calls.summary(chunk, length, variant)
         except ModelError as error:
             halves = self.calls.halves_after(error, chunk, splits, may_narrow=bool(self._digest))
-            if self._digest and not halves:
-                return [self._keep(replace(self._digest(chunk), refused=True))]
+            if self._digest and not halves:  # where the search was cut short, a later job goes on with it
+                return [self._keep(replace(self._digest(chunk), refused=len(chunk.pieces) == 1))]
             length, splits = max(length // 2, _SHORTEST), splits + (error.code is Failure.OVERFLOW)
-            written = await all_of(self._leaves(half, length, must_call=True, splits=splits) for half in halves)
+            parts = (self._leaves(half, length, must_call=True, splits=splits) for half in halves)
+            # One half at a time, so that each job gets to the end of some of its searches.
+            written = [await part for part in parts] if isinstance(error, TextRefused) else await all_of(parts)
             return [leaf for leaves in written for leaf in leaves]
         return [self._keep(node_from(NodeKind.LEAF, text, chunk))]
 
@@ -188,8 +190,9 @@ class TreeWriter:
                 tokens = parts[0].tokens
                 return await self.calls.summary(parts[0], min(length, tokens * 2 // 3), variant, most=tokens * 9 // 10)
             except ModelError as error:
+                is_found = len(parts[0].pieces) == 1
                 if not (parts := self.calls.halves_after(error, parts[0], stage, may_narrow=bool(self._digest))):
-                    if not stage:
+                    if not (stage and is_found):
                         raise
                     return _UNREAD
         elif stage >= _MOST_STAGES:

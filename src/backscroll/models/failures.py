@@ -61,8 +61,7 @@ def classify(
     Its message quotes the provider briefly, without `secret` or anything else that looks like a key.
     """
     code = _failure(status, text)
-    if retry_after is None and (delay := RETRY_DELAY.search(text)):
-        retry_after = float(delay[1])
+    retry_after = _delay_in(text) if retry_after is None else retry_after
     headline = _HEADLINES[code] + (f" (HTTP {status})" if status else "")
     detail = _excerpt(_scrub(_message_in(text), secret))
     return ModelError(code, f"{headline}: {detail}" if detail else headline, retry_after=retry_after)
@@ -83,6 +82,8 @@ def classify_exception(error: BaseException) -> ModelError:
     for source in (*causes, *responses):
         if status := _status_of(source):
             wait = parse_retry_after(getattr(responses[0], "headers", {})) if responses else None
+            if wait is None:  # an SDK's message leaves out the details of the body
+                wait = _delay_in(str([getattr(cause, "body", None) for cause in causes]))
             # A wrapper's own words may leave out the provider's.
             return classify(status, str(source if source in causes else error), wait)
     kinds = " ".join(kind.__name__ for cause in causes for kind in type(cause).__mro__)
@@ -112,6 +113,10 @@ def _failure(status: int | None, text: str) -> Failure:
         if (statuses is None or status in statuses) and (words is None or words.search(text)):
             return failure
     return Failure.REJECTED
+
+
+def _delay_in(text: str) -> float | None:
+    return float(delay[1]) if (delay := RETRY_DELAY.search(text)) else None
 
 
 def _status_of(source: object) -> int | None:
