@@ -20,7 +20,8 @@ class Request:
     max_tokens: int | None
     input_tokens: int
     is_summary: bool
-    refused: str | None = None  # "overflow", "pairing" or "invalid"; such a request never reaches a script
+    images: int = 0
+    refused: str | None = None  # "overflow", "images", "pairing" or "invalid"; such a request never reaches a script
     disconnected: bool = False  # the client left before its reply was sent
 
 
@@ -46,6 +47,13 @@ def count_tokens(text: str) -> int:
     """Four ASCII characters to a token, and a token for any other character."""
     plain = len(text.encode("ascii", "ignore"))
     return -(-plain // 4) + len(text) - plain
+
+
+def count_images(value: Any) -> int:
+    if isinstance(value, dict):
+        is_image = value.get("type") in ("image", "image_url", "input_image", "computer_screenshot")
+        return 1 if is_image else count_images(list(value.values()))
+    return sum(map(count_images, value)) if isinstance(value, list) else 0
 
 
 def plausible_summary(request: Request) -> Reply:

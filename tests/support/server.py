@@ -6,9 +6,10 @@
         assert not server.refused
 
 It speaks OpenAI chat completions, OpenAI Responses and Anthropic Messages under any path prefix,
-streaming or not. Like a provider, it refuses a request that overflows the model's window, parts a
-tool call from its result, or breaks a rule in its wire's `invalid`: stale thinking, roles that do not
-alternate, a lone surrogate. Scripts run on the request's own thread, and what they raise fails the test.
+streaming or not. Like a provider, it refuses a request that overflows the model's window, holds more than
+`most_images`, parts a tool call from its result, or breaks a rule in its wire's `invalid`: stale thinking,
+roles that do not alternate, a lone surrogate. Scripts run on the request's own thread, and what they raise
+fails the test.
 """
 
 import json
@@ -24,7 +25,7 @@ from itertools import takewhile
 from typing import Self
 from urllib.parse import urlsplit
 
-from tests.support.script import Reply, Request, count_tokens, plausible_summary
+from tests.support.script import Reply, Request, count_images, count_tokens, plausible_summary
 from tests.support.wire import WIRES
 from tests.support.wire.base import Json, Message, Usage, Wire, to_json
 
@@ -48,6 +49,7 @@ class ScriptedServer:
     ) -> None:
         self.window = window
         self.windows = dict(windows or {})
+        self.most_images: int | None = None
         self.count = count
         self.on_summary = on_summary
         self.on_turn = on_turn
@@ -104,6 +106,7 @@ class ScriptedServer:
             tool_results=[result for m in reversed(trailing) for _, result in m.results],
             max_tokens=next((body[name] for name in wire.cap_fields if body.get(name)), None),
             input_tokens=sum(self.count(part) for part in (system, text, tools) if part),
+            images=count_images([body.get("messages"), body.get("input")]),
             is_summary="x-deepseek-harness-compact" in headers or "You condense transcripts" in system,
         )
 
@@ -114,6 +117,9 @@ class ScriptedServer:
         if reason := wire.invalid(request.body):
             request.refused = "invalid"
             return Reply(status=400, error=reason)
+        if self.most_images is not None and request.images > self.most_images:
+            request.refused = "images"
+            return Reply(status=400, error=f"Too many images in request. Max is {self.most_images}.")
         window, cap = self.windows.get(request.model, self.window), request.max_tokens or 0
         if request.input_tokens + cap > window:
             request.refused = "overflow"

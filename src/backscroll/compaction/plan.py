@@ -6,7 +6,7 @@ from typing import NamedTuple
 from backscroll.history.budget import SMALLEST_CHECKPOINT, Budget
 from backscroll.history.cuts import groups, newest_turn, pair
 from backscroll.history.events import Event, Origin
-from backscroll.history.view import View, weigh
+from backscroll.history.view import View, count_images, weigh
 from backscroll.history.working_state import Topic
 
 _MOST_OF_SPAN = 0.7  # a checkpoint that saves less is not worth the provider's prompt cache
@@ -54,15 +54,16 @@ def choose_span(view: View, budget: Budget, *, can_fold: bool = True) -> Plan | 
     runs = groups(view.live)
     cut = newest_turn(runs)
     tail = [event for run in runs[cut:] for event in run]
-    tokens, media = weigh(tail), _media(tail)
+    tokens, media, images = weigh(tail), _media(tail), count_images(tail)
     left = budget.room - tokens
     is_huge = left < min(budget.checkpoint // 2, view.history_tokens - tokens) or media > budget.media_bytes
-    if is_huge and not can_fold:
+    if (is_huge or not budget.takes_images(images)) and not can_fold:
         return whole_view(view, budget)
     while cut:
         tokens += weigh(runs[cut - 1])
         media += _media(runs[cut - 1])
-        if tokens > budget.tail or media > budget.media_bytes // 4:
+        images += count_images(runs[cut - 1])
+        if tokens > budget.tail or media > budget.media_bytes // 4 or not budget.takes_images(2 * images):
             break
         cut -= 1
     if _is_answered_request(runs[cut:]):

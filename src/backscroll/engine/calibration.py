@@ -1,16 +1,19 @@
 """What a session learns from its provider: how the model counts tokens, and what it refused.
 
-Three things are learnt, each within a bound. The scale comes from reported usage alone. The squeeze comes from a
+Four things are learnt, each within a bound. The scale comes from reported usage alone. The squeeze comes from a
 refusal, and lasts only until the model next replies. A window that a refusal names is never stored.
+A limit on images is kept for a day, since the model behind a name can change.
 """
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 from typing import Any
 
+from backscroll.engine.backoff import seconds_until
 from backscroll.history.budget import Budget, output_reserve
 from backscroll.history.events import Origin
 from backscroll.history.view import View, weigh
-from backscroll.models.failures import window_named_in
+from backscroll.models.failures import images_allowed_by, window_named_in
 from backscroll.settings import Settings
 from backscroll.store.session import SessionStore
 
@@ -19,6 +22,7 @@ _PLAUSIBLE = (0.4, 4.0)  # outside this, the server cut the input or counted som
 _LEAST_SAMPLE = 300
 _LEAST_ROOM = 500  # for a checkpoint and a folded turn
 _KEPT_SCALES = 8
+_IMAGE_LIMIT_SECONDS = 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,11 @@ class Calibration:
         learnt, overhead = self._learnt(), terms.beside + weigh(view.pinned)
         # Whatever was learnt, it is never the reason that no request can be made.
         scale = min(self._scale(learnt, terms), max(1.0, terms.usable / (overhead + _LEAST_ROOM)))
-        return Budget.of(terms.settings, overhead=overhead, scale=scale, most_room=self._squeeze(learnt, terms))
+        budget = Budget.of(terms.settings, overhead=overhead, scale=scale, most_room=self._squeeze(learnt, terms))
+        limit = learnt.get("images")
+        if limit and limit["model"] == terms.model and seconds_until(limit["until"], most=_IMAGE_LIMIT_SECONDS):
+            return replace(budget, images=limit["most"])
+        return budget
 
     def note_usage(self, terms: Terms, sent: View, reported: int) -> bool:
         """The scale rises at once and falls by halves. False if the figure is more than the model could have read."""
@@ -74,8 +82,12 @@ class Calibration:
         if (window := window_named_in(refusal)) and window > above:
             self._named_windows[model] = window
 
-    def note_refusal(self, terms: Terms, sent: View) -> None:
-        """Make the next request smaller than this one, which was refused for its size."""
+    def note_refusal(self, terms: Terms, sent: View, refusal: str = "") -> None:
+        """Make the next request smaller than this one, which was refused for its size or for its many images."""
+        if (most := images_allowed_by(refusal, sent.images)) is not None and most < sent.images:
+            limit = {"model": terms.model, "most": most, "until": time.time() + _IMAGE_LIMIT_SECONDS}
+            self._store.facts.set("calibration", {**self._learnt(), "images": limit})
+            return
         budget, history = self.budget(terms, sent), sent.history_tokens
         if history <= _LEAST_ROOM or not budget.fits(sent):
             return  # nothing can shrink, or the budget already says that it must

@@ -4,7 +4,7 @@ Front doors hold no rule of their own. They take a `Reading`, and `runner.carry_
 """
 
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from backscroll.compaction import clearing
@@ -13,7 +13,7 @@ from backscroll.compaction.plan import Plan, choose_span, is_worthwhile, rewrite
 from backscroll.engine.backoff import Backoff
 from backscroll.errors import BackscrollError, CompactionError, ContextTooSmall, Failure
 from backscroll.history.budget import Budget
-from backscroll.history.view import View
+from backscroll.history.view import View, count_images
 from backscroll.settings import Settings
 
 HOST_TRIES = 2  # failures in a row after which a host's own engine is no longer in charge
@@ -199,7 +199,23 @@ def _may_clear(now: Reading) -> bool:
 def _all_stubs(now: Reading) -> Batch | None:
     if not _may_clear(now):
         return None
-    return clearing.everything(now.view, now.budget, _reach(now), is_early=now.settings.clearing == "early")
+    budget, is_early = now.budget, now.settings.clearing == "early"
+    if not budget.has_too_many_images(now.view):
+        return clearing.everything(now.view, budget, _reach(now), is_early=is_early)
+    batch = clearing.everything(now.view, _with_few_images(budget, now.view), _reach(now), is_early=is_early)
+    cleared = {target.event.seq for target in batch.targets} if batch else ()
+    return batch if budget.takes_images(count_images(e for e in now.view.live if e.seq not in cleared)) else None
+
+
+def _with_few_images(budget: Budget, view: View) -> Budget:
+    """The budget with a tail that holds half of the images allowed, so that the next batch is a way off."""
+    tail = images = 0
+    for event in reversed(view.live):
+        images += count_images([event])
+        if not budget.takes_images(2 * images):
+            break
+        tail += event.tokens
+    return replace(budget, tail=min(tail, budget.tail))
 
 
 def _reach(now: Reading) -> Reach:

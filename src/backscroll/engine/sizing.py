@@ -9,6 +9,7 @@ from backscroll.engine.calibration import Calibration, Terms
 from backscroll.history.budget import Budget
 from backscroll.history.view import View
 from backscroll.sessions import pins
+from backscroll.sessions.image_limit import within_image_limit
 from backscroll.sessions.rendering import fit, with_pins
 from backscroll.settings import Settings
 from backscroll.store.session import SessionStore
@@ -39,8 +40,10 @@ def sized(store: SessionStore, view: View, calibration: Calibration, terms: Term
         shown = pins.shown(store, budget)
         view, whole = with_pins(view, shown.text, store.format), [pin.seq for pin in shown.fitting]
         budget, pinned = calibration.budget(terms, view), pins.pinned_seqs(store)
-    fitted = fit(view, budget, store.format, whole=whole)
-    return Sized(view, budget, fitted, fitted or fit(view, budget, store.format, squeeze=True, whole=whole), pinned)
+    if (thinned := within_image_limit(view, budget, store.format)) is None:
+        return Sized(view, budget, None, None, pinned)
+    fitted = fit(thinned, budget, store.format, whole=whole)
+    return Sized(view, budget, fitted, fitted or fit(thinned, budget, store.format, squeeze=True, whole=whole), pinned)
 
 
 class LastTerms:

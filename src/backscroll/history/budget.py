@@ -33,6 +33,7 @@ class Budget:
     media_bytes: int
     scale: float = 1.0
     keep_tools: tuple[str, ...] = ()  # whose latest results get room as working state
+    images: int | None = None  # the most in one request, once a refusal has told
 
     @classmethod
     def of(cls, settings: Settings, *, overhead: int, scale: float = 1.0, most_room: int | None = None) -> Self:
@@ -76,7 +77,17 @@ class Budget:
         return min(int(0.75 * (self.trigger - max(tail, self.tail))), _LARGEST_WITH_STATE)
 
     def fits(self, view: View) -> bool:
-        return view.history_tokens <= self.room and view.media_bytes <= self.media_bytes
+        return view.history_tokens <= self.room and self._takes_media(view)
 
     def is_due(self, view: View) -> bool:
-        return view.history_tokens > self.trigger or view.media_bytes > self.media_bytes
+        return view.history_tokens > self.trigger or not self._takes_media(view)
+
+    def takes_images(self, count: int) -> bool:
+        return self.images is None or count <= self.images
+
+    def has_too_many_images(self, view: View) -> bool:
+        """They are counted only once there is a limit, since this runs at every turn."""
+        return self.images is not None and view.images > self.images
+
+    def _takes_media(self, view: View) -> bool:
+        return view.media_bytes <= self.media_bytes and not self.has_too_many_images(view)

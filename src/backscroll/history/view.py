@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Self
 
 from backscroll.history.cuts import Pairing, pair
-from backscroll.history.events import Event
+from backscroll.history.events import Event, Kind
 from backscroll.history.nodes import Node
 
 
@@ -46,6 +46,10 @@ class View:
     def pairing(self) -> Pairing:
         return pair(self.live, strict=True, start=self.paired)
 
+    @cached_property
+    def images(self) -> int:
+        return count_images(self.live)
+
     @property
     def roots(self) -> tuple[Node, ...]:
         return self.checkpoint.roots if self.checkpoint else ()
@@ -66,6 +70,11 @@ class View:
     @property
     def tokens(self) -> int:
         return weigh(self.pinned) + self.history_tokens
+
+
+def count_images(events: Iterable[Event]) -> int:
+    labels = (part.text for event in events for part in event.parts if part.kind is Kind.MEDIA)
+    return sum(label.startswith(("image", "input_image", "computer_screenshot")) for label in labels)
 
 
 def weigh(events: Iterable[Event]) -> int:
