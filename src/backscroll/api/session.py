@@ -168,10 +168,11 @@ class AsyncSession:
         if refusal and refusal.code is not Failure.OVERFLOW:
             return False
         reserve = self._terms.settings.max_output_tokens or 0
-        self._calibration.note_named_window(self._terms.model, f"{error} {refusal}", above=reserve)
+        told = f"{error} {refusal}"
+        self._calibration.note_named_window(self._terms.model, told, above=reserve)
         if sent := self._sent:
             terms = self._door().terms
-            await self._session.write(lambda: self._calibration.note_refusal(terms, sent))
+            await self._session.write(lambda: self._calibration.note_refusal(terms, sent, told))
         return True
 
     async def compact(

@@ -170,7 +170,7 @@ def _with_bar(session: backscroll.Session, focus: str | None) -> backscroll.Repo
 
 
 def _added(first: backscroll.Report, then: backscroll.Report) -> backscroll.Report:
-    counts = ("events", "calls", "reused", "input_tokens", "output_tokens", "seconds")
+    counts = ("events", "refused", "calls", "reused", "input_tokens", "output_tokens", "seconds")
     sums = {name: getattr(first, name) + getattr(then, name) for name in counts}
     return replace(then, tokens_before=first.tokens_before, **sums)
 
@@ -188,4 +188,6 @@ def _told(report: backscroll.Report) -> str:
     if report.digest:
         return f"{sizes}, by a digest, as no --summary-model was given; {report.seconds:.1f} s"
     usage = f"{report.input_tokens:,} tokens in, {report.output_tokens:,} out"
+    if report.refused:
+        usage += f"; a digest stands in for {counted(report.refused, 'event')} that the model refused"
     return f"{sizes}; {counted(report.calls, 'call')}, {report.reused} cached; {usage}; {report.seconds:.1f} s"

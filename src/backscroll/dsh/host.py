@@ -97,7 +97,7 @@ def model_error(failure: dict[str, Any]) -> ModelError:
     if code == "EMPTY_RESPONSE":
         return ModelError(Failure.EMPTY, "the summary model's reply was empty")
     # The host's code tells most, but it takes neither a 413 nor "prompt is too long" for an overflow.
-    kind = classify(DSH_STATUSES.get(code or "") or status or 400, message).code
-    wait = failure.get("providerRetryAfterMs")
+    kind = classify(DSH_STATUSES.get(code or "") or status or 400, message)
+    wait = asked / 1000 if (asked := failure.get("providerRetryAfterMs")) else kind.retry_after
     told = str(classify(status, message)).partition(": ")[2] or code
-    return ModelError(kind, f"{told} ({f'HTTP {status}' if status else code})", retry_after=wait and wait / 1000)
+    return ModelError(kind.code, f"{told} ({f'HTTP {status}' if status else code})", retry_after=wait)

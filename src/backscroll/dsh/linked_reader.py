@@ -117,7 +117,7 @@ class LinkedReader:
                 "so no compaction can help: give the model a maxTokens in its provider's list"
             ).worded_as("error.output_cap", model=model, cap=self.header.max_tokens, window=window)
         now = await self.read(window_if_unknown=refused)
-        await self._worker.write(lambda: self._calibration.note_refusal(now.terms, now.view))
+        await self._worker.write(lambda: self._calibration.note_refusal(now.terms, now.view, message))
         return now.settings.context_window
 
     @property
