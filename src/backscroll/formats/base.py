@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from backscroll.errors import InvalidInput
-from backscroll.formats.fields import seconds
+from backscroll.formats.fields import seconds, string
+from backscroll.formats.foreign import belongs_to, refuse_foreign
 from backscroll.history.events import Content, Entry, Kind, Message
 
 
@@ -33,8 +34,12 @@ class Format(ABC):
     def read(self, message: Message) -> Content:
         """Read one entry's message. Raises `InvalidInput` with the cause if it is not one."""
 
+    def check_format(self, message: Message) -> None:
+        """Raises `InvalidInput` for a new message in another format, and names it. `read` would misread it."""
+        return
+
     def check_role(self, message: Message) -> None:
-        """Raises `InvalidInput` for a role that no provider takes. `read` takes such a message as the host's."""
+        """Like `check_format`, and also for a role that no provider takes, which `read` takes as the host's."""
         return
 
     def time_of(self, message: Message) -> float | None:
@@ -72,7 +77,23 @@ class WireFormat(Format):
     carries_signed_thinking: ClassVar[bool] = False  # Claude's, which is tied to all that was sent before it
     roles: ClassVar[tuple[str, ...]]
 
+    def check_format(self, message: Message) -> None:
+        refuse_foreign(message)
+        if mark := self.mark_of_other_format(message):
+            raise belongs_to(*mark, given_to=self.name)
+
+    def mark_of_other_format(self, message: Message) -> tuple[str, str] | None:
+        """The name of a supported format that the message is in, and what shows it, if this one cannot read it."""
+        if "role" not in message and (kind := string(message, "type")).endswith(("reasoning", "_call", "_output")):
+            return "openai-responses", f"a {kind!r:.40} item"
+        if "tool" not in self.roles:
+            for field in ("tool_calls", "function_call", "tool_call_id"):
+                if message.get(field):
+                    return "openai-chat", f'"{field}"'
+        return None
+
     def check_role(self, message: Message) -> None:
+        self.check_format(message)
         if "role" in message and message["role"] not in self.roles:
             raise InvalidInput(f"unknown role {message['role']!r:.40}; expected one of {', '.join(self.roles)}")
 

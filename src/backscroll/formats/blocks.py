@@ -4,6 +4,8 @@ from backscroll.formats.fields import mapping, objects, string, to_json
 from backscroll.formats.media import MEDIA_BLOCKS, lift_data_urls, read_media, readable_json
 from backscroll.history.events import Kind, Message, Part
 
+_CALL_ID_FIELDS = ("tool_use_id", "tool_call_id", "call_id")
+
 
 def read_blocks(content: object) -> list[Part]:
     """Read a string, a block or a list of them. What is not understood is kept as JSON text."""
@@ -107,5 +109,7 @@ def _read_block(block: Message) -> list[Part]:
             return _attached(readable_json(block))
         case _ if kind in MEDIA_BLOCKS:
             return [read_media(block)]
+        case _ if kind.endswith(("result", "output", "response")) or string(block, *_CALL_ID_FIELDS):
+            return _attached(readable_json(block))  # a new kind of result must not pass for the user's words
         case _:
             return readable_json(block)

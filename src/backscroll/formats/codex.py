@@ -12,6 +12,7 @@ from backscroll.formats.fields import mapping, objects, require_object, string
 from backscroll.formats.openai_responses import OpenAIResponses
 from backscroll.formats.origins import attribute
 from backscroll.history.events import Content, Entry, Kind, Message, Origin
+from backscroll.limits import MIB
 
 _ITEMS = OpenAIResponses()
 _EXIT_LINE = re.compile(r"^(?:Process exited with code|Exit code:) -?[1-9]", re.MULTILINE)
@@ -121,7 +122,7 @@ def _indexed_name(log: Path, id: str) -> str:
     name = ""
     if home and (index := home / "session_index.jsonl").is_file():
         with suppress(OSError), index.open(encoding="utf-8", errors="replace") as lines:
-            for line in lines:
+            while line := lines.readline(MIB):  # a longer one names no thread
                 with suppress(ValueError, RecursionError):
                     if id in line and isinstance(row := json.loads(line), dict) and row.get("id") == id:
                         name = string(row, "thread_name")

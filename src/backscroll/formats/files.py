@@ -9,6 +9,7 @@ from backscroll.errors import InvalidInput
 from backscroll.formats import FORMATS, format_named
 from backscroll.formats.base import Format, Labels, WireFormat
 from backscroll.formats.encoding import TOO_DEEP, encode_message
+from backscroll.formats.foreign import refuse_foreign_file
 from backscroll.formats.rows import Rows
 from backscroll.history.events import Content, Entry, Message
 
@@ -40,6 +41,12 @@ class TranscriptFile:
         except InvalidInput:
             if not (recognised := _recognise_damaged(rows)) or isinstance(format or recognised, WireFormat):
                 raise
+        if not recognised and (not format or isinstance(format, WireFormat)):
+            for row in rows:
+                try:
+                    refuse_foreign_file(row)
+                except InvalidInput as error:
+                    raise InvalidInput(f"{rows.place}: {error}") from None
         if not (format := format or recognised):
             raise NoMessages(
                 'no messages found: expected a JSON list, JSON Lines, or one object with "messages" or "history", '
@@ -74,6 +81,7 @@ class TranscriptFile:
         for entry in self.format.entries(self._rows):
             try:
                 encode_message(entry.message)
+                self.format.check_format(entry.message)
                 self.format.read(entry.message)
             except InvalidInput as error:
                 fault = f"{self._rows.place}: {error} (read as {self.format.name})"
@@ -111,6 +119,8 @@ def open_transcript(path: Path, format: str | None = None) -> Iterator[Transcrip
         raise InvalidInput(f"{path}: cannot be read: {error.strerror or error}") from None
     except RecursionError:  # a format that looks ahead reads rows before their depth is checked
         raise InvalidInput(f"{path}: {TOO_DEEP}") from None
+    except MemoryError:
+        raise InvalidInput(f"{path}: there is not enough memory to read it") from None
     except InvalidInput as error:
         raise type(error)(f"{path}: {error}") from None
 

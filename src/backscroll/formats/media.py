@@ -4,6 +4,7 @@ import re
 
 from backscroll.formats.fields import mapping, string, to_json
 from backscroll.history.events import Kind, Message, Part
+from backscroll.history.media import CLAUDE_IMAGE_TOKENS, GPT_IMAGE_TOKENS, LOW_DETAIL_TOKENS, Media
 
 MEDIA_BLOCKS = frozenset(
     {"image", "image_url", "input_image", "computer_screenshot"}
@@ -12,6 +13,7 @@ MEDIA_BLOCKS = frozenset(
 )
 
 _LABEL_CHARS = 200
+_TEXT_TYPES = ("text/", "application/json", "application/xml")
 # A payload of under 16 characters is someone writing about data URLs. JSON may escape the slashes.
 _DATA_URL = re.compile(
     r"(?P<head>data:(?P<type>[\w.+\\/-]{0,100})(?:;[\w.+=-]{1,100}){0,4};base64,)"
@@ -32,18 +34,30 @@ def read_media(block: Message) -> Part:
     fields = block | mapping(block, kind, "source", "attachment")
     label = string(fields, "media_type", "mimeType", "mediaType", "mime_type") or kind
     name = string(fields, "filename", "name", "title")
-    size = len(string(fields, "data", "base64"))
+    encoded = string(fields, "data", "base64")
+    size = len(encoded)
     link = string(fields, "file_data", "url", "image_url", "file_url", kind)
     if link.startswith("data:"):
         head, _, data = link.partition(",")
-        label, size = head.removeprefix("data:").partition(";")[0] or label, len(data)
+        label, size, encoded = head.removeprefix("data:").partition(";")[0] or label, len(data), link
     elif "://" in link:
         name = name or link
     elif isinstance(stated := fields.get("bytes"), int):
         size = stated
     else:
-        size += len(link)
-    return Part(Kind.MEDIA, f"{label} {name}".strip()[:_LABEL_CHARS], size=size)
+        size, encoded = size + len(link), encoded or link
+    width, height = fields.get("width"), fields.get("height")
+    pixels = (width, height) if isinstance(width, int) and isinstance(height, int) else None
+    media = Media(encoded, label.startswith(_TEXT_TYPES), pixels, _most_image_tokens(block, string(fields, "detail")))
+    return Part(Kind.MEDIA, f"{label} {name}".strip()[:_LABEL_CHARS], size=size, media=media)
+
+
+def _most_image_tokens(block: Message, detail: str) -> int:
+    """Only OpenAI's models take an image at its full size, and they do not take Anthropic's or DSH's blocks."""
+    if detail == "low":
+        return LOW_DETAIL_TOKENS
+    is_scaled_down = detail == "high" or "source" in block or "attachment" in block
+    return CLAUDE_IMAGE_TOKENS if is_scaled_down else GPT_IMAGE_TOKENS
 
 
 def lift_data_urls(part: Part) -> list[Part]:
@@ -67,7 +81,10 @@ def readable_json(value: object) -> list[Part]:
     def lift(match: re.Match[str]) -> str:
         encrypted = (match["key"] or "").startswith("encrypted")
         size = len(match["data"])
-        hidden.append(Part(Kind.REASONING, size=size) if encrypted else Part(Kind.MEDIA, "data", size=size))
+        if encrypted:
+            hidden.append(Part(Kind.REASONING, size=size))
+        else:
+            hidden.append(Part(Kind.MEDIA, "data", size=size, media=Media(match["data"])))
         return f'{match["head"]}"…"'
 
     text = _ENCODED_STRING.sub(lift, to_json(value))

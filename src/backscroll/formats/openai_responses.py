@@ -6,7 +6,7 @@ from typing import Any
 from backscroll.formats import blocks
 from backscroll.formats import responses_items as items
 from backscroll.formats.base import WireFormat
-from backscroll.formats.fields import objects, require_content, require_role, string
+from backscroll.formats.fields import mapping, objects, require_content, require_role, string
 from backscroll.formats.media import readable_json
 from backscroll.formats.openai_chat import refuse_chat_calls
 from backscroll.formats.origins import attribute
@@ -23,6 +23,19 @@ class OpenAIResponses(WireFormat):
 
     def recognises(self, row: Message) -> bool:
         return _is_own(row)
+
+    def mark_of_other_format(self, message: Message) -> tuple[str, str] | None:
+        for block in objects(message, "content"):
+            if block.get("type") in ("tool_use", "tool_result"):
+                return "anthropic", f"a {block['type']!r} block"
+        if "role" in message:
+            return super().mark_of_other_format(message)
+        # An item of a new type passes, so a log's row would too.
+        if mapping(message, "payload") and message.get("type") in ("response_item", "session_meta", "event_msg"):
+            return "codex", '"payload"'
+        if "role" in mapping(message, "message") and message.get("type") in ("user", "assistant"):
+            return "claude-code", '"message"'
+        return None
 
     def read(self, message: Message) -> Content:
         kind = items.kind_of(message)

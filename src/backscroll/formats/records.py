@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from backscroll import limits
 from backscroll.errors import InvalidInput
 from backscroll.formats.encoding import TOO_DEEP
+from backscroll.formats.lines import too_large
 
 _DECODER = json.JSONDecoder()
 _NEXT_VALUE = re.compile(r"[^ \t\r\n\ufeff]")  # joined files have a BOM each
@@ -37,8 +39,9 @@ def parse_records(blocks: Iterable[bytes], warnings: list[str]) -> Iterator[Pars
             try:
                 value, end = _DECODER.raw_decode(text, start)
             except json.JSONDecodeError as error:
-                # The value may go on in later blocks. Doubling its text each time keeps the work linear.
-                if _ran_out(error) and (more := _take(texts, len(text) - start)):
+                if ran_out(error) and len(text) - start > limits.MAX_EVENT_BYTES:
+                    raise too_large(f"line {line}", "message") from None
+                if ran_out(error) and (more := more_text(texts, len(text) - start)):
                     line_start = text.rfind("\n", 0, start) + 1
                     text = text[line_start:] + more
                     start = end = start - line_start
@@ -75,24 +78,28 @@ def _decoded(blocks: Iterable[bytes]) -> Iterator[str]:
             yield space + content
             space = ""
         space += text[len(content) :]
+        if len(space) > limits.MAX_EVENT_BYTES:
+            raise too_large(f"line {line}", "white space before it")
 
 
-def _take(texts: Iterator[str], chars: int) -> str:
-    """At least that many characters, or all that are left."""
+def more_text(texts: Iterator[str], held: int) -> str:
+    """For a value that goes on past the `held` characters. Doubling them keeps the work linear, up to the limit."""
     taken = []
+    chars = max(1, min(held, limits.MAX_EVENT_BYTES + 1 - held))
     while chars > 0 and (text := next(texts, "")):
         taken.append(text)
         chars -= len(text)
     return "".join(taken)
 
 
-def _ran_out(error: json.JSONDecodeError) -> bool:
+def ran_out(error: json.JSONDecodeError) -> bool:
+    """Whether more text might mend the error."""
     return error.msg.startswith("Unterminated") or bool(_HALF_TOKEN.fullmatch(error.doc, error.pos))
 
 
 def _is_torn(error: json.JSONDecodeError, start: int) -> bool:
     """Whether the record is an object cut short by the end of the file, with no other after it."""
-    return _ran_out(error) and error.doc[start] == "{" and error.doc.find("\n{", start) < 0
+    return ran_out(error) and error.doc[start] == "{" and error.doc.find("\n{", start) < 0
 
 
 def _explain(error: json.JSONDecodeError, start: int, first_line: int) -> str:

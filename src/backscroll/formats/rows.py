@@ -9,11 +9,13 @@ from backscroll import limits
 from backscroll.errors import InvalidInput
 from backscroll.formats import zstd
 from backscroll.formats.damage import salvage_records
-from backscroll.formats.fields import mapping, objects
+from backscroll.formats.large_document import Items, LargeDocument
+from backscroll.formats.lines import TooLarge, chunks_of, whole_lines
 from backscroll.formats.records import parse_records
 from backscroll.history.events import Message
 
 _LIST_KEYS = ("messages", "history")
+_DOCUMENT_KEYS = (*_LIST_KEYS, "role", "session", "items", "system")  # all that `_message_list` looks at
 _BLOCK_BYTES = 1 << 16
 
 
@@ -35,7 +37,7 @@ class Rows:
         if self._is_compressed:
             self._size = self._decompressed_size()
         self._salvages = False
-        self._listed: list[Any] | None = None  # a file that is one JSON document is parsed whole, and once
+        self._listed: list[Any] | None = None  # of a file that is one JSON document; `Items` if it is a large one
 
     def salvage(self) -> None:
         """From now on, read each line by itself, and pass over those that are damaged."""
@@ -46,46 +48,45 @@ class Rows:
         for place, row in self._placed():
             if not isinstance(row, dict):
                 raise InvalidInput(f"{place}: a message must be a JSON object, not {type(row).__name__}")
-            if _is_langchain(row):
-                raise InvalidInput(
-                    f"{place}: LangChain messages are not a supported file format; "
-                    "convert them with langchain_core.messages.convert_to_openai_messages"
-                )
             self.place = place
             yield row
 
     def _placed(self) -> Iterator[tuple[str, Any]]:
         if self._salvages:
-            yield from ((f"line {line}", row) for line, row in salvage_records(self._blocks(), self.warnings))
+            blocks = whole_lines(self._chunks(), self.warnings)
+            yield from ((f"line {line}", row) for line, row in salvage_records(blocks, self.warnings))
             return
         if self._listed is None:
-            records = parse_records(self._blocks(), self.warnings)
-            first = list(islice(records, 2))
-            if not first:
-                raise InvalidInput("the file is empty")
-            self._listed = _message_list(first[0].value, self.warnings) if len(first) == 1 else None
+            records = parse_records(whole_lines(self._chunks()), self.warnings)
+            try:
+                first = list(islice(records, 2))
+            except TooLarge as error:
+                self._listed = self._outline_list(error.with_traceback(None))
+            else:
+                if not first:
+                    raise InvalidInput("the file is empty")
+                self._listed = _message_list(first[0].value, self.warnings) if len(first) == 1 else None
         if self._listed is not None:
-            yield from ((f"message {index}", row) for index, row in enumerate(self._listed))
+            rows = chain.from_iterable(
+                LargeDocument(self._chunks()).items(row) if isinstance(row, Items) else [row] for row in self._listed
+            )
+            yield from ((f"message {index}", row) for index, row in enumerate(rows))
             return
         last_line = 0
         for number, (line, row) in enumerate(chain(first, records), 1):
             yield f"line {line}, record {number}" if line == last_line else f"line {line}", row
             last_line = line
 
-    def _blocks(self) -> Iterator[bytes]:
-        """The content, in blocks of whole lines."""
+    def _outline_list(self, refusal: TooLarge) -> list[Any]:
+        """A document may be past the limit on an event, if it is a list of messages that are each within it."""
+        listed = _message_list(LargeDocument(self._chunks()).outline(_DOCUMENT_KEYS), self.warnings)
+        if listed is None:
+            raise refusal
+        return listed
+
+    def _chunks(self) -> Iterator[bytes]:
         self._file.seek(0)
-        stream = zstd.reader(self._file, 0) if self._is_compressed else self._file
-        pieces: list[bytes] = []
-        left = self._size
-        while left and (chunk := stream.read(min(left, _BLOCK_BYTES))):
-            left -= len(chunk)
-            if cut := chunk.rfind(b"\n") + 1:
-                block, pieces = b"".join([*pieces, chunk[:cut]]), []
-                yield block
-            pieces.append(chunk[cut:])
-        block, pieces = b"".join(pieces), []
-        yield block
+        return chunks_of(zstd.reader(self._file, 0) if self._is_compressed else self._file, self._size, _BLOCK_BYTES)
 
     def _decompressed_size(self) -> int:
         self._file.seek(0)
@@ -119,11 +120,3 @@ def _message_list(document: Any, warnings: list[str]) -> list[Any] | None:
     if lists and document.get("system"):
         warnings.append('the "system" field is not one of the messages and was left out')
     return next(filter(None, lists), []) if lists else None
-
-
-def _is_langchain(row: Message) -> bool:
-    """A message as LangChain dumps it, or a LangGraph thread that holds some."""
-    if "role" in row:
-        return False
-    messages = objects(mapping(row, "values"), "messages") or [row]
-    return any(item.get("type") in ("human", "ai") or ("lc" in item and "kwargs" in item) for item in messages)

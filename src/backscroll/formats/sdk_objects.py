@@ -10,6 +10,7 @@ from backscroll.errors import InvalidInput
 from backscroll.formats.anthropic import Anthropic
 from backscroll.formats.base import Format
 from backscroll.formats.encoding import TOO_DEEP
+from backscroll.formats.foreign import LANGCHAIN, refusal
 from backscroll.formats.openai_chat import OpenAIChat
 from backscroll.formats.openai_responses import OpenAIResponses
 from backscroll.history.events import Message
@@ -26,6 +27,8 @@ def messages_in(given: Any, format: Format) -> list[Any]:
     """
     if not isinstance(given, BaseModel):
         return [_plain(given, 1)]
+    if hasattr(given, "lc_id"):
+        raise refusal(LANGCHAIN, f"it is a {type(given).__name__}")
     fields: Any = given
     match getattr(given, "object", None):
         case "response" | "response.compaction":

@@ -10,6 +10,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from backscroll.history import times
+from backscroll.history.media import Media
 from backscroll.history.quoting import well_formed_json
 
 Message = dict[str, Any]
@@ -54,6 +55,7 @@ class Part(NamedTuple):
     relays_user: bool = False  # a host's wrapper around a command that the user typed, or an answer that they gave
     deferred: bool = False  # a call that the next message need not answer, as the provider runs it; or its own result
     needs: str = ""  # the id of an earlier call that must be sent with it, such as the program that made this one
+    media: Media = Media()  # what a media part is priced by
 
     @property
     def is_recall(self) -> bool:
@@ -199,5 +201,5 @@ class Entry:
     frame: int | None = None  # where a linked session's log holds it; we then keep no copy
     time: float | None = None  # seconds since the epoch; None if its log does not say
     is_undone: bool = False  # it lies on a branch that the user has left
-    is_imported: bool = False  # from a file, which is taken whatever roles it has
+    is_imported: bool = False  # from a file, which was checked as it was read, and may have any role
     whole: Content | None = None  # with the text of which the message holds only a preview

@@ -11,11 +11,11 @@ import re
 from typing import Any
 
 from backscroll.history.events import Content, Kind
+from backscroll.history.media import MEDIA_TOKENS as MEDIA_TOKENS
 
 MESSAGE_TOKENS = 5  # role and separators
 CALL_TOKENS = 12  # the id and framing of a call or a result
 _SHORT_NAME_CHARS = 16  # so much of a tool's name is within CALL_TOKENS
-MEDIA_TOKENS = 1600  # about the most that providers charge for one image
 OPAQUE_BYTES_PER_TOKEN = 6  # encrypted reasoning is billed as the text that it hides
 
 
@@ -94,7 +94,7 @@ def estimate_content(content: Content) -> int:
     for part in content.parts:
         total += estimate(part.text)
         if part.kind is Kind.MEDIA:
-            total += MEDIA_TOKENS
+            total += part.media.tokens
         elif part.kind is Kind.REASONING:
             total += part.size // OPAQUE_BYTES_PER_TOKEN
         elif part.kind in (Kind.CALL, Kind.RESULT):
