@@ -70,7 +70,8 @@ def _pixels(data: bytes) -> tuple[int, int]:
         return 0, 0
     import imagesize
 
-    return imagesize.get(io.BytesIO(data), exif_rotation=False)
+    width, height = imagesize.get(io.BytesIO(data), exif_rotation=False)
+    return width, height
 
 
 def _pages(pdf: bytes) -> int:
