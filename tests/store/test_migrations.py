@@ -59,7 +59,8 @@ def test_schema_is_made_migrated_and_forgotten_from_under_a_publication():
                 db.forget("summarised")
                 assert "summarised" not in [info.id for info in db.sessions()]
         keyless = """SELECT tablename FROM pg_publication_tables WHERE NOT EXISTS (
-                         SELECT FROM pg_index WHERE indisprimary AND indrelid = (schemaname || '.' || tablename)::regclass)"""
+                     SELECT FROM pg_index WHERE indisprimary
+                     AND indrelid = format('%I.%I', schemaname, tablename)::regclass)"""
         assert server.sql(keyless) == []
 
 

@@ -13,7 +13,7 @@ from backscroll.api.session import AsyncSession
 from backscroll.compaction.model_calls import check_summary_room
 from backscroll.engine.calibration import Terms
 from backscroll.engine.observing import OnCompaction, check_callback
-from backscroll.errors import InvalidInput, StoreError
+from backscroll.errors import InvalidInput, NotFound, StoreError
 from backscroll.history.times import seconds_of
 from backscroll.models.protocol import Model
 from backscroll.recall.across import search_across
@@ -23,10 +23,12 @@ from backscroll.recall.semantic.fusion import search_by
 from backscroll.recall.semantic.loading import check_extra
 from backscroll.recall.tool import scope_of
 from backscroll.sessions import privacy
-from backscroll.sessions.catalogue import SessionInfo, every_session, info, listed, open_session
+from backscroll.sessions.catalogue import SessionInfo, checked_owner, every_session, info, listed, open_session
 from backscroll.sessions.labels import relabel
 from backscroll.settings import Settings
 from backscroll.store.location import Location, ServerUrl, location_of
+from backscroll.store.session import SessionStore
+from backscroll.store.sessions import SessionRow
 from backscroll.store.worker import Worker
 
 _KEPT_WARM = 128
@@ -52,6 +54,7 @@ class AsyncDatabase:
         summary_model: Model | None = None,
         model: str | None = None,
         parent: str | None = None,
+        owner: str | None = None,
         title: str | None = None,
         project: str | None = None,
         on_compaction: OnCompaction | None = None,
@@ -61,6 +64,8 @@ class AsyncDatabase:
 
         A session is forgotten along with its `parent`, which is another's id. Its `title` is its first request,
         unless one is given. `on_compaction` gets the report of each commit that this object begins, and may be async.
+        A session with no `owner` takes the first that is given, and another owner's open raises `InvalidInput`.
+        An open with none is the operator's, and reaches any session.
         """
         if summary_model is not None and not hasattr(summary_model, "complete"):
             raise InvalidInput("summary_model must be a Model, such as OpenAIChatModel(name, context_window=...)")
@@ -70,14 +75,26 @@ class AsyncDatabase:
             check_summary_room(summary_model, chosen)
         if chosen.semantic:
             check_extra()
-        store = await self._worker.lane().run(lambda: open_session(self._worker.db, id, format, parent))
-        if chosen.redact:
-            await self._worker.lane().run(lambda: privacy.start_redacting(store))
-        if title is not None or project is not None:
-            await self._worker.lane().run(lambda: relabel(store, title, project))
+
+        def opened() -> tuple[SessionStore, SessionRow, bool]:
+            while True:
+                store = open_session(self._worker.db, id, format, parent, owner)
+                try:
+                    if chosen.redact:
+                        privacy.start_redacting(store)
+                    if title is not None or project is not None:
+                        relabel(store, title, project)
+                    with store.db.reading():
+                        return store, store.row(), bool(chosen.redact) or store.is_redacted
+                except NotFound:  # if another process has just forgotten it, it starts again
+                    with store.db.reading():
+                        if store.exists():
+                            raise
+
+        store, row, is_redacted = await self._worker.lane().run(opened)
         shared = self._open.setdefault(store.id, OpenSession(self._worker.lane(), store))
         self._keep_warm(store.id, shared)
-        await shared.worker.read(shared.note_terms)
+        shared.note_terms(row, is_redacted=is_redacted)
         if chosen.semantic:
             search_by(chosen.semantic_model, shared.record.store)
             self._semantic_model = chosen.semantic_model
@@ -87,17 +104,18 @@ class AsyncDatabase:
     async def sessions(
         self,
         *,
+        owner: str | None = None,
         project: str | None = None,
         parent: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
     ) -> list[SessionInfo]:
-        """Newest first: all, or those of a project, of a parent, or that were active between two times."""
+        """Newest first: all, or those of an owner, a project or a parent, or that were active between two times."""
         first, end = seconds_of(since, "since"), seconds_of(until, "until")
 
         def read() -> list[SessionInfo]:
-            stores = listed(every_session(self._worker.db), project=project, parent=parent, since=first, until=end)
-            return [info(store) for store in stores]
+            stores = every_session(self._worker.db, checked_owner(owner))
+            return [info(store) for store in listed(stores, project=project, parent=parent, since=first, until=end)]
 
         return await self._worker.lane().read(read)
 
@@ -105,6 +123,7 @@ class AsyncDatabase:
         self,
         query: str | None = None,
         *,
+        owner: str | None = None,
         project: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
@@ -117,16 +136,19 @@ class AsyncDatabase:
         scope = scope_of(since, until, origin=origin, tool=tool, limit=limit)
 
         def read() -> Hits:
-            stores = every_session(self._worker.db)
+            stores = every_session(self._worker.db, checked_owner(owner))
             search_by(self._semantic_model, *stores)
             return search_across(stores, query, scope, limit, newest=newest, project=project)[0]
 
         return await self._worker.lane().read(read)
 
-    async def forget(self, id: str) -> None:
-        """Remove a session and its descendants from the file's bytes, for good."""
+    async def forget(self, id: str | None = None, *, owner: str | None = None) -> None:
+        """Remove a session and its descendants from the file's bytes, for good.
+
+        With an `owner`, only that one's sessions are found; and with no id, all of them are removed.
+        """
         self._recent = {}
-        await self._worker.lane().run(lambda: privacy.forget_named(self._worker.db, id))
+        await self._worker.lane().run(lambda: privacy.forget_named(self._worker.db, id, checked_owner(owner)))
 
     async def close(self) -> None:
         """Cancel any running compaction, which then commits nothing, and close the file."""

@@ -13,6 +13,7 @@ from backscroll.sessions import privacy
 from backscroll.sessions.catalogue import open_session
 from backscroll.sessions.record import Record
 from backscroll.store.session import SessionStore
+from backscroll.store.sessions import SessionRow
 from backscroll.store.worker import Worker
 
 T = TypeVar("T")
@@ -26,11 +27,13 @@ class OpenSession:
         self.compactor = Compactor(worker, store)  # with a store of its own: a running job must not follow a restart
         self.slot = JobSlot(store.name)
         self._parent: str | None = None
+        self._owner: str | None = None
         self._is_redacted = False
 
-    def note_terms(self) -> None:
-        """Remember what must hold for the session if it starts again. Needs a transaction."""
-        self._parent, self._is_redacted = self.record.store.row().parent, self.record.store.is_redacted
+    def note_terms(self, row: SessionRow, *, is_redacted: bool) -> None:
+        """Remember what must hold for the session if it starts again. Another owner's of that name is then refused."""
+        self._parent, self._owner = row.parent or self._parent, row.owner or self._owner
+        self._is_redacted |= is_redacted
 
     async def read(self, job: Callable[[], T]) -> T:
         return await self._within(self.worker.db.reading, job)
@@ -51,7 +54,10 @@ class OpenSession:
             while True:
                 with transaction():
                     if self.record.store.exists():
-                        return job()
+                        owner = self.record.store.row().owner
+                        self._owner = self._owner or owner  # another process may have given it one
+                        if owner == self._owner:
+                            return job()
                 self._start_again()
 
         return await self.worker.run(run)
@@ -59,7 +65,7 @@ class OpenSession:
     def _start_again(self) -> None:
         db, old = self.worker.db, self.record.store
         with db.writing():
-            store = open_session(db, old.name, old.format.name, self._parent)
+            store = open_session(db, old.name, old.format.name, self._parent, self._owner)
             if self._is_redacted:
                 privacy.start_redacting(store)
             row = store.row()

@@ -1,5 +1,6 @@
 """`doctor` and `forget`."""
 
+import math
 import re
 import sys
 import time
@@ -9,11 +10,11 @@ from typing import Annotated
 
 import typer
 
-from backscroll.cli.options import Home
+from backscroll.cli.options import Home, Owner
 from backscroll.cli.output import complain, counted, show
 from backscroll.errors import InvalidInput, NotFound, StoreError
 from backscroll.sessions import health, privacy
-from backscroll.sessions.catalogue import every_session, with_descendants
+from backscroll.sessions.catalogue import every_session, idle_since
 from backscroll.store import connect_to
 from backscroll.store.connection import Connection
 from backscroll.store.session import SessionStore
@@ -46,19 +47,18 @@ def forget(
     context: typer.Context,
     session: Annotated[str | None, typer.Option(metavar="ID", help="This session.")] = None,
     older_than: Annotated[
-        str | None, typer.Option(metavar="AGE", help="Every session unchanged for this long: 30d, 12h, 8w.")
+        str | None, typer.Option(metavar="AGE", help="Every family of sessions idle for this long: 30d, 12h, 8w.")
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    owner: Owner = None,
 ) -> None:
     """Remove sessions from the database's bytes, for good. An agent's own logs are not touched."""
-    if (session is None) == (older_than is None):
-        raise InvalidInput("pass either --session ID or --older-than AGE")
-    before = 0 if older_than is None else time.time() - _seconds_in(older_than)
+    if (session, older_than, owner) == (None, None, None) or None not in (session, older_than):
+        raise InvalidInput("pass either --session ID or --older-than AGE; or --owner KEY alone, for all its sessions")
+    before = math.inf if older_than is None else time.time() - _seconds_in(older_than)
     with ExitStack() as stack:
-        dbs = [stack.enter_context(closing(connect_to(path))) for path in Home.of(context).databases]
-        chosen = {db: _named_or_older(db, session, before) for db in dbs}
-        named = [] if session is None else [session]
-        chosen = {db: with_descendants(db, stores, *named) for db, stores in chosen.items()}
+        dbs = [stack.enter_context(closing(connect_to(path))) for path in Home.of(context, owner).databases]
+        chosen = {db: _named_or_idle(db, session, before, owner) for db in dbs}
         names = [store.name for stores in chosen.values() for store in stores]
         if names and not yes:
             _confirm(names)
@@ -72,9 +72,9 @@ def forget(
     show(f"Forgot {counted(len(names), 'session')}.")
 
 
-def _named_or_older(db: Connection, name: str | None, before: float) -> list[SessionStore]:
+def _named_or_idle(db: Connection, name: str | None, before: float, owner: str | None) -> list[SessionStore]:
     with db.reading():
-        return [store for store in every_session(db) if store.name == name or store.row().updated < before]
+        return idle_since(every_session(db, owner), before) if name is None else privacy.family_named(db, name, owner)
 
 
 def _confirm(names: list[str]) -> None:

@@ -10,8 +10,8 @@ from typing import Annotated, Any
 import typer
 
 import backscroll
-from backscroll.cli.options import AsJson, Assignments, FormatName, Home, NewSessionId, Output, SessionId
-from backscroll.cli.output import check_output, complain, counted, progress_bar, show, show_json
+from backscroll.cli.options import AsJson, Assignments, FormatName, Home, NewSessionId, Output, Owner, SessionId
+from backscroll.cli.output import check_output, complain, counted, mode_of, progress_bar, show, show_json
 from backscroll.compaction.model_calls import check_summary_room
 from backscroll.compaction.summary_calls import Progress
 from backscroll.errors import InvalidInput
@@ -20,7 +20,7 @@ from backscroll.sessions.catalogue import find_session
 from backscroll.sessions.importing import import_file
 from backscroll.sessions.record import Record
 from backscroll.settings import Settings, parse_assignments
-from backscroll.store import connect_to
+from backscroll.store import check_exists, connect_to
 
 
 class Api(StrEnum):
@@ -54,22 +54,23 @@ def compact(
     api_key_env: KeyName = None,
     model: ModelName = None,
     assignments: Assignments = None,
+    owner: Owner = None,
 ) -> None:
     """Import a transcript, compact it, and write the view as a JSON list of messages."""
-    home = Home.of(context)
+    home = Home.of(context, owner, may_create=file is not None)
     flags = {"context_window": context_window, "summary_model": summary_model, "summary_window": summary_window}
     settings = _settings(home, flags, assignments, model)
     summariser = _summariser(settings, api, base_url, api_key_env)
     check_output(output, *filter(None, [file]), home.db)
     name = _stored(home, file, session, format, settings)
-    options: dict[str, Any] = {**dict(settings), "summary_model": summariser}
+    options: dict[str, Any] = {**dict(settings), "summary_model": summariser, "owner": owner}
     later: list[backscroll.Report] = []  # writing the view can clear it, as any turn can
     with backscroll.connect(home.db) as database:
         opened = database.session(name, **options)
         report = _with_bar(opened, focus) if summariser else opened.compact()
         if summariser:  # a model that was named and fails is an error, and never quietly a digest
             options["last_resort"] = False
-        show_json(database.session(name, on_compaction=later.append, **options).context(), output)
+        show_json(database.session(name, on_compaction=later.append, **options).context(), output, mode_of(home.db))
     for told in [*filter(_did_something, [report, *later])] or [report]:
         complain(f"{name}: {_told(told)}")
 
@@ -89,23 +90,25 @@ def preview(
     model: ModelName = None,
     assignments: Assignments = None,
     as_json: AsJson = False,
+    owner: Owner = None,
 ) -> None:
     """Show the checkpoint that `compact` would write, and commit nothing. `compact` then reuses the work."""
-    home = Home.of(context)
+    home = Home.of(context, owner, may_create=file is not None)
     flags = {"context_window": context_window, "summary_model": summary_model, "summary_window": summary_window}
     settings = _settings(home, flags, assignments, model)
     summariser = _summariser(settings, api, base_url, api_key_env)
     name = _stored(home, file, session, format, settings)
+    options: dict[str, Any] = {**dict(settings), "summary_model": summariser, "owner": owner}
     with backscroll.connect(home.db) as database:
-        shown = database.session(name, **{**dict(settings), "summary_model": summariser}).preview(focus=focus)
+        shown = database.session(name, **options).preview(focus=focus)
     show_json(asdict(shown)) if as_json else show(shown.text)
     complain(f"{name}: {_told(shown.report)}; not committed")
 
 
-def undo(context: typer.Context, session: SessionId) -> None:
+def undo(context: typer.Context, session: SessionId, owner: Owner = None) -> None:
     """Go back to the view before the last compaction or clearing, with all later messages."""
-    with closing(connect_to(Home.of(context).holding(session))) as db, db.writing():
-        cleared = Record(find_session(db, session)).undo()
+    with closing(connect_to(Home.of(context, owner).holding(session))) as db, db.writing():
+        cleared = Record(find_session(db, session, owner)).undo()
     if cleared is None:
         show(f"Undid the last compaction of {session}.")
     else:
@@ -126,12 +129,13 @@ def _stored(home: Home, file: Path | None, session: str | None, format: str | No
     if file is None:
         if session is None:
             raise InvalidInput("pass a file, or the --session that holds it")
+        check_exists(home.db)
         with closing(connect_to(home.db)) as db, db.reading():
-            if find_session(db, session).row().log:
+            if find_session(db, session, home.owner).row().log:
                 raise InvalidInput(f"DSH owns the view of session {session!r}: compact it there")
         return session
     with closing(connect_to(home.db)) as db:
-        imported = import_file(db, file, session, format, redact=settings.redact)
+        imported = import_file(db, file, session, format, redact=settings.redact, owner=home.owner)
     for warning in imported.warnings:
         complain(f"warning: {warning}")
     return imported.session

@@ -8,8 +8,10 @@ from typing import Annotated
 
 import typer
 
+from backscroll.cli.options import Owner
 from backscroll.cli.output import complain, counted, progress_bar, show
 from backscroll.errors import InvalidInput, NotFound
+from backscroll.sessions.catalogue import checked_owner
 from backscroll.sessions.copying import Clash, Fate, chosen_sessions, copy_session, copy_tombstones
 from backscroll.store import connect_to
 from backscroll.store.location import Location, location_of
@@ -25,6 +27,7 @@ def copy(
         list[str] | None,
         typer.Option("--session", metavar="ID", help="This one and its descendants; repeatable. Default: all."),
     ] = None,
+    owner: Owner = None,
 ) -> None:
     """Copy sessions whole to another store. Nothing there is overwritten, so it is safe to run again."""
     if context.args:
@@ -34,7 +37,7 @@ def copy(
     warnings, linked = [], 0
     with ExitStack() as stack:
         reader = stack.enter_context(closing(connect_to(origin, read_only=True)))
-        rows = chosen_sessions(reader, names or [])
+        rows = chosen_sessions(reader, names or [], checked_owner(owner))
         writer = stack.enter_context(closing(connect_to(destination)))
         for row in stack.enter_context(progress_bar(is_shown=len(rows) > 1)).track(rows, description="Copying"):
             try:
@@ -45,7 +48,7 @@ def copy(
             else:
                 tally[fate] += 1
                 linked += fate is Fate.COPIED and row.log is not None
-        if not names:
+        if not (names or owner):
             copy_tombstones(reader, writer)
     if linked:
         warnings.append(f"the text of {counted(linked, 'linked session')} stays in DSH's logs, which the copy needs")

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from backscroll.cli.options import Assignments, Home
+from backscroll.cli.options import Assignments, Home, Owner
 from backscroll.cli.output import complain, counted, progress_bar, show
 from backscroll.errors import InvalidInput, NotFound
 from backscroll.recall.semantic import loading
@@ -28,9 +28,10 @@ def embed(
     context: typer.Context,
     session: Annotated[str | None, typer.Option(metavar="ID", help="Default: every session.")] = None,
     assignments: Assignments = None,
+    owner: Owner = None,
 ) -> None:
     """Make the vectors that search by meaning still lacks."""
-    home = Home.of(context)
+    home = Home.of(context, owner)
     encoder = loading.load(_settings(home, assignments).semantic_model)
     with _writable_sessions(home, session) as stores, progress_bar() as bar:
         left = {store: events_left(store, encoder) for store in stores}
@@ -93,7 +94,7 @@ def _writable_sessions(home: Home, session: str | None) -> Iterator[list[Session
         for path in home.databases if session is None else [home.holding(session)]:
             db = stack.enter_context(closing(connect_to(path)))
             if not db.is_read_only:
-                stores += every_session(db) if session is None else [find_session(db, session)]
+                stores += every_session(db, home.owner) if session is None else [find_session(db, session, home.owner)]
         for store in stores:
             with suppress(NotFound):
                 catch_up(Record(store))

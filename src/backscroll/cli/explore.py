@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from backscroll.cli.embed import embed_while_serving
-from backscroll.cli.options import Assignments, Home
+from backscroll.cli.options import Assignments, Home, Owner
 from backscroll.cli.output import complain
 from backscroll.errors import InvalidInput
 from backscroll.explorer.api import answer
@@ -25,11 +25,12 @@ def explore(
     port: Annotated[int, typer.Option(min=0, max=65535, show_default=False, help="Default: any free one.")] = 0,
     no_open: Annotated[bool, typer.Option("--no-open", help="Only print the address.")] = False,
     assignments: Assignments = None,
+    owner: Owner = None,
 ) -> None:
     """Browse a session's timeline, summaries and exact text."""
     from backscroll.explorer.server import Server  # no other command needs an HTTP server
 
-    home = Home.of(context)
+    home = Home.of(context, owner)
     if session is not None:
         home.holding(session)
     try:

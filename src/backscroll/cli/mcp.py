@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from backscroll.cli.embed import embed_while_serving
-from backscroll.cli.options import Assignments, Home
+from backscroll.cli.options import Assignments, Home, Owner
 from backscroll.cli.output import complain
 from backscroll.errors import InvalidInput
 from backscroll.sessions.watching import Watcher
@@ -17,13 +17,16 @@ from backscroll.settings import Settings, parse_assignments
 def mcp(
     context: typer.Context,
     session: Annotated[str | None, typer.Option(metavar="ID", help="Serve this session alone.")] = None,
-    all_sessions: Annotated[bool, typer.Option("--all-sessions", help="List and search every session.")] = False,
+    all_sessions: Annotated[
+        bool, typer.Option("--all-sessions", help="List and search the --owner's sessions, or those with none.")
+    ] = False,
     watch: Annotated[
         list[Path] | None,
         typer.Option(metavar="FOLDER...", help="Keep importing these folders of logs. Alone, it serves every session."),
     ] = None,
     more_folders: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="FOLDER")] = None,
     assignments: Assignments = None,
+    owner: Owner = None,
 ) -> None:
     """Serve lcm_recall to an MCP client, on standard input and output. Its tools only read."""
     if more_folders and not watch:
@@ -34,14 +37,15 @@ def mcp(
         raise InvalidInput('the MCP server needs its extra: in the clone, run pip install ".[mcp]"')
     from backscroll.integrations.mcp import serve
 
-    home = Home.of(context)
+    home = Home.of(context, owner, may_create=bool(watch))
     model = embed_while_serving(home, session, assignments)
     if watch:
         folders = [folder.expanduser() for folder in (*watch, *(more_folders or ()))]  # a client starts no shell
         redact = Settings.of({**home.config(), **parse_assignments(assignments or [])}).redact
-        with Watcher(home.db, folders, redact=redact, warn=lambda text: complain(f"warning: {text}")) as watcher:
-            serve(lambda: home.databases, session, watcher.catch_up, model)
+        watcher = Watcher(home.db, folders, redact=redact, warn=lambda text: complain(f"warning: {text}"), owner=owner)
+        with watcher:
+            serve(lambda: home.databases, session, watcher.catch_up, model, owner)
         return
     if session is not None:
         home.holding(session, read_only=True)
-    serve(lambda: home.databases, session, semantic_model=model)
+    serve(lambda: home.databases, session, semantic_model=model, owner=owner)

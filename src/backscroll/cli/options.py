@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,11 +12,11 @@ import typer
 from backscroll.dsh.home import plugin_database
 from backscroll.errors import NotFound
 from backscroll.formats import FORMATS
-from backscroll.sessions.catalogue import find_session, reading_sessions
+from backscroll.sessions.catalogue import checked_owner, find_session, reading_sessions
 from backscroll.sessions.host_log import catch_up
 from backscroll.sessions.record import Record
 from backscroll.settings import read_config
-from backscroll.store import connect_to
+from backscroll.store import check_exists, connect_to
 from backscroll.store.location import Location
 from backscroll.store.session import SessionStore
 
@@ -24,6 +24,7 @@ SessionId = Annotated[str, typer.Option("--session", metavar="ID", help="The ses
 NewSessionId = Annotated[
     str | None, typer.Option("--session", metavar="ID", help="Default: the log's own id, or the file's name.")
 ]
+Owner = Annotated[str | None, typer.Option(metavar="KEY", help="Act for this owner, and reach no other's sessions.")]
 FormatName = Annotated[
     str | None, typer.Option("--format", help=f"{', '.join(FORMATS)}. Default: recognised from the content.")
 ]
@@ -36,10 +37,14 @@ Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VAL
 class Home:
     named_db: Location | None
     named_config: Path | None
+    owner: str | None = None
 
     @classmethod
-    def of(cls, context: typer.Context) -> "Home":
-        home: Home = context.obj
+    def of(cls, context: typer.Context, owner: str | None = None, *, may_create: bool = False) -> "Home":
+        """A database that is named must exist, unless the command is one that stores transcripts."""
+        home: Home = replace(context.obj, owner=checked_owner(owner))
+        if home.named_db and not may_create:
+            check_exists(home.named_db)
         return home
 
     @property
@@ -55,10 +60,14 @@ class Home:
         """Those that exist. Unless one is named, the DSH plugin's is looked in too."""
         return [path for path in ([self.db] if self.named_db else [self.db, plugin_database()]) if path.exists()]
 
+    @property
+    def no_sessions(self) -> str:
+        return f"no sessions{f' of {self.owner!r}' if self.owner else ''} in {self.db}"
+
     def holding(self, session: str, *, read_only: bool = False) -> Location:
         for path in self.databases:
             with closing(connect_to(path, read_only=read_only)) as db, suppress(NotFound):
-                find_session(db, session)
+                find_session(db, session, self.owner)
                 return path
         places = " or ".join(map(str, self.databases or [self.db]))
         raise NotFound(f"there is no session {session!r} in {places}; `backscroll sessions` lists them")
@@ -66,11 +75,11 @@ class Home:
     @contextmanager
     def reading(self, session: str) -> Iterator[SessionStore]:
         with closing(connect_to(self.holding(session))) as db:
-            store = find_session(db, session)
+            store = find_session(db, session, self.owner)
             if not db.is_read_only:
                 catch_up(Record(store))
             with db.reading():
                 yield store
 
     def reading_all(self) -> AbstractContextManager[list[SessionStore]]:
-        return reading_sessions(self.databases)
+        return reading_sessions(self.databases, owner=self.owner)

@@ -1,6 +1,7 @@
 """Writing to a terminal or a file. Transcript text never reaches either as a control code."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from backscroll.store.location import Location
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+_PRIVATE = 0o600
 # Control codes but for tab and line ends, the marks that reorder text, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]|\r(?!\n)")
 
@@ -28,7 +30,7 @@ def complain(text: str) -> None:
     print(_UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text), file=sys.stderr)
 
 
-def show_json(value: Any, path: Path | None = None) -> None:
+def show_json(value: Any, path: Path | None = None, mode: int = _PRIVATE) -> None:
     text = _UNSAFE.sub(
         lambda match: f"\\u{ord(match[0]):04x}",
         json.dumps(value, ensure_ascii=False, indent=2, default=datetime.timestamp),
@@ -37,9 +39,17 @@ def show_json(value: Any, path: Path | None = None) -> None:
         show(text)
         return
     try:
-        path.write_text(f"{text}\n", encoding="utf-8")
+        with open(path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            if path.is_file():  # not a device or a pipe; a file that was there has kept its own mode
+                path.chmod(mode)
+            file.write(f"{text}\n")
     except OSError as error:
         raise type(error)(f"{path}: {error.strerror}") from None
+
+
+def mode_of(database: Location) -> int:
+    """The mode for a file that holds text from this database, so that no more people can read it."""
+    return _PRIVATE | (database.stat().st_mode & 0o666 if isinstance(database, Path) else 0)
 
 
 def check_output(path: Path | None, *precious: Location) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from backscroll.cli.embed import embed_before_search
-from backscroll.cli.options import AsJson, Assignments, Home, SessionId
+from backscroll.cli.options import AsJson, Assignments, Home, Owner, SessionId
 from backscroll.cli.output import complain, show, show_json
 from backscroll.engine.compactor import stored_backoff
 from backscroll.history.events import Origin
@@ -48,17 +48,19 @@ def search(
     newest: Newest = False,
     as_json: AsJson = False,
     assignments: Assignments = None,
+    owner: Owner = None,
 ) -> None:
     """Search events and summaries, or with no query list events."""
     scope = _scope(origin=origin, tool=tool, first_seq=first_seq, last_seq=last_seq, since=since, until=until)
-    model = embed_before_search(Home.of(context), session, assignments) if query else None
+    home = Home.of(context, owner)
+    model = embed_before_search(home, session, assignments) if query else None
     if session is None:
-        with reading_caught_up(Home.of(context).databases, read_only=False) as (stores, outdated):
+        with reading_caught_up(home.databases, owner=owner, read_only=False) as (stores, outdated):
             search_by(model, *stores)
             hits, problems = search_across(stores, query, scope, limit, newest=newest, project=_folder(project))
-        problems += outdated
+        problems += outdated if stores else [home.no_sessions]
     else:
-        with Home.of(context).reading(session) as store:
+        with home.reading(session) as store:
             search_by(model, store)
             hits, problems = find(store, query, scope, limit, newest=newest), []
     if as_json:
@@ -102,10 +104,11 @@ def expand(
     until: Until = None,
     newest: Newest = False,
     as_json: AsJson = False,
+    owner: Owner = None,
 ) -> None:
     """Show exact text, a page at a time."""
     scope = _scope(origin=origin, tool=tool, first_seq=first_seq, last_seq=last_seq, since=since, until=until)
-    with Home.of(context).reading(session) as store:
+    with Home.of(context, owner).reading(session) as store:
         page = expanding.expand(store, seq=seq, node=node, query=query, offset=offset, scope=scope, newest=newest)
     if as_json:
         show_json(asdict(page))
@@ -121,9 +124,10 @@ def describe(
     session: SessionId,
     node: Annotated[str | None, typer.Argument(help="Default: the whole DAG.")] = None,
     as_json: AsJson = False,
+    owner: Owner = None,
 ) -> None:
     """Show a session's summaries, or one of them."""
-    with Home.of(context).reading(session) as store:
+    with Home.of(context, owner).reading(session) as store:
         backoff, mask = stored_backoff(store), Mask(store)
         if not as_json:
             show(describing.describe(store, node) + (f"\n{backoff}" if backoff and not node else ""))
@@ -143,16 +147,17 @@ def sessions(
     since: Since = None,
     until: Until = None,
     as_json: AsJson = False,
+    owner: Owner = None,
 ) -> None:
     """List the sessions, newest first, with their titles, their sizes and what their summary calls took."""
-    home, scope = Home.of(context), _scope(since=since, until=until)
+    home, scope = Home.of(context, owner), _scope(since=since, until=until)
     with home.reading_all() as stores:
         chosen = listed(stores, project=_folder(project), parent=parent, since=scope.since, until=scope.until)
         found = [info(store) for store in chosen]
     if as_json:
         show_json([{"session": session.id, **asdict(session)} for session in found])
     elif not found:
-        complain("no session passes those filters" if stores else f"no sessions in {home.db}")
+        complain("no session passes those filters" if stores else home.no_sessions)
     else:
         spent = f"{'CALLS':>6} {'TOKENS IN':>11} {'OUT':>9}"
         show(f"{'EVENTS':>8} {'~TOKENS':>11} {'KIB':>8} {spent}  {'LAST ACTIVE':16}  {'FORMAT':16}  SESSION")
@@ -160,7 +165,8 @@ def sessions(
             sizes = f"{one.events:8,} {one.tokens:11,} {-(-one.bytes // 1024):8,}"
             spent = f"{one.usage.calls:6,} {one.usage.input_tokens:11,} {one.usage.output_tokens:9,}"
             format = one.format + " (linked)" * bool(one.log)
-            about = "  ".join(filter(None, [one.id, one.project and f"[{one.project}]", one.title]))
+            owned = one.owner and f"(owner: {one.owner})"
+            about = "  ".join(filter(None, [one.id, owned, one.project and f"[{one.project}]", one.title]))
             show(f"{sizes} {spent}  {minute(one.updated.timestamp())}  {format:16}  {about}")
 
 

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from backscroll.cli.options import Assignments, FormatName, Home, NewSessionId, Output, SessionId
-from backscroll.cli.output import check_output, complain, counted, progress_bar, show, show_json
+from backscroll.cli.options import Assignments, FormatName, Home, NewSessionId, Output, Owner, SessionId
+from backscroll.cli.output import check_output, complain, counted, mode_of, progress_bar, show, show_json
 from backscroll.errors import InvalidInput
 from backscroll.formats.files import NoMessages
 from backscroll.formats.folders import SUFFIXES, logs_under
@@ -23,9 +23,10 @@ def import_files(
     session: NewSessionId = None,
     format: FormatName = None,
     assignments: Assignments = None,
+    owner: Owner = None,
 ) -> None:
     """Import transcripts. Importing again reads only the files that changed, and adds only what is new."""
-    home = Home.of(context)
+    home = Home.of(context, owner, may_create=True)
     settings = Settings.of({**home.config(), **parse_assignments(assignments or [])})
     found = {path: logs_under(path) for path in paths if path.is_dir()}
     files = {file: path in found for path in paths for file in (found[path].logs if path in found else [path])}
@@ -43,7 +44,7 @@ def import_files(
                 tally["forgotten"] += 1
                 continue
             try:
-                imported = import_file(db, file, session, format, redact=settings.redact)
+                imported = import_file(db, file, session, format, redact=settings.redact, owner=owner)
             except InvalidInput as error:
                 # Agents keep settings and indexes among their logs.
                 is_skipped = is_found and isinstance(error, NoMessages)
@@ -65,9 +66,9 @@ def import_files(
         raise typer.Exit(2)
 
 
-def export(context: typer.Context, session: SessionId, output: Output = None) -> None:
+def export(context: typer.Context, session: SessionId, output: Output = None, owner: Owner = None) -> None:
     """Write a session's original messages as a JSON list."""
-    home = Home.of(context)
-    check_output(output, home.db)
+    home = Home.of(context, owner)
+    check_output(output, home.db, *home.databases)
     with home.reading(session) as store:
-        show_json(store.messages(), output)
+        show_json(store.messages(), output, mode_of(store.db.location))

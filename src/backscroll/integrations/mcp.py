@@ -20,6 +20,7 @@ from backscroll.sessions.catalogue import info, listed
 from backscroll.sessions.host_log import reading_caught_up
 from backscroll.store.location import Location
 from backscroll.store.session import SessionStore
+from backscroll.store.sessions import NOBODY
 
 _LIST_TOOL = "lcm_sessions"
 _PAGE = 30
@@ -34,12 +35,19 @@ def serve(
     session: str | None,
     catch_up: Callable[[], list[str]] = list,
     semantic_model: str | None = None,
+    owner: str | None = None,
 ) -> None:
-    """On standard input and output, until the client leaves. Each call sees the databases as they are then."""
+    """On standard input and output, until the client leaves. Each call sees the databases as they are then.
+
+    The client is an agent, not the operator: across sessions it reaches the owner's, or else those that have none.
+    """
+    if owner is None and session is None:
+        owner = NOBODY
 
     def answer(name: str, arguments: dict[str, Any]) -> str:
         behind = catch_up()
-        with reading_caught_up(databases(), session or arguments.get("session") or None) as (stores, problems):
+        named = session or arguments.get("session") or None
+        with reading_caught_up(databases(), named, owner=owner) as (stores, problems):
             search_by(semantic_model, *stores)
             if name == RECALL_TOOL and session is not None:
                 reply = tool.answer(_named(stores, session), arguments, _REPLY_TOKENS)

@@ -3,17 +3,19 @@
 import copy
 import os
 from collections import OrderedDict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import backscroll
 from backscroll.engine.observing import check_callback
 from backscroll.forks import ForkSafeLock
 from backscroll.history.events import RECALL_TOOL, Message
 from backscroll.recall.tool import DESCRIPTION, SCHEMA
+from backscroll.sessions.catalogue import checked_owner
 from backscroll.settings import Settings
 
 Where = str | os.PathLike[str]
+Run = TypeVar("Run")
 
 _OPEN_SESSIONS = 128  # each keeps its view in memory
 _NOT_SETTINGS = ("format", "summary_model", "model", "on_compaction")
@@ -22,6 +24,17 @@ _NOT_SETTINGS = ("format", "summary_model", "model", "on_compaction")
 def recall_definition() -> tuple[str, str, dict[str, Any]]:
     """The tool's name, description and schema. A framework wants them before any session is open."""
     return RECALL_TOOL, DESCRIPTION, copy.deepcopy(SCHEMA)
+
+
+def owner_for(owner: str | Callable[[Run], str] | None, run: Run | None) -> str | None:
+    """The owner that an adapter was given, or the one that its function finds in the run, if there is a run."""
+    if not callable(owner):
+        return checked_owner(owner)
+    if run is None:
+        return None
+    if (found := owner(run)) is None:  # which would open any owner's session
+        raise backscroll.InvalidInput("the owner function found no owner for this run")
+    return checked_owner(found)
 
 
 class Sessions:
@@ -39,18 +52,20 @@ class Sessions:
         self._where, self._position_field, self._options = where, position_field, options
         self._lock = ForkSafeLock()
         self._db: backscroll.AsyncDatabase | None = None
-        self._open: OrderedDict[str, tuple[backscroll.AsyncSession, str | None]] = OrderedDict()  # with its parent
+        # By id and owner, each with its parent.
+        self._open: OrderedDict[tuple[str, str | None], tuple[backscroll.AsyncSession, str | None]] = OrderedDict()
 
-    async def get(self, id: str, parent: str | None = None) -> backscroll.AsyncSession:
+    async def get(self, id: str, parent: str | None = None, *, owner: str | None) -> backscroll.AsyncSession:
         """A session with a `parent` is forgotten along with it."""
-        session, known = self._open.get(id, (None, None))
+        session, known = self._open.get((id, owner), (None, None))
         if session is None or parent not in (None, known):
-            session, known = await (await self._database()).session(id, parent=parent, **self._options), parent
+            db = await self._database()
+            session, known = await db.session(id, parent=parent, owner=owner, **self._options), parent
             if self._position_field:
                 await session._drop_positions(self._position_field)
         with self._lock:
-            self._open[id] = session, known
-            self._open.move_to_end(id)
+            self._open[id, owner] = session, known
+            self._open.move_to_end((id, owner))
             if len(self._open) > _OPEN_SESSIONS:
                 self._open.popitem(last=False)
         return session
@@ -62,8 +77,8 @@ class Sessions:
         reserve = output_cap if self._settings.max_output_tokens is None else None
         return await session.context(tools=tools, system=system, max_output_tokens=reserve, background=True)
 
-    async def forget(self, id: str) -> None:
-        await (await self._database()).forget(id)
+    async def forget(self, id: str, *, owner: str | None) -> None:
+        await (await self._database()).forget(id, owner=owner)
 
     async def close(self) -> None:
         """Cancel background work and close the file. A later use opens it again."""

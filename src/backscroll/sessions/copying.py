@@ -6,10 +6,11 @@ from enum import StrEnum
 
 from backscroll.errors import InvalidInput, NotFound
 from backscroll.sessions import privacy
-from backscroll.sessions.catalogue import find_session
+from backscroll.sessions.catalogue import OtherOwner, find_session, join_family
 from backscroll.sessions.indexing import index_session
 from backscroll.store import copying, sessions
 from backscroll.store.connection import Connection
+from backscroll.store.session import SessionStore
 from backscroll.store.sessions import SessionRow
 
 _COPIED_AS = "copied as"  # a fact: the `_state` of the source's session at the time
@@ -25,15 +26,16 @@ class Fate(StrEnum):
     FORGOTTEN = "forgotten"
 
 
-def chosen_sessions(source: Connection, names: Sequence[str]) -> list[SessionRow]:
-    """These and their descendants, or with no names all; oldest first."""
+def chosen_sessions(source: Connection, names: Sequence[str], owner: str | None = None) -> list[SessionRow]:
+    """These and their descendants, or with no names all; of an owner, only that one's. Oldest first."""
     with source.reading():
         if names:
-            rows = {find_session(source, name).row() for name in names} | {*sessions.descendants(source, names)}
+            rows = {find_session(source, name, owner).row() for name in names}
+            rows |= {*sessions.descendants(source, names)}
         else:
-            rows = {*sessions.every(source)}
+            rows = {*sessions.every(source, owner)}
     if not rows:
-        raise NotFound(f"there are no sessions in {source.location}")
+        raise NotFound(f"there are no sessions{f' of {owner!r}' if owner else ''} in {source.location}")
     return sorted(rows, key=lambda row: row.id)
 
 
@@ -49,12 +51,14 @@ def copy_session(source: Connection, target: Connection, name: str, *, even_if_f
             _check_ancestors(source, target, row)
             if copying.copy_session(source, target, row):
                 copy = find_session(target, name)
+                _keep_owner(copy, row)
                 copy.facts.set(_COPIED_AS, _state(row))
                 copy.facts.set(sessions.LEASE, None)  # its holder works on the source
                 index_session(copy)
                 return Fate.COPIED
         there = find_session(target, name)
         if _state(row) in (_state(there.row()), there.facts.get(_COPIED_AS)):
+            _keep_owner(there, row)  # the source's may have got one since
             return Fate.PRESENT
         if there.row().created == row.created:
             raise Clash("the target has it from before its last change in the source")
@@ -65,6 +69,13 @@ def copy_tombstones(source: Connection, target: Connection) -> None:
     """So that the target does not take in the logs that the source has forgotten."""
     with source.reading(), target.writing():
         copying.copy_store_facts(source, target, privacy.TOMBSTONE)
+
+
+def _keep_owner(copy: SessionStore, row: SessionRow) -> None:
+    try:
+        join_family(copy, owner=row.owner)
+    except OtherOwner:
+        raise Clash("in the target it, its parent or a descendant belongs to another owner") from None
 
 
 def _state(row: SessionRow) -> list[float]:

@@ -15,11 +15,12 @@ from backscroll.recall.masks import note_secret_places
 from backscroll.recall.passages import origins_in, passages_of
 from backscroll.sessions import privacy
 from backscroll.sessions.catalogue import every_session
-from backscroll.sessions.indexing import entries_of, index_session
+from backscroll.sessions.indexing import entries_of, index_again, index_session
 from backscroll.sessions.log_labels import fill_in
 from backscroll.store.connection import Connection
 from backscroll.store.events import State
 from backscroll.store.session import SessionStore
+from backscroll.store.sessions import UNREAD
 
 _REBUILD = "run `backscroll doctor --rebuild-index`"
 _MOST_TOLD = 5
@@ -79,14 +80,29 @@ def faults_of(db: Connection) -> Iterator[str]:
 
 
 def reread_events(db: Connection) -> None:
-    """Note what format 1 did not. What cannot be read now is left to be read whenever it is needed."""
+    """Note what format 1 did not. A log that is away is left to `read_returned_log`."""
     for store in every_session(db):
-        if store.is_log_gone:
-            continue
-        fill_in(store, _reread(store))
-        if store.is_redacted:
-            with suppress(BackscrollError):
-                note_secret_places(store)
+        if not store.is_log_gone:
+            _note_from_text(store)
+
+
+def read_returned_log(store: SessionStore) -> None:
+    """Work out all that a migration, a copy or a new index could not while the session's log was away."""
+    with store.db.reading():
+        is_unread = store.facts.get(UNREAD)
+    if is_unread:
+        with store.db.writing():
+            store.change(revision=store.row().revision + 1)  # other handles hold the old times and sizes
+            _note_from_text(store)
+            index_again(store, {row.seq for row in store.events.between()})
+            store.facts.set(UNREAD, store.is_log_gone or None)
+
+
+def _note_from_text(store: SessionStore) -> None:
+    fill_in(store, _reread(store))
+    if store.is_redacted:
+        with suppress(BackscrollError):
+            note_secret_places(store)
 
 
 def _reread(store: SessionStore) -> Iterator[Event]:

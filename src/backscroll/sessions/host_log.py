@@ -12,7 +12,7 @@ from backscroll.history.events import Message
 from backscroll.sessions import privacy
 from backscroll.sessions.bookmark import Bookmark
 from backscroll.sessions.catalogue import find_session, note_parent, open_session, reading_sessions
-from backscroll.sessions.indexing import index_returned_log
+from backscroll.sessions.health import read_returned_log
 from backscroll.sessions.log_labels import label_from_log
 from backscroll.sessions.record import Record
 from backscroll.sessions.rewinding import rewind
@@ -20,6 +20,7 @@ from backscroll.store import connect_to
 from backscroll.store.connection import Connection
 from backscroll.store.location import Location, is_write_protected
 from backscroll.store.session import SessionStore
+from backscroll.store.sessions import UNREAD
 
 _BATCH_ROWS = 2000
 # Facts.
@@ -74,18 +75,18 @@ def catch_up(record: Record, on_row: Callable[[Message], None] | None = None) ->
     # `row` is from before the reading, so events that another process has added since then are not counted.
     if bookmark.end and bookmark.next_seq < row.next_seq:
         rewind(record, bookmark.next_seq)
-    index_returned_log(store)
+    read_returned_log(store)
 
 
 @contextmanager
 def reading_caught_up(
-    databases: Sequence[Location], session: object = None, *, read_only: bool = True
+    databases: Sequence[Location], session: object = None, *, owner: str | None = None, read_only: bool = True
 ) -> Iterator[tuple[list[SessionStore], list[str]]]:
-    """Every session, once the named one or all have caught up with their logs; and why any could not.
+    """Every session, or an owner's, once the named one or all have caught up with their logs; and why any could not.
 
     With `read_only`, a database is opened for writing only if one of its logs has changed.
     """
-    with reading_sessions(databases, read_only=read_only) as stores:
+    with reading_sessions(databases, owner=owner, read_only=read_only) as stores:
         behind = [store for store in stores if session in (None, store.name) and _can_catch_up(store)]
         if not behind:
             yield stores, []
@@ -97,7 +98,7 @@ def reading_caught_up(
                 catch_up(Record(find_session(db, store.name)))
         except BackscrollError as error:
             problems.append(f"session {store.name!r} may be out of date: {error}")
-    with reading_sessions(databases, read_only=read_only) as stores:
+    with reading_sessions(databases, owner=owner, read_only=read_only) as stores:
         yield stores, problems
 
 
@@ -111,7 +112,7 @@ def _can_catch_up(store: SessionStore) -> bool:
         is_read = (bookmark.end, bookmark.next_seq) == (log.stat().st_size, row.next_seq) and bookmark.matches_all(log)
     except (OSError, BackscrollError):
         return True  # catching up will give the cause
-    return not is_read
+    return not is_read or bool(store.facts.get(UNREAD))
 
 
 def _bookmark(store: SessionStore) -> Bookmark:

@@ -33,20 +33,29 @@ class Imported(NamedTuple):
 
 
 def import_file(
-    db: Connection, path: Path, session: str | None = None, format: str | None = None, *, redact: bool = False
+    db: Connection,
+    path: Path,
+    session: str | None = None,
+    format: str | None = None,
+    *,
+    redact: bool = False,
+    owner: str | None = None,
 ) -> Imported:
     """All of what is new in the file, or nothing."""
     key, stamp = os.fsencode(path.resolve()), stamp_of(path, format)
     with db.reading():
         last, last_stamp = sessions.last_import(db, key) or (None, None)
-    if last and stamp and session in (None, last.name) and last_stamp == f"{stamp} {last.next_seq}":
+    if last and owner and last.owner not in (None, owner):  # the path has held another owner's file
+        last = None
+    is_same = last and session in (None, last.name) and owner in (None, last.owner)
+    if last and is_same and stamp and last_stamp == f"{stamp} {last.next_seq}":
         if redact:
             start_redacting(find_session(db, last.name))
         return Imported(last.name, 0, [], was_read=False)
 
     def take(name: str, *, may_retract: bool) -> Imported:
         with db.writing():
-            store = open_session(db, name, _format_to_hold(db, name, transcript.format.name))
+            store = open_session(db, name, _format_to_hold(db, name, transcript.format.name), owner=owner)
             note_parent(store, transcript.parent_id)
             if redact:
                 start_redacting(store)
@@ -67,7 +76,8 @@ def import_file(
         except OlderCopy:
             return Imported(own_name, 0, transcript.warnings)
         except InvalidInput:  # another file may have that session, which nobody chose; a bad message fails again
-            return take(f"{own_name[:200]}-{hashlib.sha256(key).hexdigest()[:6]}", may_retract=True)
+            mark = hashlib.sha256(key + (owner or "").encode()).hexdigest()[:6]
+            return take(f"{own_name[:200]}-{mark}", may_retract=True)
 
 
 def was_forgotten(db: Connection, log: Path) -> bool:

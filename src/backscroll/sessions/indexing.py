@@ -14,9 +14,9 @@ from backscroll.recall.escapes import meant
 from backscroll.redaction import redact
 from backscroll.store.events import State
 from backscroll.store.session import SessionStore
+from backscroll.store.sessions import UNREAD
 
 _OPEN_CALLS = 256
-_UNINDEXED = "unindexed"  # a fact: the index was rebuilt while the host's log was away
 
 
 class Indexer:
@@ -94,17 +94,8 @@ def index_again(store: SessionStore, seqs: set[int]) -> None:
                 store.index.add(number, cut)
 
 
-def index_returned_log(store: SessionStore) -> None:
-    """For a linked session whose log was not there to be read when the index was rebuilt."""
-    with store.db.reading():
-        is_unindexed = store.facts.get(_UNINDEXED)
-    if is_unindexed:
-        with store.db.writing():
-            index_again(store, {row.seq for row in store.events.between()})
-            store.facts.set(_UNINDEXED, None)
-
-
 def index_session(store: SessionStore) -> None:
-    store.facts.set(_UNINDEXED, store.is_log_gone or None)
+    if store.is_log_gone:
+        store.facts.set(UNREAD, True)
     for number, cut in entries_of(store):
         store.index.add(number, cut)

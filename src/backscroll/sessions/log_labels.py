@@ -9,7 +9,7 @@ from pathlib import Path
 from backscroll.errors import BackscrollError
 from backscroll.formats.base import Labels
 from backscroll.formats.frames import read_frames
-from backscroll.history.events import Event, Message, Origin
+from backscroll.history.events import Event, Kind, Message, Origin
 from backscroll.sessions.labels import Labeller, label
 from backscroll.store.events import State
 from backscroll.store.session import SessionStore
@@ -40,7 +40,7 @@ def retitle_if_undone(store: SessionStore) -> None:
 
 def fill_in(store: SessionStore, events: Iterator[Event]) -> None:
     """For a session that was stored with no times or labels, from all of its events that can be read."""
-    labeller, times = Labeller(store, has_title=False), {}
+    labeller, times = Labeller(store, has_title=_has_given_title(store)), {}
     retracted = {row.seq for row in store.events.between() if row.state == State.RETRACTED}
 
     def messages() -> Iterator[Message]:
@@ -62,3 +62,15 @@ def fill_in(store: SessionStore, events: Iterator[Event]) -> None:
     labeller.save()
     with suppress(BackscrollError):
         label_from_log(store, labels)
+
+
+def _has_given_title(store: SessionStore) -> bool:
+    """Not so if it is named after the first request that has a time, since an earlier one may have none yet."""
+    if not (title := store.row().title):
+        return False
+    rows = (row for row in store.events.between() if row.origin == Origin.USER and row.time is not None)
+    with suppress(BackscrollError):
+        for row in rows:
+            if request := " ".join(part.text for part in store.event(row).parts if part.kind is Kind.TEXT).split():
+                return not " ".join(request).startswith(title.removesuffix("…"))
+    return True

@@ -5,9 +5,9 @@ import os
 from collections.abc import Sequence
 
 from backscroll import redaction
-from backscroll.errors import NotFound
+from backscroll.errors import InvalidInput, NotFound
 from backscroll.recall.masks import note_secret_places
-from backscroll.sessions.catalogue import find_session, with_descendants
+from backscroll.sessions.catalogue import every_session, find_session, with_descendants
 from backscroll.sessions.indexing import index_session
 from backscroll.sessions.labels import mask_title
 from backscroll.store import erasing, sessions
@@ -26,7 +26,9 @@ def forget(db: Connection, stores: Sequence[SessionStore]) -> None:
     facts = sessions.Facts(db)
     with db.writing():
         db.lock(_UNSCRUBBED)
-        stores = with_descendants(db, stores)
+        # Another process may have forgotten some since they were chosen.
+        stores = with_descendants(db, [store for store in stores if store.exists()])
+        stores = [store for store in stores if store.exists()]
         erased = _unscrubbed(db) | {str(store.id): _hash(store.name) for store in stores}
         facts.set(_UNSCRUBBED, erased or None)
         for store in stores:
@@ -40,13 +42,26 @@ def forget(db: Connection, stores: Sequence[SessionStore]) -> None:
         facts.set(_UNSCRUBBED, {id: name for id, name in _unscrubbed(db).items() if id not in erased} or None)
 
 
-def forget_named(db: Connection, name: str) -> None:
-    try:
-        stores = [find_session(db, name)]
-    except NotFound:
-        stores = with_descendants(db, [], name)
-        if not stores and not is_unfinished(db, name):
-            raise
+def family_named(db: Connection, name: str, owner: str | None) -> list[SessionStore]:
+    """The session, if there is one, and its descendants; of an owner, only that one's."""
+    with db.reading():
+        rows = {*filter(None, [sessions.find(db, name)]), *sessions.descendants(db, [name])}
+    return [SessionStore(db, row) for row in sorted(rows) if owner in (None, row.owner)]
+
+
+def forget_named(db: Connection, name: str | None, owner: str | None = None) -> None:
+    """A session's family, or with no name all of an owner's sessions."""
+    if name is None:
+        if owner is None:
+            raise InvalidInput("pass a session's id, an owner, or both")
+        stores = every_session(db, owner)
+    else:
+        try:
+            stores = [find_session(db, name, owner)]
+        except NotFound:
+            stores = family_named(db, name, owner)
+            if not stores and not is_unfinished(db, name):
+                raise
     forget(db, stores)
 
 

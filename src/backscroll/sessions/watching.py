@@ -25,12 +25,19 @@ class Watcher:
     """Imports in rounds, on a thread of its own: now and then, and whenever a reader asks."""
 
     def __init__(
-        self, database: Location, folders: Sequence[Path], *, redact: bool, warn: Callable[[str], None]
+        self,
+        database: Location,
+        folders: Sequence[Path],
+        *,
+        redact: bool,
+        warn: Callable[[str], None],
+        owner: str | None = None,
     ) -> None:
         for folder in folders:
             if not folder.is_dir():
                 raise InvalidInput(f"{folder} is not a folder, so it cannot be watched")
         self._database, self._folders, self._redact, self._warn = database, folders, redact, warn
+        self._owner = owner
         self._refused: dict[Path, str] = {}  # the stamp of each file that is not worth reading until it changes
         self._warned: set[str] = set()
         self._problem = ""  # of the last round
@@ -101,7 +108,7 @@ class Watcher:
         if self._refused.get(log) == stamp or was_forgotten(db, log):
             return False
         try:
-            imported = import_file(db, log, redact=self._redact)
+            imported = import_file(db, log, redact=self._redact, owner=self._owner)
         except InvalidInput as error:
             self._refused[log] = stamp
             if not isinstance(error, NoMessages):

@@ -2,10 +2,18 @@
 
 from pathlib import Path
 
-from backscroll.errors import InvalidInput
+from backscroll.errors import InvalidInput, NotFound
 from backscroll.store.connection import Connection
 from backscroll.store.location import Location
 from backscroll.store.sqlite.connection import SqliteConnection
+
+
+def check_exists(location: Location) -> None:
+    """Raise unless a store has been made there. It creates nothing."""
+    if not isinstance(location, Path):
+        connect_to(location, read_only=True).close()
+    elif not (location.exists() and location.stat().st_size):
+        raise NotFound(f"{location}: there is no such file, or it is empty")
 
 
 def connect_to(location: Location, *, read_only: bool = False) -> Connection:

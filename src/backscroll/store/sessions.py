@@ -1,6 +1,7 @@
 """The list of sessions, and small facts about each."""
 
 import json
+import re
 import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
@@ -10,6 +11,9 @@ from backscroll.store.connection import Connection
 _LAST_ACTIVE = "coalesce(last_time, updated)"
 HAS_RETRACTIONS = "has retractions"  # a fact
 LEASE = "lease"  # a fact: who is summarising, and when it last said so, by its own clock
+UNREAD = "unread"  # a fact: something is still to be worked out from a host's log, which was away when it was due
+NOBODY = ""  # as a filter, the owner of the sessions that have none
+_ABSOLUTE = re.compile(r"[/\\]|(?:[A-Za-z]:|~)(?:[/\\]|\Z)")
 # For a write by a job that may outlive its session, whose id is the first parameter.
 STILL_THERE = "EXISTS (SELECT 1 FROM sessions WHERE id = ?1)"
 
@@ -39,8 +43,7 @@ class SessionRow(NamedTuple):
         return self.updated if self.last_time is None else self.last_time
 
     def is_within(self, project: str | None, since: float | None, until: float | None) -> bool:
-        """A project that is a folder is also known by its name, and by any folder above it."""
-        if project is not None and _as_folder(project) not in _as_folder(self.project or ""):
+        if project is not None and not _is_known_as(self.project or "", project):
             return False
         return (since is None or self.last_active >= since) and (until is None or self.started < until)
 
@@ -48,8 +51,16 @@ class SessionRow(NamedTuple):
 _COLUMNS = ", ".join(SessionRow._fields)
 
 
+def _is_known_as(project: str, name: str) -> bool:
+    """A project that is an absolute path is also known by its folder's name, and by any folder above it."""
+    if not (name and _ABSOLUTE.match(project)):
+        return project == name
+    path, part = _as_folder(project), _as_folder(name)
+    return path.startswith(part) if _ABSOLUTE.match(name) else part in path
+
+
 def _as_folder(project: str) -> str:
-    return "/" + project.replace("\\", "/").strip("/") + "/"
+    return re.sub(r"[/\\]+", "/", f"/{project}/")
 
 
 def id_range(session: int) -> tuple[int, int]:
@@ -73,18 +84,31 @@ def find(db: Connection, name: str) -> SessionRow | None:
     return cast(SessionRow, row)
 
 
-def every(db: Connection) -> list[SessionRow]:
-    rows = [SessionRow(*row) for row in db.execute(f"SELECT {_COLUMNS} FROM sessions ORDER BY {_LAST_ACTIVE} DESC")]
+def every(db: Connection, owner: str | None = None) -> list[SessionRow]:
+    """All, or one owner's."""
+    where = "" if owner is None else "WHERE owner IS NULL" if owner == NOBODY else "WHERE owner = ?"
+    query = f"SELECT {_COLUMNS} FROM sessions {where} ORDER BY {_LAST_ACTIVE} DESC"
+    rows = [SessionRow(*row) for row in db.execute(query, (owner,) if owner else ())]
     if not db.is_writing:
         db.memo.update((row.name, row) for row in rows)
     return rows
 
 
+def count_sessions(db: Connection) -> int:
+    return int(db.execute("SELECT count(*) FROM sessions").fetchone()[0])
+
+
 def create(db: Connection, name: str, format: str, log: str | None = None) -> None:
-    db.execute(
-        "INSERT INTO sessions (name, format, log, created, updated) VALUES (?, ?, ?, ?4, ?4) ON CONFLICT DO NOTHING",
-        (name, format, log, time.time()),
-    )
+    """If another writer was quicker, the idle update holds that one's row, so that it cannot be forgotten meanwhile."""
+    query = """INSERT INTO sessions (name, format, log, created, updated) VALUES (?, ?, ?, ?4, ?4)
+               ON CONFLICT (name) DO UPDATE SET format = sessions.format"""
+    db.execute(query, (name, format, log, time.time()))
+
+
+def owner_of(db: Connection, name: str) -> str | None:
+    """Unlike `find`, it does not hold the session."""
+    row = db.execute("SELECT owner FROM sessions WHERE name = ?", (name,)).fetchone()
+    return row[0] if row else None
 
 
 def change(db: Connection, row: SessionRow, **columns: Any) -> None:

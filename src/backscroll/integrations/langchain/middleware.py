@@ -8,15 +8,16 @@ from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResp
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from backscroll import AsyncSession, Model, Session
 from backscroll.api.blocking import wait_for
 from backscroll.integrations.langchain.messages import from_view, to_records
-from backscroll.integrations.langchain.run import StreamWatcher, as_first_written, session_ids
+from backscroll.integrations.langchain.run import StreamWatcher, as_first_written, run_config, session_ids
 from backscroll.integrations.langchain.summariser import LangChainSummariser, output_cap
-from backscroll.integrations.sessions import Sessions, Where, recall_definition
+from backscroll.integrations.sessions import Sessions, Where, owner_for, recall_definition
 
 Request = ModelRequest[Any]
 Response = ModelResponse[Any]
@@ -27,6 +28,7 @@ class BackscrollMiddleware(AgentMiddleware[Any, Any, Any]):
 
     Each thread is a session in the database at `path`. `settings` are those of `Database.session`.
     With the `name` "SummarizationMiddleware", it replaces the summariser of a deep agent.
+    `owner` is that of every thread, or a function that finds it in a run's config.
     """
 
     def __init__(
@@ -36,6 +38,7 @@ class BackscrollMiddleware(AgentMiddleware[Any, Any, Any]):
         context_window: int,
         summary_model: str | BaseChatModel | Model | None = None,
         name: str | None = None,
+        owner: str | Callable[[RunnableConfig], str] | None = None,
         **settings: Any,
     ) -> None:
         if isinstance(summary_model, str):
@@ -45,7 +48,8 @@ class BackscrollMiddleware(AgentMiddleware[Any, Any, Any]):
         settings |= {"format": "openai-chat", "context_window": context_window, "summary_model": summary_model}
         # Each has its own event loop, on which its background summaries run.
         self._blocking, self._async = (Sessions(path, "position", **settings) for _ in range(2))
-        self._name = name or type(self).__name__
+        self._name, self._owner = name or type(self).__name__, owner
+        owner_for(owner, None)  # a wrong one is refused at once
         tool, description, schema = recall_definition()
         self.tools = [
             StructuredTool(
@@ -57,21 +61,21 @@ class BackscrollMiddleware(AgentMiddleware[Any, Any, Any]):
     def name(self) -> str:
         return self._name
 
-    def session(self, thread_id: object = None) -> Session:
+    def session(self, thread_id: object = None, *, owner: str | None = None) -> Session:
         """A thread's session, to `compact`, `pin` or `search`. Inside a run, it is by default that of the run."""
-        return Session(wait_for(_opening(self._blocking, thread_id)))
+        return Session(wait_for(self._opening(self._blocking, thread_id, owner)))
 
-    async def asession(self, thread_id: object = None) -> AsyncSession:
+    async def asession(self, thread_id: object = None, *, owner: str | None = None) -> AsyncSession:
         """`session`, from inside an event loop."""
-        return await _opening(self._async, thread_id)
+        return await self._opening(self._async, thread_id, owner)
 
-    def forget(self, thread_id: object) -> None:
+    def forget(self, thread_id: object, *, owner: str | None = None) -> None:
         """Erase a thread's session and those of its subagents. The checkpointer has its own copy of the messages."""
-        wait_for(self._blocking.forget(str(thread_id)))
+        wait_for(self._blocking.forget(str(thread_id), owner=self._owner_or(owner)))
 
-    async def aforget(self, thread_id: object) -> None:
+    async def aforget(self, thread_id: object, *, owner: str | None = None) -> None:
         """`forget`, from inside an event loop."""
-        await self._async.forget(str(thread_id))
+        await self._async.forget(str(thread_id), owner=self._owner_or(owner))
 
     def close(self) -> None:
         """Cancel background summaries and close the database. A later run opens it again."""
@@ -83,7 +87,7 @@ class BackscrollMiddleware(AgentMiddleware[Any, Any, Any]):
         await asyncio.to_thread(wait_for, self._blocking.close())
 
     def wrap_model_call(self, request: Request, handler: Callable[[Request], Response]) -> Response:
-        call, output = _ModelCall(self._blocking, wait_for(_opening(self._blocking)), request), StreamWatcher()
+        call, output = _ModelCall(self._blocking, wait_for(self._opening(self._blocking)), request), StreamWatcher()
         compacted = wait_for(call.begin())
         try:
             with output.watched():
@@ -112,9 +116,14 @@ class BackscrollMiddleware(AgentMiddleware[Any, Any, Any]):
     async def _arecall(self, /, **arguments: Any) -> str:
         return await (await self.asession()).recall(arguments)
 
+    def _opening(
+        self, sessions: Sessions, thread_id: object = None, owner: str | None = None
+    ) -> Coroutine[Any, Any, AsyncSession]:
+        id, parent = session_ids() if thread_id is None else (str(thread_id), None)
+        return sessions.get(id, parent, owner=self._owner_or(owner))
 
-def _opening(sessions: Sessions, thread_id: object = None) -> Coroutine[Any, Any, AsyncSession]:
-    return sessions.get(*session_ids()) if thread_id is None else sessions.get(str(thread_id))
+    def _owner_or(self, given: str | None) -> str | None:
+        return owner_for(self._owner if given is None else given, run_config())
 
 
 class _ModelCall:

@@ -6,11 +6,16 @@ from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage
-from langchain_core.runnables.config import ensure_config, merge_configs, var_child_runnable_config
+from langchain_core.runnables.config import RunnableConfig, ensure_config, merge_configs, var_child_runnable_config
 
 from backscroll import InvalidInput
 
 _CUT_ARGUMENT = "...(argument truncated)"
+
+
+def run_config() -> RunnableConfig | None:
+    """That of the run, or None outside one."""
+    return ensure_config() if var_child_runnable_config.get() else None
 
 
 def session_ids() -> tuple[str, str | None]:

@@ -15,8 +15,8 @@ Run = RunContextWrapper[Any]
 class Conversation:
     """Only the session retracts. What the filter sees may be a mere selection, or another agent's input."""
 
-    def __init__(self, sessions: Sessions, id: str) -> None:
-        self._sessions, self._id = sessions, id
+    def __init__(self, sessions: Sessions, id: str, owner: str | None) -> None:
+        self._sessions, self._id, self._owner = sessions, id, owner
         self._run: Run | None = None
         self._is_opening = False  # the run has read its history, and not yet called a model
         self._early: list[Item] = []  # stored for the filter, and still to come through `add`
@@ -27,10 +27,10 @@ class Conversation:
     async def record(self, agent: Agent[Any] | None = None) -> backscroll.AsyncSession:
         """The conversation's session; or for an agent, the one whose event numbers it has seen."""
         id = self._shown.get(agent.name, self._id) if agent else self._id
-        return await self._sessions.get(id, parent=None if id == self._id else self._id)
+        return await self._sessions.get(id, parent=None if id == self._id else self._id, owner=self._owner)
 
     async def forget(self) -> None:
-        await self._sessions.forget(self._id)
+        await self._sessions.forget(self._id, owner=self._owner)
         self._shown.clear()
 
     def begin(self, run: Run) -> None:
@@ -64,7 +64,7 @@ class Conversation:
         new = beyond(await record.messages(), items)
         if new is None or (new and not is_opening):
             # A handoff filter or an input callback chose these, or the agent is serving as a tool.
-            record = await self._sessions.get(f"{self._id}/{agent.name}", parent=self._id)
+            record = await self._sessions.get(f"{self._id}/{agent.name}", parent=self._id, owner=self._owner)
             await record.sync(items)
         elif new:  # a streamed run saves its input only after the filter
             await record.extend(new)

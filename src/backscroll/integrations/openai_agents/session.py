@@ -13,6 +13,7 @@ from backscroll.integrations.openai_agents.conversation import Conversation, Run
 from backscroll.integrations.openai_agents.items import Item
 from backscroll.integrations.openai_agents.summariser import AgentsSummariser
 from backscroll.integrations.sessions import Sessions, Where
+from backscroll.sessions.catalogue import checked_owner
 from backscroll.store.location import Location, location_of
 
 
@@ -37,7 +38,7 @@ def _told_apart(options: dict[str, Any]) -> dict[str, Any]:
 class BackscrollSession(SessionABC):
     """A session that keeps every item. Pass it to the runner together with its `run_config()`.
 
-    `context_window` is the working model's. `settings` are those of `Database.session`.
+    `context_window` is the working model's. `owner` and `settings` are those of `Database.session`.
     """
 
     def __init__(
@@ -47,13 +48,14 @@ class BackscrollSession(SessionABC):
         *,
         context_window: int | None = None,
         summary_model: Model | backscroll.Model | None = None,
+        owner: str | None = None,
         **settings: Any,
     ) -> None:
         file, options = location_of(path).resolve(), {**settings, "context_window": context_window}
         key = (file, id(summary_model), repr(sorted(_told_apart(options).items())))
         self._file = _shared.get(key) or _shared.setdefault(key, _Shared(file, summary_model, options))
         self._file.users.add(self)
-        self._conversation = Conversation(self._file, session_id)
+        self._conversation = Conversation(self._file, session_id, checked_owner(owner))
         self.session_id = session_id
 
     def run_config(self, base: RunConfig | None = None) -> RunConfig:

@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -12,13 +13,14 @@ from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameter
 import backscroll
 from backscroll.integrations.pydantic_ai.summariser import PydanticAISummariser
 from backscroll.integrations.pydantic_ai.transcript import MessageHistory
-from backscroll.integrations.sessions import Sessions, Where, recall_definition
+from backscroll.integrations.sessions import Sessions, Where, owner_for, recall_definition
 
 
 class Backscroll(AbstractCapability[Any]):
     """Keeps each request within `context_window`, and gives the agent `lcm_recall`.
 
     A run's session is its conversation id, unless `session_id` fixes one. The run's own history stays whole.
+    `owner` is that of every session, or a function that finds it in a run's context.
     """
 
     def __init__(
@@ -28,6 +30,7 @@ class Backscroll(AbstractCapability[Any]):
         context_window: int | None = None,
         summary_model: Model | str | backscroll.Model | None = None,
         session_id: str | None = None,
+        owner: str | Callable[[RunContext[Any]], str] | None = None,
         **settings: Any,
     ) -> None:
         if isinstance(summary_model, Model | str):
@@ -35,16 +38,17 @@ class Backscroll(AbstractCapability[Any]):
         self._sessions = Sessions(
             path, "index", format="anthropic", context_window=context_window, summary_model=summary_model, **settings
         )
-        self._session_id = session_id
+        self._session_id, self._owner = session_id, owner
+        owner_for(owner, None)  # a wrong one is refused at once
         self._retried_step: int | None = None
 
-    async def session(self, conversation_id: str | None = None) -> backscroll.AsyncSession:
+    async def session(self, conversation_id: str | None = None, *, owner: str | None = None) -> backscroll.AsyncSession:
         """A conversation's session, to `compact`, `pin` or `search`. With a fixed `session_id`, it is that one."""
-        return await self._sessions.get(self._id(conversation_id))
+        return await self._sessions.get(self._id(conversation_id), owner=self._owner_or(owner))
 
-    async def forget(self, conversation_id: str | None = None) -> None:
+    async def forget(self, conversation_id: str | None = None, *, owner: str | None = None) -> None:
         """Erase a conversation's session."""
-        await self._sessions.forget(self._id(conversation_id))
+        await self._sessions.forget(self._id(conversation_id), owner=self._owner_or(owner))
 
     async def close(self) -> None:
         """Cancel background summaries and close the file. A later run opens it again."""
@@ -55,7 +59,7 @@ class Backscroll(AbstractCapability[Any]):
 
     def get_toolset(self) -> FunctionToolset[Any]:
         async def recall(ctx: RunContext[Any], /, **arguments: Any) -> str:
-            return await (await self.session(ctx.conversation_id)).recall(arguments)
+            return await (await self._session_of(ctx)).recall(arguments)
 
         return FunctionToolset([Tool.from_schema(recall, *recall_definition(), takes_ctx=True)])
 
@@ -63,7 +67,7 @@ class Backscroll(AbstractCapability[Any]):
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         # Not `process_history`: its result replaces the run's history, and a retry does not call it again.
-        session = await self.session(ctx.conversation_id)
+        session = await self._session_of(ctx)
         transcript = await asyncio.to_thread(MessageHistory, request_context.messages, sending=True)
         await session.sync(transcript.entries)
         parameters = request_context.model_request_parameters
@@ -82,13 +86,13 @@ class Backscroll(AbstractCapability[Any]):
     ) -> ModelResponse:
         # A provider that runs tools itself counts the input once for each of its own steps.
         if response.usage.input_tokens and not response.native_tool_calls:
-            await (await self.session(ctx.conversation_id)).report_usage(response.usage.input_tokens)
+            await (await self._session_of(ctx)).report_usage(response.usage.input_tokens)
         return response
 
     async def on_model_request_error(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
     ) -> ModelResponse:
-        session = await self.session(ctx.conversation_id)
+        session = await self._session_of(ctx)
         if await session.report_overflow(error) and self._retried_step != ctx.run_step:
             self._retried_step = ctx.run_step
             raise RetryModelRequest from error
@@ -96,8 +100,14 @@ class Backscroll(AbstractCapability[Any]):
 
     async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
         transcript = await asyncio.to_thread(MessageHistory, result.all_messages(), sending=False)
-        await (await self.session(ctx.conversation_id)).sync(transcript.entries)
+        await (await self._session_of(ctx)).sync(transcript.entries)
         return result
+
+    async def _session_of(self, ctx: RunContext[Any]) -> backscroll.AsyncSession:
+        return await self.session(ctx.conversation_id, owner=owner_for(self._owner, ctx))
+
+    def _owner_or(self, given: str | None) -> str | None:
+        return owner_for(self._owner if given is None else given, None)
 
     def _id(self, conversation_id: str | None) -> str:
         id = conversation_id if self._session_id is None else self._session_id

@@ -238,6 +238,12 @@ def _format_3(db: "Connection") -> None:
     ALTER TABLE sessions ADD COLUMN owner TEXT;
     CREATE INDEX sessions_of_owner ON sessions (owner) WHERE owner IS NOT NULL;
     ALTER TABLE events ADD COLUMN conversation INTEGER;
+
+    -- Format 2 gave no times to the events of a log that was away, and only indexed them when it returned.
+    UPDATE facts SET name = 'unread' WHERE name = 'unindexed';
+    INSERT INTO facts SELECT id, 'unread', 'true' FROM sessions WHERE log IS NOT NULL AND EXISTS (
+        SELECT 1 FROM events WHERE time IS NULL AND id BETWEEN sessions.id << 32 AND ((sessions.id + 1) << 32) - 1
+    ) ON CONFLICT DO NOTHING;
     """
     _run_script(db, script)
 
