@@ -42,7 +42,7 @@ def test_ctrl_c_ends_it_cleanly(database):
         assert "Traceback" not in process.stderr.read()
 
 
-def test_an_unknown_session_or_a_busy_port_is_bad_input(run, address):
+def test_an_unknown_session_or_a_busy_port_is_bad_input(run, address, db):
     assert run("explore", "--session", "missing").code == 2
     assert "choose another with --port" in run("explore", "--port", urlsplit(address).port).err
 
