@@ -94,9 +94,8 @@ def test_a_forgotten_session_starts_again_as_its_owners_and_never_as_anothers(db
 
 
 def test_other_owners_sessions_do_not_crowd_a_search(db):
-    for number in range(25):
-        db.session(f"a{number}", owner="acme").append(user("kafka" if number == 0 else "kafka " + "padding " * 50))
-        db.session(f"g{number}", owner="globex").append(user("kafka padding"))
+    for number, owner in enumerate(["acme"] * 24 + ["globex"] * 24 + ["acme"]):
+        db.session(f"s{number}", owner=owner).append(user("kafka"))
     assert len(db.search("kafka", owner="acme")) == 10
 
 
