@@ -1,13 +1,18 @@
 """The package's extras, for a plugin whose Python environment the user never made and cannot name."""
 
+import re
 import sys
 from importlib.metadata import requires
 from importlib.util import find_spec
 
 
 def requirements_of(extra: str) -> list[str]:
-    marked = (requirement.partition(";") for requirement in requires("backscroll") or [])
-    return [name.strip() for name, _, marker in marked if extra in marker]
+    """What the extra adds, each with the marker that says where it can be installed, and without the extra's own."""
+    found = []
+    for line in requires("backscroll") or []:
+        if own := re.search(rf"""(;| and) extra == ['"]{extra}['"]$""", line):
+            found.append(line[: own.start()].strip())
+    return found
 
 
 def install_command(extra: str) -> str:

@@ -5,11 +5,23 @@ in the language that it seems to be in, and a query's word is looked up by its s
 """
 
 import re
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from functools import cache
 
-import Stemmer
+if sys.version_info < (3, 15):
+    from Stemmer import Stemmer
+
+    @cache
+    def _stemmer(language: str) -> Stemmer:
+        return Stemmer(language, 0)
+
+    def stem(word: str, language: str) -> str:
+        return str(_stemmer(language).stemWord(word))
+
+else:
+    from backscroll.recall.python_stemmer import stem as stem
 
 # For each language, common words that are rare in English and in code.
 _LATIN = {
@@ -57,7 +69,6 @@ for _languages in _BY_SCRIPT:
             _TOLD_BY[_word].append(_language)
             _TOLD_BY[_word.capitalize()].append(_language)
 _TELLING = frozenset(_TOLD_BY)
-_INSTALLED = frozenset(Stemmer.algorithms())
 _WORDS_PER_SIGN = 12  # a longer text needs more of a language's words, up to `_ENOUGH_SIGNS`
 _ENOUGH_SIGNS = 3
 
@@ -95,9 +106,4 @@ def _stems(word: str, languages: Iterable[str]) -> list[str]:
     if not 3 <= len(word) <= 48 or any(map(str.isdigit, word)):
         return []
     word = word.replace("İ", "i").lower()
-    return list(dict.fromkeys(_stemmer(name).stemWord(word) for name in languages if name in _INSTALLED))
-
-
-@cache
-def _stemmer(language: str) -> Stemmer.Stemmer:
-    return Stemmer.Stemmer(language, 0)
+    return list(dict.fromkeys(stem(word, name) for name in languages))

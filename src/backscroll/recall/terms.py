@@ -7,8 +7,6 @@ import re
 import unicodedata
 from typing import Literal
 
-import Stemmer
-
 from backscroll.recall import languages
 
 # Scripts that join their words, or glue particles to them: Thai and its neighbours, kana, Han, Hangul.
@@ -27,8 +25,6 @@ _ACCENTS |= {ord(letter): plain for letter, plain in zip("øłđıæœ", ("o", "
 _LONGEST_TERM = 48
 _STEM_MARK = "·"  # keeps the stems of other languages apart from English words that are spelt alike
 _CACHED_WORDS = 60_000
-
-_stem = Stemmer.Stemmer("english", 0).stemWord
 
 
 def is_unspaced(text: str) -> bool:
@@ -59,7 +55,7 @@ def parts(word: str) -> list[str]:
 
 def term(word: str) -> str:
     word = plain(word)[:_LONGEST_TERM]
-    return _stem(word) if word.isalpha() and word.isascii() else word
+    return languages.stem(word, "english") if word.isalpha() and word.isascii() else word
 
 
 def stem_term(stem: str) -> str:

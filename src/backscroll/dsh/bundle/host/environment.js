@@ -57,7 +57,7 @@ export class Environment {
       return this.#python;
     }
     this.#nextTry = Number.POSITIVE_INFINITY;
-    this.#setUp(version, isSemantic ? "redact,semantic" : "redact")
+    this.#setUp(version, isSemantic ? ["redact,semantic", "redact"] : ["redact"])
       .then(
         () => {
           this.#nextTry = 0;
@@ -77,12 +77,13 @@ export class Environment {
 
   /**
    * @param {string} version
-   * @param {string} extras
+   * @param {string[]} choices of extras, best first: one that has no wheels here must not cost the engine
    */
-  async #setUp(version, extras) {
+  async #setUp(version, choices) {
     /** @type {unknown} */
     let failure = NO_PYTHON;
-    for (const install of await findInstallers(this.#stopped.signal)) {
+    const installers = await findInstallers(this.#stopped.signal);
+    for (const { install, extras } of choices.flatMap((extras) => installers.map((install) => ({ install, extras })))) {
       this.#notReady = SETTING_UP;
       await mkdir(this.#parent, { recursive: true });
       const folder = await mkdtemp(join(this.#parent, `${version}-${process.pid}-`));

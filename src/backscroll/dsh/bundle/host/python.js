@@ -5,7 +5,7 @@ import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
 import { promisify } from "node:util";
 
-const PYTHONS = ["python3", "python", "py", "python3.14", "python3.13", "python3.12", "python3.11"];
+const PYTHONS = ["python3", "python", "py", "python3.15", "python3.14", "python3.13", "python3.12", "python3.11"];
 // Debian ships ensurepip apart from Python, and venv fails without it.
 const IS_SUITABLE = "import ensurepip, sys; sys.exit(sys.version_info < (3, 11))";
 // What it takes to reach a package index. No model's key, and no PYTHONPATH, whose packages pip would count as there.
