@@ -1,8 +1,10 @@
 """Search by meaning, through the library."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from datetime import UTC, datetime
+from importlib.util import find_spec
 
 import pytest
 
@@ -77,6 +79,36 @@ def test_writes_and_searches_go_on_while_the_model_is_stuck(db, semantic, monkey
     assert (seqs(session, "postgresql"), seqs(session)) == ([4], [])
     may_go.set()
     wait_until(lambda: seqs(session) == [4])
+
+
+def test_model_that_is_loading_holds_up_only_the_search_that_waits_for_it(db, on, monkeypatch):
+    session, encoder = embedded(db, on, TALK), loading.load(MODEL)
+    is_loading, may_go = threading.Event(), threading.Event()
+
+    def slowly(folder, weights):
+        is_loading.set()
+        assert may_go.wait(10)
+        return encoder
+
+    monkeypatch.setattr(loading, "_loaded", {})
+    monkeypatch.setattr(loading, "_next_try", {})
+    monkeypatch.setattr(loading, "_encoder", slowly)
+    with ThreadPoolExecutor() as pool:
+        found = pool.submit(seqs, session)
+        assert is_loading.wait(10)
+        session.append(user("Tea is ready."))
+        assert "violin" in session.recall({"query": "violin strings and rosin"})
+        may_go.set()
+        assert found.result() == [4]
+
+
+def test_static_model_needs_no_onnxruntime(db, on, tmp_path, monkeypatch):
+    save_static_model(tmp_path / "model", " ".join([QUESTION, ANSWER, *OTHERS]))
+    monkeypatch.setattr(loading, "_loaded", {})
+    monkeypatch.setattr(loading, "find_spec", lambda name: None if name == "onnxruntime" else find_spec(name))
+    assert seqs(embedded(db, {**on, "semantic_model": str(tmp_path / "model")}, TALK))[0] == 4
+    with pytest.raises(backscroll.InvalidInput, match="needs onnxruntime"):
+        embedded(db, on, TALK, "other")
 
 
 def test_event_that_is_not_embedded_yet_keeps_its_rank_by_words(db, on):

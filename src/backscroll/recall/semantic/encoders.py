@@ -32,8 +32,10 @@ class Encoder(ABC):
 
 
 class StaticEncoder(Encoder):
+    """Run by Model2Vec's core in Rust, which lets other threads run while it loads. Its Python wrapper does not."""
+
     def __init__(self, folder: Path, weights: Path) -> None:
-        from model2vec import StaticModel
+        from model2vec_rs import StaticModel
 
         super().__init__(weights)
         self._model = StaticModel.from_pretrained(folder)

@@ -86,7 +86,7 @@ def _meaning(store: SessionStore, query: Query) -> _Meaning | None:
     is_name = query.is_one_name and not (query.literal.isalpha() and query.literal[1:] == query.literal[1:].lower())
     if store.semantic_model is None or is_name:  # a hash or a path means nothing but itself
         return None
-    encoder = loading.try_to_load(store.semantic_model, may_download=False)
+    encoder = loading.if_loaded(store.semantic_model)
     if encoder is None or (vector_set := store.vectors.set_of(encoder.id)) is None:
         return None
     vector = _vector_of(store.semantic_model, query.literal)

@@ -15,7 +15,6 @@ from backscroll.forks import ForkSafeLock
 if TYPE_CHECKING:
     from backscroll.recall.semantic.encoders import Encoder
 
-_EXTRA = ("model2vec", "onnxruntime")
 _STATIC_WEIGHTS = ("model.safetensors",)
 _ONNX_WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 _RETRY_SECONDS = 300
@@ -27,7 +26,7 @@ _next_try: dict[str, float] = {}
 
 
 def has_extra() -> bool:
-    return all(map(find_spec, _EXTRA))
+    return find_spec("model2vec_rs") is not None
 
 
 def check_extra() -> None:
@@ -57,6 +56,11 @@ def try_to_load(model: str, *, may_download: bool) -> "Encoder | None":
         except InvalidInput as error:
             _next_try[model] = time.monotonic() + _RETRY_SECONDS
             _log.warning("Search goes by words alone: %s", error)
+    return _loaded.get(model)
+
+
+def if_loaded(model: str) -> "Encoder | None":
+    """For a search, which holds a transaction and a store's thread, and so must never wait for a model."""
     return _loaded.get(model)
 
 
@@ -95,6 +99,8 @@ def _files_of(model: str, *, may_download: bool) -> tuple[Path, Path]:
     first_of("tokenizer.json")
     settings = json.loads(config.read_bytes())
     is_transformer = "num_hidden_layers" in settings or "n_layers" in settings
+    if is_transformer and not find_spec("onnxruntime"):
+        raise ImportError("a transformer needs onnxruntime, which is not installed here; a static model does not")
     return config.parent, first_of(*(_ONNX_WEIGHTS if is_transformer else _STATIC_WEIGHTS))
 
 
