@@ -20,7 +20,7 @@ from backscroll.recall.across import search_across
 from backscroll.recall.search import Hits
 from backscroll.recall.semantic.background import Embedder
 from backscroll.recall.semantic.fusion import search_by
-from backscroll.recall.semantic.loading import check_extra
+from backscroll.recall.semantic.loading import check_extra, try_to_load
 from backscroll.recall.tool import scope_of
 from backscroll.sessions import privacy
 from backscroll.sessions.catalogue import SessionInfo, checked_owner, every_session, info, listed, open_session
@@ -29,7 +29,7 @@ from backscroll.settings import Settings
 from backscroll.store.location import Location, ServerUrl, location_of
 from backscroll.store.session import SessionStore
 from backscroll.store.sessions import SessionRow
-from backscroll.store.worker import Worker
+from backscroll.store.worker import Worker, aside
 
 _KEPT_WARM = 128
 
@@ -134,6 +134,8 @@ class AsyncDatabase:
     ) -> Hits:
         """Across sessions; each hit names its own. With no query, the newest events that pass the filters."""
         scope = scope_of(since, until, origin=origin, tool=tool, limit=limit)
+        if model := self._semantic_model:
+            await aside(lambda: try_to_load(model, may_download=False))
 
         def read() -> Hits:
             stores = every_session(self._worker.db, checked_owner(owner))

@@ -40,6 +40,7 @@ from backscroll.recall.describe import describe
 from backscroll.recall.expand import Page, expand
 from backscroll.recall.search import Hits
 from backscroll.recall.semantic.background import embed_now
+from backscroll.recall.semantic.loading import try_to_load
 from backscroll.recall.tool import DESCRIPTION, SCHEMA, recall, reply_tokens, scope_of
 from backscroll.sessions import pins
 from backscroll.sessions.pins import Pin
@@ -48,6 +49,7 @@ from backscroll.sessions.spending import usage_of
 from backscroll.sessions.sync import sync
 from backscroll.sessions.thinking import ThinkingFilter, digest
 from backscroll.settings import Settings
+from backscroll.store.worker import aside
 
 Given = Mapping[str, Any] | BaseModel  # JSON, or an object of the OpenAI or Anthropic SDK
 
@@ -220,6 +222,8 @@ class AsyncSession:
     ) -> Hits:
         """The best matches. With no query, the events that pass the filters, in their order or its reverse."""
         scope = scope_of(since, until, origin=origin, tool=tool, first_seq=first_seq, last_seq=last_seq, limit=limit)
+        if model := self._store.semantic_model:
+            await aside(lambda: try_to_load(model, may_download=False))
         return await self._session.read(lambda: find(self._store, query, scope, limit, newest=newest))
 
     async def embed(self) -> None:

@@ -11,6 +11,7 @@ from backscroll.recall.search import SCAN_SECONDS, Hit, Hits, search
 from backscroll.recall.semantic.fusion import nearest_sessions
 from backscroll.store.index import Scope
 from backscroll.store.session import SessionStore
+from backscroll.store.sessions import count_sessions
 
 _FEW_SESSIONS = 20
 
@@ -56,6 +57,8 @@ def search_across(
 
     parsed = Query.parse(query or "")
     is_narrowed = len(stores) > _FEW_SESSIONS and scope == Scope() and not (newest or project)
+    # The shortlist is of whole stores, in which other owners' sessions would crowd these out.
+    is_narrowed = is_narrowed and len(stores) >= sum(map(count_sessions, {store.db for store in stores}))
     likeliest = _likeliest(stores, parsed, limit) if is_narrowed else []
     pool = Pool(stores, likeliest) if len(stores) > 1 else None
     found, problems, unscanned = attempt(likeliest if is_narrowed else stores, 0)

@@ -1,5 +1,6 @@
 """`lcm_recall`: its schema, its arguments, and replies written for a model to read."""
 
+import copy
 import json
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
@@ -52,6 +53,14 @@ SCHEMA: dict[str, Any] = {
 }
 
 
+def nullable_schema() -> dict[str, Any]:
+    """For strict mode, which makes every field required: null is then the only way to leave one out."""
+    fields = copy.deepcopy(SCHEMA["properties"])
+    for field in fields.values():
+        field["anyOf"] = [{key: field.pop(key) for key in ("type", "enum") if key in field}, {"type": "null"}]
+    return {**SCHEMA, "properties": fields}
+
+
 class Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
@@ -80,6 +89,10 @@ class Arguments(BaseModel):
             raise InvalidInput("the arguments must be a JSON object")
         # Models fill the fields that they do not mean with null or "".
         given = {name: well_formed(v) if isinstance(v, str) else v for name, v in values.items() if v not in (None, "")}
+        if values.keys() >= SCHEMA["properties"].keys() and None not in values.values():
+            # One that fills every field and has no null writes 0 for a number that it does not mean.
+            means_seq = not given.keys() & {"query", "node"}
+            given = {name: v for name, v in given.items() if v != 0 or (name == "seq" and means_seq)}
         try:
             return cls.model_validate(given)
         except ValidationError as error:

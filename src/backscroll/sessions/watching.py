@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 from typing import Self
 
@@ -40,6 +40,7 @@ class Watcher:
         self._owner = owner
         self._refused: dict[Path, str] = {}  # the stamp of each file that is not worth reading until it changes
         self._warned: set[str] = set()
+        self._server: Connection | None = None  # it stays connected, where a file is opened for each round
         self._problem = ""  # of the last round
         self._state = threading.Condition()
         self._asked = self._answered = 0
@@ -80,9 +81,13 @@ class Watcher:
                 self._answered, self._problem = asked, problem
                 self._state.notify_all()
                 self._state.wait_for(lambda: self._is_stopped or self._asked > self._answered, pause)
+        if self._server:
+            self._server.close()
 
     def _import_changes(self) -> None:
-        with closing(connect_to(self._database)) as db:
+        db = self._server or connect_to(self._database)
+        self._server = db if db.dialect.is_remote else None
+        with nullcontext() if self._server else closing(db):
             done: set[tuple[Path, float]] = set()
             while not self._is_stopped:
                 asked = self._asked

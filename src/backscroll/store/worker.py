@@ -36,6 +36,11 @@ def run_here(work: Coroutine[Any, Any, T]) -> T:
     raise AssertionError("it awaited something other than the store")
 
 
+async def aside(job: Callable[[], T]) -> T:
+    """Run slow work that needs no database, where it holds up neither a loop nor a store's thread."""
+    return job() if getattr(_caller, "may_block", False) else await asyncio.to_thread(job)
+
+
 class Worker:
     """Its jobs run one at a time, in their order. Those of its other lanes run beside them."""
 

@@ -14,10 +14,12 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from backscroll import AsyncSession, Model, Session
 from backscroll.api.blocking import wait_for
+from backscroll.history.events import RECALL_TOOL
 from backscroll.integrations.langchain.messages import from_view, to_records
 from backscroll.integrations.langchain.run import StreamWatcher, as_first_written, run_config, session_ids
 from backscroll.integrations.langchain.summariser import LangChainSummariser, output_cap
 from backscroll.integrations.sessions import Sessions, Where, owner_for, recall_definition
+from backscroll.recall.tool import nullable_schema
 
 Request = ModelRequest[Any]
 Response = ModelResponse[Any]
@@ -126,10 +128,24 @@ class BackscrollMiddleware(AgentMiddleware[Any, Any, Any]):
         return owner_for(self._owner if given is None else given, run_config())
 
 
+def _fit_for_strict_mode(request: Request) -> Request:
+    """With a `response_format`, LangChain makes every field of every tool required."""
+    if request.response_format is None and not request.model_settings.get("strict"):
+        return request
+    tools = [
+        tool.model_copy(update={"args_schema": nullable_schema()})
+        if isinstance(tool, StructuredTool) and tool.name == RECALL_TOOL
+        else tool
+        for tool in request.tools
+    ]
+    return request.override(tools=tools)
+
+
 class _ModelCall:
     """One model call's dealings with its session."""
 
     def __init__(self, sessions: Sessions, session: AsyncSession, request: Request) -> None:
+        request = _fit_for_strict_mode(request)
         self._sessions, self.session, self._request = sessions, session, request
         self._records = to_records(as_first_written(request.messages, request.state))
         self._tools = [tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in request.tools]
