@@ -478,3 +478,11 @@ async def test_forgetting_a_thread_erases_an_agent_that_was_a_node_of_it(build):
     await memory.aforget("t")
     assert not await (await memory.asession("t/helper")).messages()
     await memory.aclose()
+
+
+def test_restart_with_a_saver_in_memory_loses_nothing(build, db, caplog):
+    build(saver=InMemorySaver()).invoke({"messages": [user(FACT), *turns(3), user("Go on.")]}, THREAD)
+    build(saver=InMemorySaver()).invoke({"messages": [user("Hello again.")]}, THREAD)
+    assert FACT not in str(db.session("t").messages())
+    assert db.session("t").search("vault code")[0].earlier
+    assert "earlier conversation" in caplog.text

@@ -60,6 +60,20 @@ async def test_all_sessions_are_listed_searched_and_expanded(database, db):
         assert 'session="later"' in await call(mcp, query="zeppelin")
 
 
+async def test_agent_reads_its_own_session_exactly_and_another_masked(db, location):
+    token = "ghp_" + "a1B2" * 9
+    db.session("plain", context_window=8000).extend([user(f"Ship with {token}."), *turns(12)])
+    db.session("plain", context_window=8000).compact()
+    node = re.search(r"n[0-9a-f]{12}", db.session("plain").describe())[0]
+    reads = [{"query": "ship"}, {"seq": 0}, {"node": node}, {"action": "describe", "node": node}, {"origin": "user"}]
+    for flags in (["--all-sessions"], ["--all-sessions", "--set", "redact=false"], ["--session", "plain"]):
+        named = {"session": "plain"} if "--all-sessions" in flags else {}
+        async with client(location, *flags) as mcp:
+            replies = [str(await call(mcp, **named, **read)) for read in reads]
+        assert all("Ship with" in reply for reply in replies)
+        assert {token in reply for reply in replies} == {flags != ["--all-sessions"]}
+
+
 def write_log(path, *texts):
     rows = (
         {"seq": seq, "type": "user/message", "surfaceOp": "append", "data": user(text)}

@@ -259,7 +259,8 @@ def test_switching_branches_reuses_events_and_summaries(session, server, shared)
             assert session.sync(branch) == []
             assert (session.messages(), session.context()) == (branch, view)
     assert (stored(session), read_by(server)) == cost
-    assert session.search("Step 100", origin="user", limit=50)[0].exact is False
+    best = session.search("Step 100", origin="user", limit=50)[0]
+    assert best.exact is best.earlier is (shared == 0)  # with nothing shared, the other branch is a conversation
 
 
 def test_branches_that_begin_with_the_same_reply_are_both_reused(session):

@@ -80,8 +80,7 @@ class AsyncDatabase:
             while True:
                 store = open_session(self._worker.db, id, format, parent, owner)
                 try:
-                    if chosen.redact:
-                        privacy.start_redacting(store)
+                    privacy.set_redaction(store, chosen.redact)
                     if title is not None or project is not None:
                         relabel(store, title, project)
                     with store.db.reading():

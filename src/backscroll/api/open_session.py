@@ -66,8 +66,7 @@ class OpenSession:
         db, old = self.worker.db, self.record.store
         with db.writing():
             store = open_session(db, old.name, old.format.name, self._parent, self._owner)
-            if self._is_redacted:
-                privacy.start_redacting(store)
+            privacy.set_redaction(store, self._is_redacted or None)
             row = store.row()
         self.record.reopen(row)
         self.compactor = Compactor(self.worker, store)

@@ -101,7 +101,7 @@ class AsyncSession:
         """Take this event and all later ones out of the conversation. `expand` still returns them."""
 
         def retract() -> None:
-            self._record.retract(self._store.event_row(seq).seq)
+            self._record.drop(self._store.event_row(seq).seq)
 
         await self._session.write(retract)
 
@@ -117,8 +117,8 @@ class AsyncSession:
         return await self._session.write(pop)
 
     async def clear(self) -> None:
-        """Retract every message."""
-        await self._session.write(lambda: self._record.retract(0))
+        """Retract every message, and those of any earlier conversation."""
+        await self._session.write(lambda: self._record.drop(0))
 
     async def messages(self, *, limit: int | None = None) -> list[Message]:
         """The original messages, compacted or not, less those retracted: all, or the newest `limit`."""

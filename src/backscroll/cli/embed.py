@@ -32,7 +32,7 @@ def embed(
 ) -> None:
     """Make the vectors that search by meaning still lacks."""
     home = Home.of(context, owner)
-    encoder = loading.load(_settings(home, assignments).semantic_model)
+    encoder = loading.load(reader_settings(home, assignments).semantic_model)
     with _writable_sessions(home, session) as stores, progress_bar() as bar:
         left = {store: events_left(store, encoder) for store in stores}
         task = bar.add_task("Embedding", total=sum(left.values()))
@@ -54,7 +54,7 @@ def embed_while_serving(home: Home, session: str | None, assignments: Sequence[s
 
 
 def _model_for_search(home: Home, assignments: Sequence[str] | None) -> str | None:
-    if model := _settings(home, assignments).embedding_model:
+    if model := reader_settings(home, assignments).embedding_model:
         loading.check_extra()
     return model
 
@@ -81,9 +81,9 @@ def embed_before_search(home: Home, session: str | None, assignments: Sequence[s
     return model
 
 
-def _settings(home: Home, assignments: Sequence[str] | None) -> Settings:
+def reader_settings(home: Home, assignments: Sequence[str] | None) -> Settings:
     """The rest of the config file is about compaction, and a fault there must not stop a search."""
-    config = {name: value for name, value in home.config().items() if name.startswith("semantic")}
+    config = {name: value for name, value in home.config().items() if name.startswith(("semantic", "redact"))}
     return Settings.of({**config, **parse_assignments(assignments or [])})
 
 

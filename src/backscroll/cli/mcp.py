@@ -6,12 +6,11 @@ from typing import Annotated
 
 import typer
 
-from backscroll.cli.embed import embed_while_serving
+from backscroll.cli.embed import embed_while_serving, reader_settings
 from backscroll.cli.options import Assignments, Home, Owner
 from backscroll.cli.output import complain
 from backscroll.errors import InvalidInput
 from backscroll.sessions.watching import Watcher
-from backscroll.settings import Settings, parse_assignments
 
 
 def mcp(
@@ -39,13 +38,13 @@ def mcp(
 
     home = Home.of(context, owner, may_create=bool(watch))
     model = embed_while_serving(home, session, assignments)
+    redact = reader_settings(home, assignments).redact
     if watch:
         folders = [folder.expanduser() for folder in (*watch, *(more_folders or ()))]  # a client starts no shell
-        redact = Settings.of({**home.config(), **parse_assignments(assignments or [])}).redact
         watcher = Watcher(home.db, folders, redact=redact, warn=lambda text: complain(f"warning: {text}"), owner=owner)
         with watcher:
-            serve(lambda: home.databases, session, watcher.catch_up, model, owner)
+            serve(lambda: home.databases, session, watcher.catch_up, model, owner, redact)
         return
     if session is not None:
         home.holding(session, read_only=True)
-    serve(lambda: home.databases, session, semantic_model=model, owner=owner)
+    serve(lambda: home.databases, session, semantic_model=model, owner=owner, redact=redact)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from backscroll.cli.embed import embed_before_search
+from backscroll.cli.embed import embed_before_search, reader_settings
 from backscroll.cli.options import AsJson, Assignments, Home, Owner, SessionId
 from backscroll.cli.output import complain, show, show_json
 from backscroll.engine.compactor import stored_backoff
@@ -19,7 +19,7 @@ from backscroll.recall.browse import Listing, find
 from backscroll.recall.masks import Mask
 from backscroll.recall.query import Query
 from backscroll.recall.semantic.fusion import search_by
-from backscroll.recall.tool import Arguments
+from backscroll.recall.tool import EARLIER, Arguments
 from backscroll.sessions.catalogue import info, listed
 from backscroll.sessions.host_log import reading_caught_up
 from backscroll.store.index import Scope
@@ -57,6 +57,9 @@ def search(
     if session is None:
         with reading_caught_up(home.databases, owner=owner, read_only=False) as (stores, outdated):
             search_by(model, *stores)
+            redact = reader_settings(home, assignments).redact
+            for store in stores:
+                store.reader_redact = redact
             hits, problems = search_across(stores, query, scope, limit, newest=newest, project=_folder(project))
         problems += outdated if stores else [home.no_sessions]
     else:
@@ -68,14 +71,8 @@ def search(
     else:
         for hit in hits:
             place = hit.node or f"#{hit.seq}"
-            show(
-                " ".join(
-                    filter(
-                        None,
-                        [hit.session, place, hit.origin, hit.tool, minute(hit.time.timestamp()) if hit.time else None],
-                    )
-                )
-            )
+            when, earlier = minute(hit.time.timestamp()) if hit.time else None, f"({EARLIER})" * hit.earlier
+            show(" ".join(filter(None, [hit.session, place, hit.origin, hit.tool, when, earlier])))
             show(f"    {' '.join(hit.snippet.split())}")
         if not hits:
             complain("no matches")

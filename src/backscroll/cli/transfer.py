@@ -1,7 +1,9 @@
 """`import` and `export`."""
 
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated
 
@@ -10,11 +12,15 @@ import typer
 from backscroll.cli.options import Assignments, FormatName, Home, NewSessionId, Output, Owner, SessionId
 from backscroll.cli.output import check_output, complain, counted, mode_of, progress_bar, show, show_json
 from backscroll.errors import InvalidInput
+from backscroll.formats.base import WireFormat
 from backscroll.formats.files import NoMessages
 from backscroll.formats.folders import SUFFIXES, logs_under
+from backscroll.formats.openai_chat import OpenAIChat
+from backscroll.history.events import Message
 from backscroll.sessions.importing import import_file, was_forgotten
 from backscroll.settings import Settings, parse_assignments
 from backscroll.store import connect_to
+from backscroll.store.session import SessionStore
 
 
 def import_files(
@@ -66,9 +72,18 @@ def import_files(
         raise typer.Exit(2)
 
 
+def _earlier_conversations(store: SessionStore) -> Iterator[Message]:
+    """Each between two notes. They are marked as a host's, so that no reader takes them for the user's words."""
+    format = store.format if isinstance(store.format, WireFormat) else OpenAIChat()
+    for _, rows in groupby(store.events.earlier(), key=lambda row: row.conversation):
+        yield format.user_message("<system-reminder>An earlier conversation begins here.</system-reminder>")
+        yield from store.messages_of(list(rows))
+        yield format.user_message("<system-reminder>The earlier conversation ends here.</system-reminder>")
+
+
 def export(context: typer.Context, session: SessionId, output: Output = None, owner: Owner = None) -> None:
-    """Write a session's original messages as a JSON list."""
+    """Write a session's original messages as a JSON list, after those of any earlier conversation."""
     home = Home.of(context, owner)
     check_output(output, home.db, *home.databases)
     with home.reading(session) as store:
-        show_json(store.messages(), output, mode_of(store.db.location))
+        show_json([*_earlier_conversations(store), *store.messages()], output, mode_of(store.db.location))

@@ -29,7 +29,7 @@ from backscroll.recall.semantic.fusion import search_by
 from backscroll.recall.tool import reply_tokens
 from backscroll.sessions.host_log import link
 from backscroll.sessions.pins import inherit
-from backscroll.sessions.privacy import start_redacting
+from backscroll.sessions.privacy import set_redaction
 from backscroll.store.worker import Worker
 
 PROTOCOL = 1  # the bundle is a copy, so it can be older than the package
@@ -63,8 +63,8 @@ class Sidecar:
         hooks = await self._hooks(session, settings)
         if method in ("step", "requestFailed"):  # these keep the stock engine out, so the session must still be ours
             await self._worker.read(hooks.session.store.row)
-        if settings.redact and not hooks.reader.configured.redact:
-            await self._worker.run(lambda: start_redacting(hooks.session.store))
+        if settings.redact != hooks.reader.configured.redact:
+            await self._worker.run(lambda: set_redaction(hooks.session.store, settings.redact))
         search_by(settings.embedding_model, hooks.session.store)
         self._embedder.watch(session["id"], settings.embedding_model)
         hooks.reader.configured = settings

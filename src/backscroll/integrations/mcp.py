@@ -36,6 +36,7 @@ def serve(
     catch_up: Callable[[], list[str]] = list,
     semantic_model: str | None = None,
     owner: str | None = None,
+    redact: bool | None = None,
 ) -> None:
     """On standard input and output, until the client leaves. Each call sees the databases as they are then.
 
@@ -49,6 +50,8 @@ def serve(
         named = session or arguments.get("session") or None
         with reading_caught_up(databases(), named, owner=owner) as (stores, problems):
             search_by(semantic_model, *stores)
+            for store in stores:
+                store.reader_redact = redact
             if name == RECALL_TOOL and session is not None:
                 reply = tool.answer(_named(stores, session), arguments, _REPLY_TOKENS)
             elif name == RECALL_TOOL:
@@ -102,7 +105,10 @@ def _tools(*, is_confined: bool) -> list[types.Tool]:
 def _recall_anywhere(stores: Sequence[SessionStore], arguments: dict[str, Any]) -> str:
     project = _take_project(arguments)
     if session := arguments.pop("session", None):
-        return tool.answer(_named(stores, session), arguments, _REPLY_TOKENS) + "\nGive the same session again."
+        return (
+            tool.answer(_named(stores, session).as_foreign(), arguments, _REPLY_TOKENS)
+            + "\nGive the same session again."
+        )
     with tool.recall_span(None) as span:
         span.set_attribute("backscroll.action", "search")
         return _search_all(stores, tool.Arguments.of(arguments), project)

@@ -28,12 +28,11 @@ _BOOKMARK = "bookmark"
 _FOLLOWED = "followed"  # the byte up to which `on_row` has seen the rows
 
 
-def link(db: Connection, name: str, log: Path, *, redact: bool = False) -> Record:
+def link(db: Connection, name: str, log: Path, *, redact: bool | None = None) -> Record:
     if privacy.is_forgotten(db, name):
         raise NotFound(f"session {name!r} has been forgotten")
     store = open_session(db, name, "dsh")
-    if redact:
-        privacy.start_redacting(store)
+    privacy.set_redaction(store, redact)
     with db.writing():
         store.change(log=str(log))
         if log.is_file() and not _bookmark(store).matches_all(log):

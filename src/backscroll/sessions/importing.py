@@ -11,10 +11,10 @@ from backscroll.errors import InvalidInput
 from backscroll.formats.base import WireFormat
 from backscroll.formats.files import TranscriptFile, open_transcript
 from backscroll.formats.folders import names_of, older_formats
-from backscroll.sessions.catalogue import find_session, note_parent, open_session
+from backscroll.sessions.catalogue import note_parent, open_session
 from backscroll.sessions.log_labels import label_from_log, retitle_if_undone
 from backscroll.sessions.log_sync import OlderCopy, sync_log
-from backscroll.sessions.privacy import is_forgotten, start_redacting
+from backscroll.sessions.privacy import is_forgotten, set_redaction
 from backscroll.sessions.record import Record
 from backscroll.sessions.rewinding import rewind
 from backscroll.sessions.sync import Change, sync_file
@@ -38,7 +38,7 @@ def import_file(
     session: str | None = None,
     format: str | None = None,
     *,
-    redact: bool = False,
+    redact: bool | None = None,
     owner: str | None = None,
 ) -> Imported:
     """All of what is new in the file, or nothing."""
@@ -49,16 +49,14 @@ def import_file(
         last = None
     is_same = last and session in (None, last.name) and owner in (None, last.owner)
     if last and is_same and stamp and last_stamp == f"{stamp} {last.next_seq}":
-        if redact:
-            start_redacting(find_session(db, last.name))
+        set_redaction(SessionStore(db, last), redact)
         return Imported(last.name, 0, [], was_read=False)
 
     def take(name: str, *, may_retract: bool) -> Imported:
         with db.writing():
             store = open_session(db, name, _format_to_hold(db, name, transcript.format.name), owner=owner)
             note_parent(store, transcript.parent_id)
-            if redact:
-                start_redacting(store)
+            set_redaction(store, redact)
             if not last and transcript.format.name == "dsh" and _holds_older_format(store, path):
                 rewind(Record(store), 0)  # the upgrade has numbered its events anew
             change = _sync(Record(store), transcript, may_retract=may_retract)

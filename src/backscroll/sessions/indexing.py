@@ -12,7 +12,7 @@ from backscroll.history.quoting import well_formed
 from backscroll.recall import terms
 from backscroll.recall.escapes import meant
 from backscroll.redaction import redact
-from backscroll.store.events import State
+from backscroll.store.events import EventRow, State
 from backscroll.store.session import SessionStore
 from backscroll.store.sessions import UNREAD
 
@@ -67,8 +67,8 @@ class Indexer:
         return terms.cut(read if read == masked else redact(read))  # an escape may have hidden a secret
 
 
-def is_indexed(state: str, original: int | None) -> bool:
-    return state not in (State.CHECKPOINT, State.RETRACTED) and original is None
+def is_indexed(row: EventRow) -> bool:
+    return not row.is_dropped and row.state != State.CHECKPOINT and row.original is None
 
 
 def entries_of(store: SessionStore) -> Iterator[tuple[int, str]]:
@@ -80,7 +80,7 @@ def entries_of(store: SessionStore) -> Iterator[tuple[int, str]]:
             indexer.tools_of(content)
             if (whole := store.events.spill(row.seq)) is not None:
                 content = content._replace(parts=(content.parts[0]._replace(text=whole),))
-            yield row.seq, indexer.terms_of(content) if is_indexed(row.state, row.original) else ""
+            yield row.seq, indexer.terms_of(content) if is_indexed(row) else ""
     with suppress(StoreError):  # a damaged summary must not keep a database from being migrated
         for number, node in store.graph.nodes():
             yield number, indexer.terms_of_node(node)

@@ -1,8 +1,9 @@
 """A session's title, project and dates."""
 
 import math
+from contextlib import suppress
 
-from backscroll.errors import InvalidInput
+from backscroll.errors import BackscrollError, InvalidInput
 from backscroll.history.events import Event, Kind, Origin
 from backscroll.history.fold import one_line
 from backscroll.history.quoting import well_formed
@@ -32,9 +33,14 @@ def relabel(store: SessionStore, title: str | None, project: str | None) -> None
 
 
 def mask_title(store: SessionStore) -> None:
-    """For a session that masks more than it did. A title cut from a request may end in half a credential."""
-    if title := store.row().title:
-        label(store, title=title.rpartition(" ")[0] + "…" if title.endswith("…") else title)
+    """For a session that masks more than it did. A title that was cut from a request is cut again, once masked."""
+    title = store.row().title or ""
+    if title.endswith("…"):
+        with suppress(BackscrollError):  # a host's log is away
+            requests = (_request_in(store.event(row)) for row in store.events.between() if row.origin == Origin.USER)
+            request = next(filter(None, requests), "")
+            title = request if _printable(one_line(request, _TITLE_CHARS)) == title else title
+    label(store, title=title)
 
 
 class Labeller:

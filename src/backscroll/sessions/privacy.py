@@ -77,8 +77,22 @@ def is_forgotten(db: Connection, name: str | os.PathLike[str]) -> bool:
         return bool(sessions.Facts(db).get(_tombstone(os.fsencode(name))))
 
 
-def start_redacting(store: SessionStore) -> None:
-    """For good: any handle that opens the session later redacts too."""
+def set_redaction(store: SessionStore, redact: bool | None) -> None:
+    """Store the setting, since other sessions' readers go by it too. Once it is true, it stays so."""
+    if redact:
+        _start_redacting(store)
+        return
+    with store.db.reading():
+        if store.facts.get("redact") in (True, redact) or store.db.is_read_only:
+            return
+    with store.db.writing():
+        store.row()
+        if not store.is_redacted:
+            store.facts.set("redact", redact)
+            mask_title(store)
+
+
+def _start_redacting(store: SessionStore) -> None:
     redaction.patterns()
     with store.db.reading():  # a read-only database may have it on already
         if store.is_redacted:

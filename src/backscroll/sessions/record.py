@@ -230,14 +230,14 @@ class Record:
             self.store.events.add_spill(event.seq, content.text)
         self._indexer = self._indexer or Indexer.resumed(self.store)
         tools = self._indexer.tools_of(content)
-        if is_indexed(state, entry.original):
-            self.store.index.add(event.seq, self._indexer.terms_of(content))
         passages = content.passages
         chars = sum(len(passage.text) for passage in passages)
         row = EventRow(
             event.seq, position, state, event.origin, tools, event.tokens, chars, event.hash,
             entry.original, entry.frame, origins=origins_in(passages), time=event.time,
         )  # fmt: skip
+        if is_indexed(row):
+            self.store.index.add(event.seq, self._indexer.terms_of(content))
         self.store.events.add(row, encoded if entry.frame is None else None)
 
     def _stretch(self, first: int, last: int) -> Sequence[EventRow]:

@@ -57,6 +57,7 @@ def sync(record: Record, entries: Iterable[Entry]) -> list[int]:
         if given and kept < len(history) and (start := _later_start(store, history, given)):
             kept, taken, _ = _common_start(store, history, start.at, given[start.lead :])
             taken += start.lead
+        only_adds = kept == len(history) and history[-1:] == before[-1:]
         is_from_the_start = not kept or (not start and _begins(history, given[0]))
         if (at := _switch_branch(record, history, kept, given[taken:], _prompt(system))) is not None:
             history = _history(store)
@@ -68,7 +69,7 @@ def sync(record: Record, entries: Iterable[Entry]) -> list[int]:
         added = _set_system_prompt(record, system, has_history=kept > 0) if system or is_from_the_start else []
         if taken < len(given):
             added += record.add(_unfolded(store, given[taken:]), first_index=skipped + taken)
-        if before and (at is not None or history[-1:] != before[-1:]):
+        if before and (at is not None or not only_adds):
             _keep_earlier_conversation(store, before)
         return added
 

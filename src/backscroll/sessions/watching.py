@@ -29,7 +29,7 @@ class Watcher:
         database: Location,
         folders: Sequence[Path],
         *,
-        redact: bool,
+        redact: bool | None,
         warn: Callable[[str], None],
         owner: str | None = None,
     ) -> None:

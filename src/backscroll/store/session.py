@@ -33,6 +33,7 @@ class SessionStore:
         self.db = db
         self.semantic_model: str | None = None  # set by a front door whose searches go by meaning too
         self.is_foreign = False  # it is read on behalf of another session
+        self.reader_redact: bool | None = None  # False if that reader has turned masking off
         self.point_at(row)
 
     def point_at(self, row: sessions.SessionRow) -> None:
@@ -197,7 +198,7 @@ class SessionStore:
     def masking(self, *, for_new_party: bool = False) -> Callable[[str], str]:
         """What hides credentials in text that is derived from the session."""
         if (setting := self.facts.get("redact")) is None:
-            return mask_shapes if for_new_party or self.is_foreign else str
+            return mask_shapes if for_new_party or (self.is_foreign and self.reader_redact is not False) else str
         return redact if setting else str
 
     @property

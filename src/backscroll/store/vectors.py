@@ -6,7 +6,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from backscroll.store.connection import Connection
-from backscroll.store.events import Events, State
+from backscroll.store.events import Events
 from backscroll.store.index import Scope
 from backscroll.store.sessions import STILL_THERE
 
@@ -83,4 +83,4 @@ class Vectors:
         """Which of these events, or of all, stand and are of the scope's tool and time."""
         events, scope = Events(self._db, self._session), scope._replace(origin=None)
         rows = events.between() if seqs is None else events.among(seqs).values()
-        return {row.seq for row in rows if row.state != State.RETRACTED and scope.holds(row)}
+        return {row.seq for row in rows if not row.is_dropped and scope.holds(row)}
