@@ -105,15 +105,17 @@ def test_editing_the_last_message_at_every_turn_keeps_the_stubs(db):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_long_arguments_are_cleared_and_stay_json_of_the_same_shape(db, format):
+def test_a_long_argument_is_left_out_whole_and_the_result_says_so(db, format):
     session = early(db, format=format)
     arguments = {"path": "shop/cart.py", "edits": [{"text": f'def add_item(): "\n{prose(0, 900)}', "line": 4}]}
     session.extend([user("Go."), *step(format, "w", arguments, "saved", "edit"), *work(30, format)])
-    call = session.context()[1]
-    call = call["tool_calls"][0]["function"] if "tool_calls" in call else call
-    shown = json.loads(call["arguments"]) if "arguments" in call else call["content"][0]["input"]
-    assert shown == {"path": "shop/cart.py", "edits": [{"text": shown["edits"][0]["text"], "line": 4}]}
-    assert shown["edits"][0]["text"].endswith("names: add_item; lcm_recall expand seq=1]")
+    _, call, result, *_ = session.context()
+    assert [call] == step(format, "w", {"path": "shop/cart.py"}, "", "edit")[:1]
+    said = checker.said_in(result, format)[-1]
+    assert said.startswith(
+        f'saved\n[Cleared argument "edits" of this call, {len(json.dumps(arguments["edits"])):,} char'
+    )
+    assert said.endswith("names: add_item; lcm_recall expand seq=1]")
 
 
 def test_a_tools_image_goes_early_and_the_users_only_under_pressure(db):

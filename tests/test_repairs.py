@@ -47,11 +47,11 @@ def test_folded_turn_with_escaped_arguments_is_known_again(db):
     assert session.messages() == [user("Go."), *step, assistant("done")]
 
 
-def test_folded_arguments_can_still_be_sent(db):
+def test_the_arguments_that_remain_can_still_be_sent(db):
     session = db.session("s", context_window=2000)
-    session.extend([user("Go."), *tool_step("c1", "write", {"text": "\ud83d" + prose(0, 9000)}, "ok")])
+    session.extend([user("Go."), *tool_step("c1", "write", {"path": "\ud83d", "text": prose(0, 9000)}, "ok")])
     arguments = session.context()[1]["tool_calls"][0]["function"]["arguments"]
-    assert "folded" in json.loads(arguments.encode())["text"]
+    assert json.loads(arguments.encode()) == {"path": "\ufffd"}
 
 
 def test_folding_spares_signatures_and_ids_under_any_name(db):

@@ -35,7 +35,8 @@ def test_langchain_sends_stubs_for_arguments_results_and_images(db, image):
     records = to_records(messages)
     asked, call, result, *later = from_view(view_of(db, records, "openai-chat"), messages, records)
     assert [block["text"][:14] for block in asked.content] == ["Match this.", "[Cleared image"]
-    assert call.tool_calls[0]["args"]["code"].startswith("[Cleared argument")
+    assert call.tool_calls[0]["args"] == {}
+    assert '[Cleared argument "code"' in result.text
     assert "1 attached file" in result.text
     assert PIXELS not in json.dumps(result.content)
     assert (result.artifact, later[-1]) == (0, messages[-1])
@@ -50,5 +51,6 @@ def test_pydantic_ai_sends_stubs_for_arguments_results_and_images(db):
     history = MessageHistory(messages, sending=True)
     asked, call, result, *_ = (m.parts[0] for m in history.messages_of(view_of(db, history.entries, "anthropic")))
     assert [text[:14] for text in asked.content] == ["Match this.", "[Cleared image"]
-    assert call.args["code"].startswith("[Cleared argument")
-    assert "1 attached file" in result.content
+    assert call.args_as_dict() == {}
+    assert "1 attached file" in result.content[0]
+    assert result.content[1].startswith('[Cleared argument "code"')

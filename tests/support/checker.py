@@ -18,6 +18,7 @@ _CHECKPOINT = "<backscroll-checkpoint>"
 _NO_RESULT = "[No result was recorded for this call.]"
 _PINS = "<backscroll-pins>"
 _OURS = (_CHECKPOINT, _PINS, "[A tool result with no call")
+_NOTE = re.compile(r'(?:\\n)?\[Cleared arguments? \\"[^,]* of this call, .*? expand seq=\d+\](?=")')
 _WIRES = {wire.api: wire for wire in WIRES}
 
 
@@ -26,7 +27,8 @@ def stands_for(sent, seq, message):
     if f"expand seq={seq}]" in json.dumps(sent):  # folded, or quoted for want of a call
         return True
     message = json.loads(re.sub("[\ud800-\udfff]", "\ufffd", json.dumps(message, ensure_ascii=False)))
-    return sent in (message, _without_thinking(message))
+    sent = json.loads(_NOTE.sub("", json.dumps(sent)))
+    return any(_lacks_only_long_arguments(sent, whole) for whole in (message, _without_thinking(message)))
 
 
 def is_filler(sent, format):
@@ -164,6 +166,18 @@ def _take(tag, messages, format):
     if not (text := text_in(messages[:1], format)).startswith(tag):
         return "", messages
     return text, messages[2:] if messages[1:2] == [ACKNOWLEDGEMENT] else messages[1:]
+
+
+def _lacks_only_long_arguments(sent, whole, key=""):
+    if sent == whole:
+        return True
+    if key in ("arguments", "input"):
+        sent, whole = (json.loads(value) if key == "arguments" else value for value in (sent, whole))
+        return sent == {name: value for name, value in whole.items() if name in sent or len(str(value)) < 300}
+    if isinstance(sent, dict) and isinstance(whole, dict) and sent.keys() == whole.keys():
+        return all(_lacks_only_long_arguments(sent[name], whole[name], name) for name in sent)
+    is_alike = isinstance(sent, list) and isinstance(whole, list) and len(sent) == len(whole)
+    return is_alike and all(map(_lacks_only_long_arguments, sent, whole))
 
 
 def _without_thinking(message):

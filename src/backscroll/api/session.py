@@ -28,6 +28,7 @@ from backscroll.formats.base import Format, WireFormat
 from backscroll.formats.openai_chat import OpenAIChat
 from backscroll.formats.sdk_objects import messages_in
 from backscroll.formats.signed_thinking import may_bind_thinking
+from backscroll.formats.tool_search import split_deferred
 from backscroll.formats.usage import request_tokens
 from backscroll.history.events import RECALL_TOOL, Entry, Message
 from backscroll.history.times import plausible, seconds_of
@@ -42,6 +43,7 @@ from backscroll.recall.search import Hits
 from backscroll.recall.semantic.background import embed_now
 from backscroll.recall.tool import DESCRIPTION, SCHEMA, recall, reply_tokens, scope_of
 from backscroll.sessions import pins
+from backscroll.sessions.loaded_tools import LoadedTools
 from backscroll.sessions.pins import Pin
 from backscroll.sessions.rendering import written
 from backscroll.sessions.spending import usage_of
@@ -69,6 +71,8 @@ class AsyncSession:
         self._carry_out = partial(carry_out, on_compaction=on_compaction)
         self._sent: View | None = None
         self._thinking = ThinkingFilter(self._store)
+        self._loaded = LoadedTools(self._store)
+        self._deferred: dict[str, Message] = {}  # of the last `context`
 
     @property
     def id(self) -> str:
@@ -270,7 +274,8 @@ class AsyncSession:
         settings = self._settings
         if max_output_tokens is not None:
             settings = Settings.of({**dict(settings), "max_output_tokens": max_output_tokens})
-        self._terms = Terms(settings, self._terms.model, estimate_json(tools) + estimate_json(system))
+        sent, self._deferred = split_deferred(tools)
+        self._terms = Terms(settings, self._terms.model, estimate_json(sent) + estimate_json(system))
         return replace(
             self._door(), beside=digest([tools or None, system or None]) if tools or system else _NOTHING_BESIDE
         )
@@ -279,7 +284,7 @@ class AsyncSession:
         terms, given = self._terms, self._terms.settings.context_window
         if (window := self._calibration.window(terms.model, given)) != given:
             self._terms = terms = replace(terms, settings=terms.settings.model_copy(update={"context_window": window}))
-        return StoredDoor(self._session, self._calibration, terms, self._model)
+        return StoredDoor(self._session, self._calibration, terms, self._model, self._loaded, self._deferred)
 
     async def _context_if_nothing_is_due(self, door: StoredDoor, background: bool) -> list[Message] | None:
         """An ordinary turn: one read, which needs no event loop."""
@@ -310,6 +315,8 @@ class AsyncSession:
         last = self._last_terms
         if not (last.are_known(terms) or await self._session.read(lambda: last.are_stored(terms))):
             await self._session.write(lambda: last.save(terms))
+        if self._loaded.has_unsaved:
+            await self._session.write(self._loaded.save)
 
     async def _save_bindings(self) -> None:
         if self._thinking.has_unsaved:

@@ -1,8 +1,8 @@
 """The library's side of a compaction: we hold the record, so we write the request and commit by ourselves."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 from backscroll.api.open_session import OpenSession
 from backscroll.compaction.clearing import Batch
@@ -13,8 +13,10 @@ from backscroll.engine.compactor import Job
 from backscroll.engine.policy import Action, Decision, Reading
 from backscroll.engine.runner import Write
 from backscroll.engine.sizing import Sized, sized
+from backscroll.history.events import Message
 from backscroll.history.view import View
 from backscroll.models.protocol import Model
+from backscroll.sessions.loaded_tools import LoadedTools
 
 log = logging.getLogger("backscroll")
 
@@ -27,6 +29,8 @@ class StoredDoor:
     calibration: Calibration
     terms: Terms
     model: Model | None
+    loaded: LoadedTools
+    deferred: Mapping[str, Message] = field(default_factory=dict)  # the tools that cost nothing until loaded
     focus: str = ""
     on_progress: Callable[[Progress], object] | None = None
     is_redo: bool = False
@@ -61,6 +65,7 @@ class StoredDoor:
 
     def size(self, view: View) -> Sized:
         """Needs a transaction."""
+        view = self.loaded.added_to(view, self.deferred, self.calibration.budget(self.terms, view).room)
         return sized(self.session.record.store, view, self.calibration, self.terms)
 
     async def as_written(self, draft: Draft) -> Draft:

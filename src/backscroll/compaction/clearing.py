@@ -1,20 +1,19 @@
 """Choosing the old results, arguments and images that one batch of stubs replaces."""
 
-import re
 from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from backscroll.compaction.calls.endings import DECLINED
 from backscroll.history.budget import Budget
+from backscroll.history.cuts import answered_calls
 from backscroll.history.events import Event, Kind, Origin, Part
-from backscroll.history.stubs import is_stub
+from backscroll.history.stubs import arguments_in, is_stub, long_arguments
 from backscroll.history.tokens import MEDIA_TOKENS
 from backscroll.history.view import View
 from backscroll.history.working_state import Topic, carrier_of
 
 LONG_TEXT = 300  # characters; a shorter result or argument is hardly longer than its stub
-JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 
 _STUB_TOKENS = 60
 _EARLY_KEPT, _EARLY_BATCH = 8000, 8000
@@ -28,6 +27,7 @@ class Target(NamedTuple):
     part: Part
     call: Part | None  # the one that it is, or answers; None for an image in the user role
     saving: int
+    answer: Event | None = None  # of a call: its result will say what was left out
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,8 @@ class Batch:
     @property
     def answered_at(self) -> int:
         """The seq of the reply that followed the last target. Without it, a stub would be the newest thing."""
-        last = next(at for at, event in enumerate(self.view.live) if event is self.targets[-1].event)
+        changed = {(target.answer or target.event).seq for target in self.targets}
+        last = max(at for at, event in enumerate(self.view.live) if event.seq in changed)
         return next(event.seq for event in self.view.live[last + 1 :] if event.origin is Origin.ASSISTANT)
 
     def applies_to(self, view: View) -> bool:
@@ -111,19 +112,25 @@ def _old_end(live: Sequence[Event], kept_tokens: int) -> int:
 def _targets(live: Sequence[Event], end: int, keep_tools: Collection[str], reach: Reach) -> Iterator[Target]:
     calls: dict[str, Part] = {}
     latest = _latest_calls(live)
+    answers = {
+        (event.seq, call.call_id): answer
+        for event, call, answer in answered_calls(live[:end])
+        if reach.arguments and not answer.is_cleared and answer.seq not in reach.pinned
+    }
     for event in live[:end]:
         calls.update((part.call_id, part) for part in event.linked_parts if part.kind is Kind.CALL)
         if event.is_cleared or event.seq in reach.pinned or event.tokens <= _STUB_TOKENS:
             continue
         for part, images in _with_their_images(event):
             call = calls.get(part.call_id) if part.must_pair else None
+            answer = answers.get((event.seq, part.call_id))
             if part.kind is Kind.MEDIA:
                 may_go = reach.attachments and event.origin in (Origin.USER, Origin.HOST)
             else:
                 may_go = call is not None and not _carries_state(call, keep_tools, latest)
-                may_go = may_go and (reach.arguments if part.kind is Kind.CALL else not _must_stay(part))
+                may_go = may_go and (answer is not None if part.kind is Kind.CALL else not _must_stay(call, part))
             if may_go and (saving := _saving(event, part, images)) > 0:
-                yield Target(event, part, call, saving)
+                yield Target(event, part, call, saving, answer)
 
 
 def _with_their_images(event: Event) -> Iterator[tuple[Part, int]]:
@@ -157,15 +164,16 @@ def _carries_state(call: Part, keep_tools: Collection[str], latest: Collection[s
     return call.call_id in latest or not has_one_value
 
 
-def _must_stay(result: Part) -> bool:
-    return result.relays_user or result.text.startswith(DECLINED) or is_stub(result.text)
+def _must_stay(call: Part | None, result: Part) -> bool:
+    loads_tools = (call is not None and call.tool == "tool_search") or '{"type": "tool_reference"' in result.text
+    return loads_tools or result.relays_user or result.text.startswith(DECLINED) or is_stub(result.text)
 
 
 def _saving(event: Event, part: Part, images: int) -> int:
     """From the part's share of the event's text, since this may run at every turn."""
     chars = 0 if part.kind is Kind.MEDIA else len(part.text)
-    if part.kind is Kind.CALL and part.text.startswith("{") and chars >= LONG_TEXT:
-        chars = sum(len(text) - LONG_TEXT // 3 for text in JSON_STRING.findall(part.text) if len(text) >= LONG_TEXT)
+    if part.kind is Kind.CALL and chars >= LONG_TEXT:
+        chars = sum(map(len, long_arguments(arguments_in(part.text), LONG_TEXT).values()))
     if chars < LONG_TEXT and not images:
         return 0
     text_tokens = event.tokens - MEDIA_TOKENS * sum(other.kind is Kind.MEDIA for other in event.parts)

@@ -1,18 +1,19 @@
 """What the stubs of one batch say."""
 
+import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from itertools import accumulate
 
 from backscroll.compaction.calls.actions import attempts_of
 from backscroll.compaction.calls.endings import ending_of
 from backscroll.compaction.checkpoint.names import collect, names_in, names_of, own_names
-from backscroll.compaction.clearing import JSON_STRING, LONG_TEXT, Batch, Target
+from backscroll.compaction.clearing import LONG_TEXT, Batch, Target
 from backscroll.history.events import Kind, Part
 from backscroll.history.fold import one_line
 from backscroll.history.quoting import well_formed
-from backscroll.history.stubs import stub
+from backscroll.history.stubs import arguments_in, arguments_note, long_arguments, stub
 
 # Names take up to this share of what they stand for, within these bounds in characters.
 _NAMES_SHARE, _LEAST_NAME_CHARS, _MOST_NAME_CHARS = 0.12, 100, 900
@@ -33,7 +34,7 @@ class StubWriter:
             if id(part) not in going:
                 self._shown.update(names_of(part))
             elif part.kind is Kind.CALL:
-                self._shown.update(names_of(_without_long_strings(part)))
+                self._shown.update(names_of(_without_long_arguments(part)))
 
     def result(self, target: Target, media: int) -> str:
         assert target.call
@@ -49,10 +50,10 @@ class StubWriter:
         ]
         return well_formed(stub(f"{target.call.tool} result", len(part.text), target.event.seq, details))
 
-    def argument(self, target: Target, value: str) -> str:
-        text = self._mask(value)
+    def arguments(self, gone: Mapping[str, str], seq: int) -> str:
+        text = "\n".join(map(self._mask, gone.values()))
         details = [f"began: {one_line(text, _HEAD_CHARS)}", self._names(names_in(text), text)]
-        return well_formed(stub("argument", len(value), target.event.seq, details))
+        return arguments_note(gone, seq, details)
 
     def image(self, target: Target) -> str:
         return well_formed(stub(self._mask(target.part.text), target.part.size, target.event.seq, unit="bytes"))
@@ -69,7 +70,7 @@ class StubWriter:
         return f"names: {' '.join(best)}" if best else ""
 
 
-def _without_long_strings(call: Part) -> Part:
-    if not call.text.startswith("{"):
-        return call._replace(text="")
-    return call._replace(text=JSON_STRING.sub(lambda text: text[0] if len(text[0]) < LONG_TEXT else '""', call.text))
+def _without_long_arguments(call: Part) -> Part:
+    gone = long_arguments(arguments := arguments_in(call.text), LONG_TEXT)
+    kept = {name: value for name, value in arguments.items() if name not in gone}
+    return call._replace(text=json.dumps(kept, ensure_ascii=False)) if gone else call

@@ -9,6 +9,7 @@ from backscroll.history.quoting import tagged
 
 QUOTED_RESULT = "[Result of an earlier tool call]"
 NEW_TURN = "[Your earlier reasoning is not shown. Carry on with the task.]"
+STILL_LOADED = "[Earlier searches for tools are repeated here, so that those tools stay loaded.]"
 # These two are written in the assistant's role.
 ACKNOWLEDGEMENT = "[Read and noted.]"
 NO_THINKING = "[Reasoning not shown.]"
@@ -22,7 +23,7 @@ _OWN_TEXT = re.compile(
     rf"(?:(?:{_DSH_PREAMBLE})?<compacted-summary>\s*+)?(?P<checkpoint>{_CHECKPOINT})(?:\s*+</compacted-summary>)?"
     rf"|{_DSH_PREAMBLE}<compacted-summary>.*?(?:</compacted-summary>|\Z)"
     rf"|{_PINS}"
-    rf"|{re.escape(NEW_TURN)}"
+    rf"|{re.escape(NEW_TURN)}|{re.escape(STILL_LOADED)}"
     rf"|{re.escape(_STRAY_RESULT)}[^\n]{{0,60}}\n(?:<event seq=.*?(?:</event>|\Z))++"
     rf"|{re.escape(QUOTED_RESULT)}(?:\n>[^\n]*+)++",
     re.DOTALL,

@@ -1,14 +1,14 @@
 """Where a message of any format keeps a result, a call's arguments or an image, so that one can be replaced."""
 
-import json
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from backscroll.formats import blocks
-from backscroll.formats.fields import mapping, objects, string
+from backscroll.formats.fields import mapping, objects, string, to_json
 from backscroll.formats.media import read_media
 from backscroll.history.events import Message, Part
 from backscroll.history.quoting import well_formed
+from backscroll.history.stubs import arguments_in
 
 IMAGE_BLOCKS = ("image", "image_url", "input_image")
 # A computer call's output must be a screenshot, and the provider's own tools take no other text.
@@ -18,18 +18,19 @@ _RESULT_FIELDS = {
     **dict.fromkeys(("apply_patch_call_output", "shell_call_output"), "output"),
 }
 _CALL_FIELDS = {
-    **dict.fromkeys(("tool_use", "custom_tool_call"), "input"),
+    "tool_use": "input",
     **dict.fromkeys(("function_call", "toolCall", "tool-call"), "arguments"),
 }
 _WRAPPERS = ("data", "payload", "message", "content", "tool_calls")
 
 
 class Replacements(NamedTuple):
-    """Each gives the text to put in, or None to leave what is there."""
+    """Each gives what to put in, or None to leave what is there."""
 
-    result: Callable[[str, list[Part]], str | None]  # from the call's id, and the result with its media
-    argument: Callable[[str, str], str | None]  # from the call's id, and one string of its arguments
-    image: Callable[[Part], str | None]
+    result: Callable[[str, list[Part]], str | None] = lambda *_: None  # from the call's id, and the result with media
+    note: Callable[[str], str | None] = lambda _: None  # a line to follow the result, from the call's id
+    arguments: Callable[[str, Message], Message | None] = lambda *_: None  # from the call's id, and those that it has
+    image: Callable[[Part], str | None] = lambda _: None
 
 
 def replaced(value: Any, new: Replacements) -> Any:
@@ -45,9 +46,8 @@ def replaced(value: Any, new: Replacements) -> Any:
         return _with_arguments(value, field, string(value, "call_id", "id"), new)
     if "args" in value and "id" in value:  # a call as LangChain has it
         return _with_arguments(value, "args", string(value, "id"), new)
-    for body, field in (("function", "arguments"), ("custom", "input")):
-        if mapping(value, body):
-            return value | {body: _with_arguments(value[body], field, string(value, "id"), new)}
+    if call := mapping(value, "function"):
+        return value | {"function": _with_arguments(call, "arguments", string(value, "id"), new)}
     if kind in IMAGE_BLOCKS:
         text = new.image(read_media(value))
         return value if text is None else _text_block(text, like=kind)
@@ -58,7 +58,14 @@ def _with_result(holder: Message, field: str, new: Replacements) -> Message:
     content, call_id = holder.get(field), string(holder, "tool_use_id", "tool_call_id", "toolCallId", "call_id", "id")
     listed = objects(holder, field)
     loads_tools = any(block.get("type") == "tool_reference" for block in listed)  # which would be gone with it
-    if loads_tools or (text := new.result(call_id, blocks.result(content))) is None:
+    if loads_tools:
+        return holder
+    if note := new.note(call_id):
+        if isinstance(content, list):
+            like = "input_text" if field == "output" else "text"
+            return holder | {field: [*content, _text_block(note, like=like)]}
+        return holder | {field: f"{content}\n{note}" if content else note} if isinstance(content, str) else holder
+    if (text := new.result(call_id, blocks.result(content))) is None:
         return holder
     if not listed:
         return holder | {field: text}
@@ -68,21 +75,10 @@ def _with_result(holder: Message, field: str, new: Replacements) -> Message:
 
 
 def _with_arguments(holder: Message, field: str, call_id: str, new: Replacements) -> Message:
-    def walk(value: Any) -> Any:
-        if isinstance(value, list):
-            return [walk(item) for item in value]
-        if isinstance(value, dict):
-            return {key: walk(item) for key, item in value.items()}
-        return (isinstance(value, str) and new.argument(call_id, value)) or value
-
-    arguments = holder.get(field)
-    if field == "input" or not isinstance(arguments, str):
-        return holder | {field: walk(arguments)} if arguments else holder
-    try:
-        shorter = walk(parsed := json.loads(arguments))
-    except (ValueError, RecursionError):
-        return holder  # the model wrote no JSON, and should see that
-    return holder if shorter == parsed else holder | {field: well_formed(json.dumps(shorter, ensure_ascii=False))}
+    given = holder.get(field)
+    if (shown := new.arguments(call_id, arguments_in(given))) is None:
+        return holder
+    return holder | {field: well_formed(to_json(shown)) if isinstance(given, str) else shown}
 
 
 def _text_block(text: str, *, like: str) -> Message:

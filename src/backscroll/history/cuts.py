@@ -1,6 +1,6 @@
 """Where a view may be cut without making it an invalid request."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from backscroll.history.events import Event, Kind, Origin, Part
@@ -112,6 +112,18 @@ class _Walk:
                 if at > last_reference:
                     self._pairing.unanswered.setdefault(at, []).append(call)
         self._waiting.clear()
+
+
+def answered_calls(events: Sequence[Event]) -> Iterator[tuple[Event, Part, Event]]:
+    """Each call that a request shows with its result, between the events that hold the two."""
+    strays = pair(events, strict=True).strays
+    waiting: dict[str, tuple[Event, Part]] = {}
+    for at, event in enumerate(events):
+        for part in event.linked_parts:
+            if part.kind is Kind.CALL and event.calls.count(part.call_id) == 1:
+                waiting[part.call_id] = event, part
+            elif (call := waiting.pop(part.call_id, None)) and part.kind is Kind.RESULT and at not in strays:
+                yield *call, event
 
 
 def same_reply(before: Event, after: Event) -> bool:

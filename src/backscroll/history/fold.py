@@ -1,12 +1,10 @@
 """Model-free renderings of bulky text."""
 
-import json
 import re
 from itertools import islice
 from typing import Any
 
 from backscroll.history.events import RECALL_TOOL, Message
-from backscroll.history.quoting import well_formed
 
 _ERROR = re.compile(r"rror|RROR|xception|[Ff]ail|FAIL|[Ff]atal|FATAL|panic|Traceback|denied|错误|失败|异常")
 _LINE_CHARS = 160
@@ -14,6 +12,10 @@ _LINE_CHARS = 160
 # Providers verify signed reasoning, and media is useless once cut.
 _UNTOUCHABLE_TYPES = ("thinking", "reasoning", "image", "audio", "video", "file", "compaction")
 _UNTOUCHABLE_KEY = re.compile(r"(?:^|_)(?:encrypted_\w|(?:signatures?|fingerprint|reasoning_details|url|base64|id)$)")
+# A model copies what its past calls show, so of a call only the outcome is folded.
+_CALL_KEYS = ("tool_calls", "function_call")
+_CALL_TYPES = ("tool_use", "_call", "toolCall", "tool-call", "program", "mcp_approval_request")
+_OUTCOME_KEYS = ("output", "outputs", "error", "result", "results")
 
 
 def pointer(seq: int) -> str:
@@ -49,10 +51,10 @@ def one_line(text: str, chars: int) -> str:
 
 
 def fold_message(message: Message, seq: int, chars: int) -> Message:
-    """The same message, in any format, with each of its long texts folded."""
+    """The same message, in any format, with each of its long texts folded, but for what it passes to a tool."""
 
     def walk(value: Any, key: str) -> Any:
-        if _UNTOUCHABLE_KEY.search(key):
+        if key in _CALL_KEYS or _UNTOUCHABLE_KEY.search(key):
             return value
         if isinstance(value, list):
             return [walk(item, key) for item in value]
@@ -60,17 +62,9 @@ def fold_message(message: Message, seq: int, chars: int) -> Message:
             kind = str(value.get("type"))
             if kind == "base64" or any(word in kind for word in _UNTOUCHABLE_TYPES):
                 return value
-            return {name: walk(item, name) for name, item in value.items()}
-        if not isinstance(value, str) or len(value) <= chars:
-            return value
-        if key == "arguments":
-            try:  # they must stay valid JSON
-                shorter = walk(arguments := json.loads(value), "")
-                # Rewritten with nothing folded, they would have no pointer by which `sync` knows them.
-                return value if shorter == arguments else well_formed(json.dumps(shorter, ensure_ascii=False))
-            except (ValueError, RecursionError):
-                pass
-        return fold(value, seq, chars)
+            names = _OUTCOME_KEYS if kind.endswith(_CALL_TYPES) else value
+            return value | {name: walk(value[name], name) for name in names if name in value}
+        return fold(value, seq, chars) if isinstance(value, str) else value
 
     folded: Message = walk(message, "")
     return folded

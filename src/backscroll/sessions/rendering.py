@@ -1,21 +1,25 @@
 """Writing a view as the messages of a valid request."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from backscroll.compaction.clearing import LONG_TEXT
 from backscroll.formats.alternation import unanswered_turns
 from backscroll.formats.base import Format, WireFormat
+from backscroll.formats.citations import has_citations, sources_in, with_valid_citations
 from backscroll.formats.openai_chat import OpenAIChat
 from backscroll.formats.own_text import ACKNOWLEDGEMENT, NEW_TURN
 from backscroll.formats.to_chat import as_chat
 from backscroll.history.budget import Budget
-from backscroll.history.cuts import groups, newest_turn
+from backscroll.history.cuts import answered_calls, groups, newest_turn, pair
 from backscroll.history.events import Content, Event, Kind, Message, Origin, Part
-from backscroll.history.fold import fold, fold_message
+from backscroll.history.fold import fold_message
 from backscroll.history.nodes import NodeKind
+from backscroll.history.stubs import arguments_note
 from backscroll.history.tokens import MESSAGE_TOKENS, estimate, estimate_content
 from backscroll.history.view import View, weigh
 from backscroll.sessions.repairs import repaired
+from backscroll.sessions.stubbing import leave_out_arguments
 
 _SHORTEST_FOLD = 100
 _NEW_TURN_TOKENS = MESSAGE_TOKENS + estimate(NEW_TURN)
@@ -56,7 +60,7 @@ def fit(
     target = min(left, room // 2)
     chars = max(target, 0) * 4
     while chars >= _SHORTEST_FOLD:
-        live = [*earlier, *(event if event.seq in whole else _folded(event, chars, format) for event in turn)]
+        live = [*earlier, *_folded(turn, chars, format, whole)]
         folded = _weighed(View.of(view.pinned, view.checkpoint, live), format)
         if folded.history_tokens - taken <= (target if chars > 2 * _SHORTEST_FOLD else left):
             return folded
@@ -69,10 +73,10 @@ def written(view: View, format: Format) -> list[Event]:
     if not isinstance(format, WireFormat):
         return _log_as_chat([*(event.content for event in view.pinned), *_history(view)])
     live = [item if isinstance(item, Event) else own_event(item, format) for item in repaired(view, format)]
-    return _alternating(_opening(view, format) + live, format)
+    return _alternating(_opening(view, format) + _rightly_cited(live, view, format), format)
 
 
-def own_event(message: Message, format: WireFormat, seq: int = -1) -> Event:
+def own_event(message: Message, format: Format, seq: int = -1) -> Event:
     """A message that is not in the record as it stands here. It has no hash."""
     content = format.read(message)
     return Event(seq, message, content, estimate_content(content), b"")
@@ -87,6 +91,21 @@ def _opening(view: View, format: WireFormat) -> list[Event]:
         return list(view.pinned)
     content = Content(Origin.HOST, (Part(Kind.CHECKPOINT, checkpoint.text),))
     return [*view.pinned, Event(-1, format.user_message(checkpoint.text), content, checkpoint.tokens, b"")]
+
+
+def _rightly_cited(live: list[Event], view: View, format: WireFormat) -> list[Event]:
+    if not any(has_citations(event.message) for event in live):
+        return live
+    sources: list[Message] = []
+    events, is_complete = [], view.checkpoint is None
+    for event in live:
+        message = event.message
+        if has_citations(message):
+            message = with_valid_citations(message, sources, is_complete=is_complete)
+        events.append(_shown_as(event, message, format))
+        sources += sources_in(message)
+        is_complete &= is_original(event)
+    return events
 
 
 def _alternating(events: list[Event], format: WireFormat) -> list[Event]:
@@ -122,10 +141,23 @@ def _history(view: View) -> Iterator[Content]:
     yield from (event.content for event in view.live)
 
 
-def _folded(event: Event, chars: int, format: Format) -> Event:
-    if isinstance(format, WireFormat):
-        message = fold_message(event.message, event.seq, chars)
-        return event if message == event.message else own_event(message, format, event.seq)
-    parts = tuple(part._replace(text=fold(part.text, event.seq, chars)) for part in event.parts)
-    event = replace(event, content=event.content._replace(parts=parts))
-    return replace(event, tokens=estimate_content(event.content))
+def _folded(turn: Sequence[Event], chars: int, format: Format, whole: Collection[int | None]) -> list[Event]:
+    shown = {event.seq: fold_message(event.message, event.seq, chars) for event in turn if event.seq not in whole}
+    waiting = [
+        (turn[at], part, None)
+        for at, ids in pair(turn).unanswered.items()
+        for part in turn[at].linked_parts
+        if part.call_id in ids
+    ]
+    for step in (*answered_calls(turn), *waiting):
+        if step[0].seq in shown and (step[2] is None or step[2].seq in shown):
+            leave_out_arguments(shown, step, max(chars, LONG_TEXT), arguments_note)
+    return [_shown_as(event, shown.get(event.seq, event.message), format) for event in turn]
+
+
+def _shown_as(event: Event, message: Message, format: Format) -> Event:
+    if message == event.message:
+        return event
+    shown = own_event(message, format, event.seq)
+    beside = max(event.tokens - estimate_content(event.content), 0)  # the definitions of the tools that it loads
+    return replace(shown, tokens=shown.tokens + beside)

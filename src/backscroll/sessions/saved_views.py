@@ -2,18 +2,21 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
 
 from backscroll.errors import InvalidInput
 from backscroll.formats.base import WireFormat
 from backscroll.formats.blocks import result_blocks
-from backscroll.formats.own_text import bare_checkpoint, is_pins, stray_heading
+from backscroll.formats.own_text import ACKNOWLEDGEMENT, STILL_LOADED, bare_checkpoint, is_pins, stray_heading
 from backscroll.history.events import RECALL_TOOL, Content, Entry, Event, Kind, Message, Origin
 from backscroll.history.nodes import NodeKind
 from backscroll.history.quoting import well_formed
 from backscroll.history.view import Checkpoint
 from backscroll.recall.masks import checkpoint_shown_as
-from backscroll.sessions.recognition import FOLD_MARK, is_filler, is_rendering_of
+from backscroll.sessions.recognition import FOLD_MARK, is_filler, is_rendering_of, noted_calls
 from backscroll.sessions.repairs import NO_RESULT, with_strays_quoted
 from backscroll.store.events import State
 from backscroll.store.session import SessionStore
@@ -21,6 +24,7 @@ from backscroll.store.session import SessionStore
 _POINTER = re.compile(rf"{RECALL_TOOL} expand seq=(\d{{1,10}})\]")
 _HEADING_CHARS = 100
 _MOST_PARALLEL_RESULTS = 128
+_MOST_OF_STEP = 2 * _MOST_PARALLEL_RESULTS  # messages, where each call is one too
 _EVENT_TAG = re.compile(r"</?event(?: [^<>]*)?>")
 
 
@@ -57,13 +61,50 @@ def original_of(store: SessionStore, message: Message) -> Message:
                 return event.message
             if _quotes_strays_of(message, event):
                 return event.message
+    for seq in noted_calls(message):  # a result that is otherwise whole points only at its call
+        later = map(store.message, store.events.between(seq + 1, seq + _MOST_OF_STEP))
+        if result := next((result for result in later if is_rendering_of(message, result)), None):
+            return result
     return message
+
+
+def as_recorded(store: SessionStore, entries: Iterable[Entry]) -> Iterator[Entry]:
+    """Without the searches that a view repeats, and with the arguments that it left out."""
+    held: deque[Entry] = deque()
+    for entry in _without_repeated_searches(store, iter(entries)):
+        for seq in noted_calls(entry.message) if isinstance(entry.message, dict) else ():
+            if row := store.events.get(seq):
+                whole = store.message(row)
+                at = next((at for at in reversed(range(len(held))) if is_rendering_of(held[at].message, whole)), None)
+                if at is not None:
+                    held[at] = replace(held[at], message=whole)
+        held.append(entry)
+        if len(held) > _MOST_OF_STEP:
+            yield held.popleft()
+    yield from held
+
+
+def _without_repeated_searches(store: SessionStore, entries: Iterator[Entry]) -> Iterator[Entry]:
+    """Before another session's checkpoint they are messages like any other."""
+    for entry in entries:
+        turn = [entry]
+        if (content := content_of(store, entry.message)).text == STILL_LOADED:
+            for later in entries:
+                turn.append(later)
+                if (content := content_of(store, later.message)).text.endswith(ACKNOWLEDGEMENT):
+                    break
+            after = list(islice(entries, 3))  # pins and their acknowledgement may come first
+            turn = after if any(checkpoint_in(store, one.message) for one in after) else turn + after
+        yield from turn
+        if content.origin is not Origin.SYSTEM:
+            break
+    yield from entries
 
 
 def in_recorded_order(store: SessionStore, entries: Iterable[Entry]) -> list[Entry]:
     """With each quoted stray result back in its place: a view shows it after the valid results around it."""
     ordered: list[Entry] = []
-    for entry in entries:
+    for entry in as_recorded(store, entries):
         place = len(ordered)
         if before := _message_before_quote(store, entry.message):
             nearby = range(place, 0, -1)[:_MOST_PARALLEL_RESULTS]

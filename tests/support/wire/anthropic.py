@@ -1,6 +1,6 @@
 """Anthropic Messages, which DeepSeek Harness also speaks."""
 
-from tests.support.wire import thinking
+from tests.support.wire import citations, thinking
 from tests.support.wire.base import Message, Wire, halves, new_id, sse, text_of, to_json
 
 _ERROR_TYPES = {
@@ -34,7 +34,7 @@ class AnthropicMessages(Wire):
     def invalid(self, body):
         if any(not message["content"] for message in body["messages"][:-1]):
             return "All messages must have non-empty content except for the optional final assistant message."
-        return super().invalid(body) or thinking.fault(body)
+        return super().invalid(body) or thinking.fault(body) or citations.fault(body)
 
     def signed(self, response, body):
         for block in thinking.blocks_of(response):
