@@ -91,6 +91,13 @@ def test_langchain_keeps_one_of_many_deferred_tools_loaded(server, run_langchain
     assert loaded(sent) == [7]
 
 
+def test_langchain_keeps_a_tool_that_openai_found_loaded(run_langchain):
+    found = AIMessage(search("openai-responses", "server", [7]), response_metadata={"model_provider": "openai"})
+    sent = run_langchain("responses", [HumanMessage("Go."), found, *turns(100), HumanMessage("Weather?")])
+    assert "<backscroll-checkpoint>" in json.dumps(sent)
+    assert loaded(sent) == [7]
+
+
 def test_the_agents_sdk_does_not_count_deferred_tools(server, tmp_path):
     server.window, server.on_turn = 1_000_000, lambda request: Reply("Hello.")
     tools = [

@@ -20,6 +20,7 @@ class Load(NamedTuple):
 
     result: Message
     tools: list[Message]  # references or definitions
+    is_block: bool  # the result is only a part of its message
 
     @property
     def call_id(self) -> str:
@@ -44,8 +45,8 @@ def split_deferred(tools: Any) -> tuple[Any, dict[str, Message]]:
 
 
 def loads_in(message: Message) -> list[Load]:
-    results = map(_as_anthropics, (message, *objects(message, "content")))
-    return [Load(result, tools) for result in results if (tools := _tools_of(result))]
+    results = map(_native, (message, *objects(message, "content")))
+    return [Load(result, tools, result is not message) for result in results if (tools := _tools_of(result))]
 
 
 def names_of(tool: Message) -> set[str]:
@@ -55,10 +56,10 @@ def names_of(tool: Message) -> set[str]:
 
 def call_of(load: Load, message: Message) -> Message | None:
     """The search's call, if this message made it: an item or a block."""
+    calls = map(_native, _with_ids([message, *objects(message, "tool_calls"), *objects(message, "content")]))
     if load.result.get("type") == "tool_search_output":
-        is_call = message.get("type") == "tool_search_call" and string(message, "call_id") == load.call_id
-        return message if is_call else None
-    calls = map(_as_anthropics, _with_ids([*objects(message, "tool_calls"), *objects(message, "content")]))
+        searches = (call for call in calls if call.get("type") == "tool_search_call")
+        return next((call for call in searches if string(call, "call_id") == load.call_id), None)
     return next((call for call in calls if call.get("id") == load.call_id), None)
 
 
@@ -66,9 +67,10 @@ def loading_messages(searches: Sequence[tuple[Message, Load]]) -> list[Message]:
     """A whole turn that repeats these searches, each given with its call, and nothing else of their messages."""
     messages: list[Message] = [{"role": "user", "content": STILL_LOADED}]
     hosted: list[Message] = []
-    for call, (result, tools) in searches:
+    for call, (result, tools, is_block) in searches:
         if result.get("type") == "tool_search_output":
-            messages += [_bare(call, "id"), _bare(result, "id") | {"tools": tools}]  # an id ties it to its reasoning
+            items = [_bare(call, "id"), _bare(result, "id") | {"tools": tools}]  # an id ties it to its reasoning
+            (hosted if is_block else messages).extend(items)
         elif result.get("type") == _HOSTED_RESULT:
             hosted += [_bare(call), _bare(result) | {"content": result["content"] | {"tool_references": tools}}]
         elif "role" in result:
@@ -101,9 +103,13 @@ def _with_ids(blocks: list[Message]) -> Iterator[Message]:
         yield {"id": after.get("tool_call_id")} | block if after.get("type") == _LANGCHAIN_RESULT else block
 
 
-def _as_anthropics(block: Message) -> Message:
-    """LangChain has blocks of its own for a hosted search, and takes Anthropic's too."""
+def _native(block: Message) -> Message:
+    """LangChain has blocks of its own for a hosted search, and takes each provider's too."""
     match block:
+        case {"type": "server_tool_call", "name": "tool_search", "args": arguments}:
+            return {"type": "tool_search_call", "arguments": arguments, "execution": "server", "status": "completed"}
+        case {"type": "server_tool_result", "output": {"tools": tools}, "extras": {"name": "tool_search"}}:
+            return {"type": "tool_search_output", "tools": tools, "execution": "server", "status": "completed"}
         case {"type": "server_tool_call", "id": id, "name": name, "args": arguments}:
             return {"type": "server_tool_use", "id": id, "name": name, "input": arguments}
         case {"type": "server_tool_result", "tool_call_id": id, "output": {"tool_references": _} as found}:

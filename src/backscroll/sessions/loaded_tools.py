@@ -82,7 +82,7 @@ class LoadedTools:
             if cost <= room and (last_use(tool) >= 0 or at == len(searches) - 1):
                 kept.add(id(tool))
                 room -= cost
-        chosen = ((call, Load(load.result, [t for t in load.tools if id(t) in kept])) for call, load in searches)
+        chosen = ((call, load._replace(tools=[t for t in load.tools if id(t) in kept])) for call, load in searches)
         return [(call, load) for call, load in chosen if load.tools]
 
     def _under(self, view: View) -> _Covered:

@@ -13,17 +13,20 @@ from backscroll.history.stubs import arguments_in, long_arguments
 from backscroll.history.tokens import estimate_content
 
 
-def stubbed(batch: Batch, format: Format, mask: Callable[[str], str] = str) -> list[Event]:
-    """The batch's events, as the view shows them from now on. `mask` hides credentials from the stubs."""
+def stubbed(batch: Batch, format: Format, mask: Callable[[str], str] = str, *, is_quoted: bool = False) -> list[Event]:
+    """The batch's events, as the view shows them from now on. `mask` hides credentials from the stubs.
+
+    `is_quoted` says that a changed call will be shown as a quote and not as a call, so that stubs can stand in it.
+    """
     writer, shown = StubWriter(batch, mask), {}
     for _, run in groupby(batch.targets, key=lambda target: target.event.seq):
         targets = list(run)
         whole = targets[0].event
-        message = replaced(whole.message, _replacements(targets, writer))
+        message = replaced(whole.message, _replacements(targets, writer, is_quoted))
         # One that its format does not let shrink is marked too, so that it is not chosen again.
         shown[whole.seq] = message if estimate_content(format.read(message)) < whole.tokens else whole.message
     for target in batch.targets:
-        if target.answer:
+        if target.answer and not is_quoted:
             leave_out_arguments(shown, (target.event, target.part, target.answer), LONG_TEXT, writer.arguments)
     return [_cleared(event, shown[event.seq], format) for event in batch.view.live if event.seq in shown]
 
@@ -63,12 +66,20 @@ def _cleared(whole: Event, message: Message, format: Format) -> Event:
     return Event(whole.seq, message, content, estimate_content(content), message_hash(message), is_cleared=True)
 
 
-def _replacements(targets: Sequence[Target], writer: StubWriter) -> Replacements:
+def _replacements(targets: Sequence[Target], writer: StubWriter, is_quoted: bool) -> Replacements:
     results = {(t.part.call_id, t.part.text): t for t in targets if t.part.kind is Kind.RESULT}
+    calls = {t.part.call_id: t.event.seq for t in targets if is_quoted and t.part.kind is Kind.CALL}
     images = {t.part: t for t in targets if t.part.kind is Kind.MEDIA}
 
     def result(call_id: str, parts: list[Part]) -> str | None:
         target = results.get((call_id, parts[0].text))
         return writer.result(target, len(parts) - 1) if target else None
 
-    return Replacements(result, image=lambda part: writer.image(images[part]) if part in images else None)
+    def arguments(call_id: str, given: Message) -> Message | None:
+        long = long_arguments(given, LONG_TEXT) if call_id in calls else {}
+        stubs = {name: writer.arguments({name: text}, calls[call_id]) for name, text in long.items()}
+        return given | stubs if stubs else None
+
+    return Replacements(
+        result, arguments=arguments, image=lambda part: writer.image(images[part]) if part in images else None
+    )
