@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 
 import backscroll
+from backscroll.store import blobs
 from backscroll.store.session import SessionStore
 from backscroll.store.sqlite.migrations import MIGRATIONS, Migration
 from tests.support.postgres import running_postgres
-from tests.support.talk import turns
+from tests.support.talk import tool_step, turns
 
 FROZEN = Path(__file__).with_name("formats")
 RELEASED = [1, 2]
@@ -161,3 +162,19 @@ def test_newer_or_foreign_database_is_refused_untouched(tmp_path, run, statement
     assert outcome.code == 2
     assert cause in outcome.err
     assert path.read_bytes() == before
+
+
+@pytest.mark.sqlite_only
+def test_a_stub_that_format_2_put_into_a_call_leaves_the_view(tmp_path):
+    call, _ = tool_step("c", "write", {"text": "[Cleared argument, 900 characters; lcm_recall expand seq=1]"}, "")
+    with closing(sqlite3.connect(path := thaw(2, tmp_path))) as raw, raw:
+        query = """SELECT events.id FROM events JOIN sessions ON sessions.id = events.id >> 32
+                   WHERE name = 'summarised' AND state = 'live' AND origin = 'assistant'"""
+        (id,) = raw.execute(query).fetchone()
+        session, seq = divmod(id, 1 << 32)
+        body = blobs.pack([[seq, call, 30, "00"]])
+        raw.execute("INSERT INTO clearings VALUES (99, ?, 0, ?, 0, '{}', ?)", (session, seq, body))
+        raw.execute("UPDATE events SET clearing = 99 WHERE id = ?", (id,))
+    with backscroll.connect(path) as db:
+        view = db.session("summarised", context_window=3000).context()
+    assert view == json.loads((FROZEN / "2.json").read_text())["summarised"]["view"]

@@ -154,7 +154,9 @@ class LinkedDoor:
         session, store, worker, started = self.session, self.session.store, self.compactor.worker, time.monotonic()
         if not session.jobs.gate.is_step_held:
             return None
-        edits = await worker.read(lambda: edits_for(batch.view, stubbed(batch, store.format, store.masking())))
+        edits = await worker.read(
+            lambda: edits_for(batch.view, stubbed(batch, store.format, store.masking(), is_quoted=True))
+        )
         if not (edits and await self._edit_view(edits)):
             return None
         self.has_cleared, session.stock_failures = True, 0  # stock failed on a view that is gone

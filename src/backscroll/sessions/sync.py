@@ -16,7 +16,14 @@ from backscroll.sessions.branches import leaving_branch, trimmed_from
 from backscroll.sessions.recognition import is_rendering_of
 from backscroll.sessions.record import Record
 from backscroll.sessions.restoring import restore, reuse
-from backscroll.sessions.saved_views import checkpoint_in, in_recorded_order, is_placeholder, original_of, shows_pins
+from backscroll.sessions.saved_views import (
+    as_recorded,
+    checkpoint_in,
+    in_recorded_order,
+    is_placeholder,
+    original_of,
+    shows_pins,
+)
 from backscroll.sessions.trimming import adopt_lead, find_start
 from backscroll.store.events import Standing, State
 from backscroll.store.session import SessionStore
@@ -82,7 +89,7 @@ def sync_file(record: Record, entries: Iterable[Entry], *, may_retract: bool) ->
     store = record.store
     with store.db.writing():
         before, prompt = store.events.standing(), [event.hash for event in store.system_prompt()]
-        system, rest, skipped, history = _open(record, entries, before)
+        system, rest, skipped, history = _open(record, as_recorded(store, entries), before)
         kept, taken, new = _common_start(store, history, 0, rest)
         added = []
         if new or kept == len(history):

@@ -34,11 +34,23 @@ def from_view(view: Sequence[Json], messages: Sequence[AnyMessage], records: Seq
     """The original objects, but for what the view has shortened or added."""
     reply = next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
     needs_new_turn = reply is None or _may_be_claudes(reply)
-    return [
+    sent = [
         _rebuilt(shown) if at is None else _as_shown(messages[at], records[at], shown)
         for shown, at in zip(view, sources(view, records), strict=True)
         if at is not None or needs_new_turn or shown["content"] != NEW_TURN
     ]
+    same = next((at for at, (a, b) in enumerate(zip(sent, messages, strict=False)) if a is not b), len(sent))
+    return [*sent[:same], *map(_uncited, sent[same:])]
+
+
+def _uncited(message: AnyMessage) -> AnyMessage:
+    """Anthropic's citations count sources that the view may have lost, and no record has them to be checked."""
+    if not isinstance(message, AIMessage) or isinstance(message.content, str):
+        return message
+    is_anthropics = message.response_metadata.get("model_provider") == "anthropic"
+    keys = ("citations", "annotations") if is_anthropics else ("citations",)
+    content = [b if isinstance(b, str) else {k: v for k, v in b.items() if k not in keys} for b in message.content]
+    return message if content == message.content else message.model_copy(update={"content": content})
 
 
 def _record(message: BaseMessage) -> Json:
@@ -146,6 +158,8 @@ def _shape(record: Json) -> list[str]:
 def _folded(message: AnyMessage, record: Json, shown: Json) -> AnyMessage:
     """A copy with the folded strings put in, so that it keeps its provider's own shape."""
     shorter = dict(_differences(record, shown))
+    calls = zip(objects(record, "tool_calls"), objects(shown, "tool_calls"), strict=True)
+    fewer = {call["id"]: call["args"] for whole, call in calls if call != whole}
 
     def swap(value: Any) -> Any:
         match value:
@@ -153,10 +167,16 @@ def _folded(message: AnyMessage, record: Json, shown: Json) -> AnyMessage:
                 return shorter.get(value, value)
             case list():
                 return [swap(item) for item in value]
-            case {"type": "function_call", "call_id": id} if isinstance(message, AIMessage):
-                # The Responses API is sent this copy of a call, which has its arguments as JSON.
-                folded = [json.dumps(swap(call["args"])) for call in message.tool_calls if call["id"] == id]
-                return value | {"arguments": folded[0] if folded else swap(value.get("arguments"))}
+            # A provider may be sent any of the copies that a message has of a call.
+            case {"type": "function_call", "call_id": str(id)} if id in fewer:
+                return value | {"arguments": json.dumps(fewer[id])}
+            case {"id": str(id), "function": dict(function)} if id in fewer:
+                return value | {"function": function | {"arguments": json.dumps(fewer[id])}}
+            case {"id": str(id)} if id in fewer:
+                rest = {key: item for key, item in value.items() if key != "partial_json"}
+                return rest | {key: fewer[id] for key in ("args", "input") if key in value}
+            case {"type": kind} if kind in _CALL_BLOCKS:
+                return value
             case dict():
                 return {key: swap(item) for key, item in value.items()}
         return value

@@ -9,7 +9,7 @@ from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import StructuredTool
+from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from backscroll import AsyncSession, Model, Session
@@ -141,6 +141,11 @@ def _fit_for_strict_mode(request: Request) -> Request:
     return request.override(tools=tools)
 
 
+def _definition(tool: BaseTool) -> dict[str, Any]:
+    is_deferred = (tool.extras or {}).get("defer_loading")
+    return convert_to_openai_tool(tool) | ({"defer_loading": True} if is_deferred else {})
+
+
 class _ModelCall:
     """One model call's dealings with its session."""
 
@@ -148,7 +153,7 @@ class _ModelCall:
         request = _fit_for_strict_mode(request)
         self._sessions, self.session, self._request = sessions, session, request
         self._records = to_records(as_first_written(request.messages, request.state))
-        self._tools = [tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in request.tools]
+        self._tools = [tool if isinstance(tool, dict) else _definition(tool) for tool in request.tools]
 
     async def begin(self) -> Request:
         await self.session.sync(self._records)

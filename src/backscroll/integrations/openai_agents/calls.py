@@ -109,7 +109,10 @@ class Compaction:
 
 
 def _definition(tool: Tool) -> Any:
-    return [tool.name, tool.description, tool.params_json_schema] if isinstance(tool, FunctionTool) else tool.name
+    if not isinstance(tool, FunctionTool):
+        return tool.name
+    definition = [tool.name, tool.description, tool.params_json_schema]
+    return None if tool.defer_loading else definition  # the search that loads it holds its definition
 
 
 async def _settled(value: Awaitable[T] | T) -> T:

@@ -117,6 +117,7 @@ class Backscroll(AbstractCapability[Any]):
 
 
 def _definitions(parameters: ModelRequestParameters) -> list[object]:
-    tools = [*parameters.function_tools, *parameters.output_tools]
+    loaded = (t for t in parameters.function_tools if not t.defer_loading or t.name in parameters.revealed_tool_names)
+    tools = [*loaded, *parameters.output_tools]
     output = [parameters.output_object.json_schema] if parameters.output_object else []
     return [*([tool.name, tool.description, tool.parameters_json_schema] for tool in tools), *output]

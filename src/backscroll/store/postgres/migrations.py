@@ -124,6 +124,9 @@ UPDATE facts SET name = 'unread' WHERE name = 'unindexed';
 INSERT INTO facts SELECT id, 'unread', 'true' FROM sessions WHERE log IS NOT NULL AND EXISTS (
     SELECT 1 FROM events WHERE time IS NULL AND id BETWEEN sessions.id << 32 AND ((sessions.id + 1) << 32) - 1
 ) ON CONFLICT DO NOTHING;
+-- Format 2 put stubs into calls. Those batches are dropped, and the next view is cleared afresh.
+DELETE FROM clearings WHERE id IN (SELECT clearing FROM events WHERE origin = 'assistant');
+UPDATE events SET clearing = NULL WHERE clearing IS NOT NULL AND clearing NOT IN (SELECT id FROM clearings);
 """
 MIGRATIONS = {2: _FORMAT_2 + INDEX_SCHEMA, 3: _FORMAT_3}
 
