@@ -65,6 +65,20 @@ def test_schema_is_made_migrated_and_forgotten_from_under_a_publication():
         assert server.sql(keyless) == []
 
 
+def test_format_2_loses_the_credential_in_a_title_and_gives_a_refused_digest_another_try(tmp_path, model):
+    with closing(sqlite3.connect(path := thaw(2, tmp_path))) as raw, raw:
+        raw.execute("UPDATE sessions SET title = ?", ("Ship with ghp_" + "a1B2" * 9,))
+        for id, body in raw.execute("SELECT id, body FROM nodes").fetchall():
+            if (node := blobs.unpack(body))["kind"] == "digest":
+                raw.execute("UPDATE nodes SET body = ? WHERE id = ?", (blobs.pack(node | {"refused": True}), id))
+    with backscroll.connect(path) as db:
+        assert all(info.title.startswith("Ship with [redacted]") for info in db.sessions())
+        digested = [info.id for info in db.sessions() if " digest #" in db.session(info.id).describe()]
+        session = db.session(digested[0], context_window=3000, summary_model=model)
+        assert session.compact().calls
+        assert " digest #" not in session.describe()
+
+
 def assert_whole(location, number, model, run):
     with backscroll.connect(location) as db:
         assert [hit.seq for hit in db.session("summarised").search("订单")] == [1]

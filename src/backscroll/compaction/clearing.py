@@ -9,7 +9,6 @@ from backscroll.history.budget import Budget
 from backscroll.history.cuts import answered_calls
 from backscroll.history.events import Event, Kind, Origin, Part
 from backscroll.history.stubs import arguments_in, is_stub, long_arguments
-from backscroll.history.tokens import MEDIA_TOKENS
 from backscroll.history.view import View
 from backscroll.history.working_state import Topic, carrier_of
 
@@ -121,7 +120,7 @@ def _targets(live: Sequence[Event], end: int, keep_tools: Collection[str], reach
         calls.update((part.call_id, part) for part in event.linked_parts if part.kind is Kind.CALL)
         if event.is_cleared or event.seq in reach.pinned or event.tokens <= _STUB_TOKENS:
             continue
-        for part, images in _with_their_images(event):
+        for part, image_tokens in _with_their_images(event):
             call = calls.get(part.call_id) if part.must_pair else None
             answer = answers.get((event.seq, part.call_id))
             if part.kind is Kind.MEDIA:
@@ -129,18 +128,19 @@ def _targets(live: Sequence[Event], end: int, keep_tools: Collection[str], reach
             else:
                 may_go = call is not None and not _carries_state(call, keep_tools, latest)
                 may_go = may_go and (answer is not None if part.kind is Kind.CALL else not _must_stay(call, part))
-            if may_go and (saving := _saving(event, part, images)) > 0:
+            if may_go and (saving := _saving(event, part, image_tokens)) > 0:
                 yield Target(event, part, call, saving, answer)
 
 
 def _with_their_images(event: Event) -> Iterator[tuple[Part, int]]:
-    """Each part, with how many images go when it does. Those of a result are not listed by themselves."""
+    """Each part, with the tokens of the images that go when it does. Those of a result are not listed by themselves."""
     parts: list[tuple[Part, int]] = []
     for part in event.parts:
         if part.kind is Kind.MEDIA and parts and parts[-1][0].kind is Kind.RESULT:
-            parts[-1] = parts[-1][0], parts[-1][1] + 1
+            parts[-1] = parts[-1][0], parts[-1][1] + part.media.tokens
         else:
-            parts.append((part, int(part.kind is Kind.MEDIA and part.text.startswith(("image", "input_image")))))
+            is_image = part.kind is Kind.MEDIA and part.text.startswith(("image", "input_image"))
+            parts.append((part, part.media.tokens if is_image else 0))
     return iter(parts)
 
 
@@ -169,13 +169,13 @@ def _must_stay(call: Part | None, result: Part) -> bool:
     return loads_tools or result.relays_user or result.text.startswith(DECLINED) or is_stub(result.text)
 
 
-def _saving(event: Event, part: Part, images: int) -> int:
+def _saving(event: Event, part: Part, image_tokens: int) -> int:
     """From the part's share of the event's text, since this may run at every turn."""
     chars = 0 if part.kind is Kind.MEDIA else len(part.text)
     if part.kind is Kind.CALL and chars >= LONG_TEXT:
         chars = sum(map(len, long_arguments(arguments_in(part.text), LONG_TEXT).values()))
-    if chars < LONG_TEXT and not images:
+    if chars < LONG_TEXT and not image_tokens:
         return 0
-    text_tokens = event.tokens - MEDIA_TOKENS * sum(other.kind is Kind.MEDIA for other in event.parts)
+    text_tokens = event.tokens - sum(other.media.tokens for other in event.parts if other.kind is Kind.MEDIA)
     share = chars / max(sum(len(other.text) + other.size * (other.kind is Kind.REASONING) for other in event.parts), 1)
-    return int(max(text_tokens, 0) * share) + images * MEDIA_TOKENS - _STUB_TOKENS
+    return int(max(text_tokens, 0) * share) + image_tokens - _STUB_TOKENS

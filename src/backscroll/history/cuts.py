@@ -149,11 +149,17 @@ def groups(events: Sequence[Event]) -> list[list[Event]]:
     runs: list[list[Event]] = []
     open_until = -1
     for at, event in enumerate(events):
-        if at > open_until and not (at and same_reply(events[at - 1], event)):
+        if at > open_until and not (at and (same_reply(events[at - 1], event) or _answers_with_no_id(runs[-1], event))):
             runs.append([])
         runs[-1].append(event)
         open_until = max(open_until, pairing.answered_at.get(at, at), pairing.needed_until.get(at, at))
     return runs
+
+
+def _answers_with_no_id(run: Sequence[Event], event: Event) -> bool:
+    """Ollama, and OpenAI's older functions, tie a result to its call by their order alone."""
+    is_result = event.origin is Origin.TOOL and not event.linked_parts
+    return is_result and any(part.kind is Kind.CALL and not part.call_id for part in run[0].parts)
 
 
 def newest_turn(runs: Sequence[Sequence[Event]]) -> int:

@@ -11,7 +11,6 @@ import re
 from typing import Any
 
 from backscroll.history.events import Content, Kind
-from backscroll.history.media import MEDIA_TOKENS as MEDIA_TOKENS
 
 MESSAGE_TOKENS = 5  # role and separators
 CALL_TOKENS = 12  # the id and framing of a call or a result

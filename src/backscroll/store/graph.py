@@ -74,6 +74,13 @@ class Graph:
         ):
             yield id - self._base, node_from_json(blobs.unpack(body))
 
+    def reopen_refused_digests(self) -> None:
+        """Format 2 took a spend limit for a content filter, so a model gets another try at whatever it refused."""
+        for number, node in list(self.nodes()):
+            if node.refused:
+                body = blobs.pack(asdict(node) | {"refused": False})
+                self._db.execute("UPDATE nodes SET body = ? WHERE id = ?", (body, self._base + number))
+
     def made_by(self, checkpoint: int) -> list[Node]:
         query = "SELECT body FROM nodes WHERE session = ? AND checkpoint = ? ORDER BY name"
         return [node_from_json(blobs.unpack(body)) for (body,) in self._db.execute(query, (self._session, checkpoint))]

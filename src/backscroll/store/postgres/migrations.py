@@ -149,6 +149,10 @@ def migrate(db: Connection, schema: str, *, may_create: bool) -> None:
         for statement in filter(str.strip, pending.split(";\n")):
             db.execute(statement)
         db.execute("UPDATE backscroll_format SET version = ?", (max(MIGRATIONS),))
+        if version == 2:
+            from backscroll.sessions.upgrading import mend_format_2  # text is read above the store
+
+            mend_format_2(db)
 
 
 def missing_parts(db: Connection, schema: str) -> Iterator[str]:

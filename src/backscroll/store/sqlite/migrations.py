@@ -35,6 +35,10 @@ def migrate(db: "Connection", version: int) -> None:
             reread_events(db)
         if any(migration.rebuilds_index for migration in pending):
             rebuild_index(db)
+    if version == 2:  # format 1's events have just been read again
+        from backscroll.sessions.upgrading import mend_format_2
+
+        mend_format_2(db)
     if version == 1:
         scrubbing.require_vacuum(db)  # that format took no care of what it left behind
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")

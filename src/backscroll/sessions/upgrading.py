@@ -1,4 +1,4 @@
-"""The part of the migration to format 3 that prices stored media by its pixels and pages."""
+"""The part of the migration to format 3 that has to read what a session says."""
 
 from contextlib import suppress
 
@@ -6,12 +6,22 @@ from backscroll.errors import BackscrollError
 from backscroll.history.events import Kind
 from backscroll.history.tokens import estimate_content
 from backscroll.sessions.catalogue import every_session
+from backscroll.sessions.labels import mask_title
 from backscroll.store.connection import Connection
 
 _FORMER_PRICE = 1600  # of all media, so a cheaper event has none and need not be read
 
 
-def reprice_media(db: Connection) -> None:
+def mend_format_2(db: Connection) -> None:
+    _reprice_media(db)
+    for store in every_session(db):
+        with suppress(BackscrollError):  # a session that redacts needs the extra, and its title is masked already
+            mask_title(store)
+        with suppress(BackscrollError):
+            store.graph.reopen_refused_digests()
+
+
+def _reprice_media(db: Connection) -> None:
     """Events out of the view are priced too, since an undo brings them back. One that cannot be read is left."""
     for store in every_session(db):
         sizes = {}
