@@ -10,8 +10,8 @@ from itertools import chain, cycle, islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from backscroll.formats.files import read_transcript
-from backscroll.formats.to_chat import as_chat
+from backscroll.formats.reader.files import read_transcript
+from backscroll.formats.wire.to_chat import as_chat
 from backscroll.history.events import Message
 
 CODING_AGENTS = ("pi", "claude-code", "codex")

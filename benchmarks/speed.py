@@ -20,7 +20,7 @@ import backscroll
 from backscroll.formats.encoding import encode_message
 from backscroll.history.events import Message
 from backscroll.recall.terms import words
-from backscroll.sessions.host_log import catch_up, link
+from backscroll.record.logs.host_log import catch_up, link
 from backscroll.store import connect_to
 from benchmarks import data
 from benchmarks.engine import FillerModel

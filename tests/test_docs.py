@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from backscroll.dsh.settings import PluginSettings
+from backscroll.hosts.dsh.settings import PluginSettings
 from backscroll.settings import Settings
 from tests.support.script import Reply
 

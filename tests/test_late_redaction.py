@@ -10,8 +10,8 @@ from mcp import Client, StdioServerParameters
 
 import backscroll
 from backscroll.explorer.api import answer
+from backscroll.record.catalogue import find_session
 from backscroll.redaction import KnownSecrets, redact
-from backscroll.sessions.catalogue import find_session
 from backscroll.store import connect_to
 from tests.support.server import Reply
 from tests.support.talk import checkpoint_of, prose, tool_step, turns, user

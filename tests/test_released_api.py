@@ -163,6 +163,6 @@ def test_commands_keep_their_flags(words):
 def test_installed_copies_find_the_command_and_the_sidecar(tmp_path):
     (script,) = entry_points(group="console_scripts", name="backscroll")
     assert script.load() is resolve_name("backscroll.cli:main")
-    sidecar = [sys.executable, "-m", "backscroll.dsh.sidecar", tmp_path / "test.db"]
+    sidecar = [sys.executable, "-m", "backscroll.hosts.dsh.sidecar", tmp_path / "test.db"]
     subprocess.run(sidecar, input=b"", check=True, timeout=60)
     assert (tmp_path / "test.db").is_file()

@@ -8,10 +8,10 @@ from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
 
 from backscroll.cli import embed
-from backscroll.dsh.settings_check import check_settings
+from backscroll.hosts.dsh.settings_check import check_settings
 from backscroll.integrations.langchain import BackscrollMiddleware
 from backscroll.recall.semantic import loading
-from tests.dsh.conftest import host  # noqa: F401 (a fixture)
+from tests.hosts.dsh.conftest import host  # noqa: F401 (a fixture)
 from tests.integrations.test_mcp import call, client
 from tests.support.embedding import ANSWER, MODEL, QUESTION, TALK, semantic  # noqa: F401 (a fixture)
 from tests.support.host import obedient, wait_until

@@ -20,8 +20,8 @@ from backscroll.models.openai_chat import OpenAIChatModel
 from backscroll.models.protocol import Model, ModelReply, ModelRequest
 from backscroll.recall.expand import Page
 from backscroll.recall.search import Hit
-from backscroll.sessions.catalogue import SessionInfo
-from backscroll.sessions.pins import Pin
+from backscroll.record.catalogue import SessionInfo
+from backscroll.record.pins import Pin
 
 __all__ = [
     "AnthropicModel",

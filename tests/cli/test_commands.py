@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from backscroll.formats.files import read_transcript
+from backscroll.formats.reader.files import read_transcript
 from tests.support.server import Reply
 from tests.support.shared import TRANSCRIPT_NAMES, TRANSCRIPTS, needs_data
 from tests.support.slow import slow_after

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 import backscroll
-from backscroll.sessions import copying
-from backscroll.sessions.catalogue import find_session
-from backscroll.sessions.host_log import catch_up, link
-from backscroll.sessions.record import Record
+from backscroll.record import copying
+from backscroll.record.catalogue import find_session
+from backscroll.record.logs.host_log import catch_up, link
+from backscroll.record.record import Record
 from backscroll.store import connect_to
 from backscroll.store import copying as rows
 from backscroll.store.location import location_of

@@ -5,8 +5,8 @@ from contextlib import closing, contextmanager
 import pytest
 
 import backscroll
-from backscroll.sessions.catalogue import find_session
-from backscroll.sessions.labels import label
+from backscroll.record.catalogue import find_session
+from backscroll.record.labels import label
 from backscroll.store import connect_to
 from tests.explorer.story import write_story
 from tests.support.browser import browser, page  # noqa: F401 (fixtures)

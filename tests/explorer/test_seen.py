@@ -8,9 +8,9 @@ import pytest
 import backscroll
 from backscroll.explorer.api import answer
 from backscroll.explorer.kept import Kept
-from backscroll.formats.openai_chat import OpenAIChat
+from backscroll.formats.wire.openai_chat import OpenAIChat
 from backscroll.history.tokens import estimate_content
-from backscroll.sessions.catalogue import every_session
+from backscroll.record.catalogue import every_session
 from backscroll.store import connect_to
 from tests.support.shared import TRANSCRIPTS, needs_data
 from tests.support.talk import assistant, prose, tool_step, turns, user

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from backscroll.explorer.api import answer
-from backscroll.sessions.catalogue import find_session
-from backscroll.sessions.host_log import link
+from backscroll.record.catalogue import find_session
+from backscroll.record.logs.host_log import link
 from backscroll.store import connect_to
 from tests.explorer.conftest import exploring
 

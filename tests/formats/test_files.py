@@ -7,8 +7,8 @@ import zstandard
 
 from backscroll import limits
 from backscroll.errors import InvalidInput
-from backscroll.formats import rows
-from backscroll.formats.files import open_transcript, read_transcript
+from backscroll.formats.reader import rows
+from backscroll.formats.reader.files import open_transcript, read_transcript
 
 MESSAGES = [
     {"role": "user", "content": "你好\u2028\0\ud83d"},

@@ -4,7 +4,7 @@ import pytest
 import zstandard
 
 from backscroll.errors import InvalidInput, NotFound
-from backscroll.formats.frames import read_frames
+from backscroll.formats.logs.frames import read_frames
 
 ROWS = [{"seq": seq, "text": "\u2028" + " ".join(map(str, range(seq * 900)))} for seq in range(3)]
 LINES = [json.dumps(row, ensure_ascii=False).encode() + b"\n" for row in ROWS]

@@ -7,9 +7,9 @@ import pytest
 import zstandard
 
 from backscroll import InvalidInput, limits
-from backscroll.formats import rows
-from backscroll.formats.files import read_transcript
-from backscroll.formats.frames import read_frames
+from backscroll.formats.logs.frames import read_frames
+from backscroll.formats.reader import rows
+from backscroll.formats.reader.files import read_transcript
 from tests.support.logs import claude
 from tests.support.talk import assistant, user
 

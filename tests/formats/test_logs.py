@@ -4,7 +4,7 @@ import pytest
 
 from backscroll.errors import InvalidInput
 from backscroll.formats import FORMATS
-from backscroll.formats.files import read_transcript
+from backscroll.formats.reader.files import read_transcript
 from backscroll.history.events import Entry, Origin
 from tests.support.shared import TRANSCRIPT_NAMES, TRANSCRIPTS, needs_data
 

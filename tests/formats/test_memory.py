@@ -9,9 +9,9 @@ from contextlib import closing
 import pytest
 import zstandard
 
-from backscroll.sessions.catalogue import find_session
-from backscroll.sessions.checkpoints import notes_of
-from backscroll.sessions.importing import import_file
+from backscroll.record.catalogue import find_session
+from backscroll.record.checkpoints import notes_of
+from backscroll.record.logs.importing import import_file
 from backscroll.store import connect_to
 from tests.support.slow import slow_after
 

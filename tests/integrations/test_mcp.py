@@ -8,7 +8,7 @@ from datetime import datetime
 import pytest
 from mcp import Client, StdioServerParameters
 
-from backscroll.sessions.host_log import catch_up, link
+from backscroll.record.logs.host_log import catch_up, link
 from backscroll.store import connect_to
 from tests.support.talk import turns, user
 

@@ -3,8 +3,8 @@
 import threading
 import time
 
-from backscroll.sessions import watching
-from backscroll.sessions.watching import Watcher
+from backscroll.record.logs import watching
+from backscroll.record.logs.watching import Watcher
 from tests.integrations.test_mcp import call, client
 from tests.support import logs
 from tests.support.logs import claude, write

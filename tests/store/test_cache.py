@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from backscroll.sessions.catalogue import open_session
+from backscroll.record.catalogue import open_session
 from backscroll.store import connect_to
 from backscroll.store.cache import SummaryCache
 

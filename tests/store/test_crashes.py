@@ -10,7 +10,7 @@ from contextlib import closing
 
 import pytest
 
-from backscroll.sessions.catalogue import find_session
+from backscroll.record.catalogue import find_session
 from backscroll.store import connect_to
 from tests.support.server import plausible_summary
 from tests.support.talk import turns

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 import backscroll
-from backscroll.sessions.catalogue import every_session, open_session
-from backscroll.sessions.host_log import catch_up, link
-from backscroll.sessions.importing import import_file
-from backscroll.sessions.privacy import forget
+from backscroll.record.catalogue import every_session, open_session
+from backscroll.record.logs.host_log import catch_up, link
+from backscroll.record.logs.importing import import_file
+from backscroll.record.privacy import forget
 from backscroll.store import connect_to
 from backscroll.store.sqlite import index, opening, scrubbing
 from backscroll.store.vectors import Piece

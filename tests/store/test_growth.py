@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import backscroll
-from backscroll.sessions.catalogue import find_session
-from backscroll.sessions.checkpoints import notes_of
+from backscroll.record.catalogue import find_session
+from backscroll.record.checkpoints import notes_of
 from backscroll.store import blobs, connect_to
 from tests.support.slow import slow_after
 from tests.support.talk import prose, tool_step, user

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 import backscroll
-from backscroll.sessions.catalogue import find_session
+from backscroll.record.catalogue import find_session
 from backscroll.store import connect_to
 from backscroll.store.index import Phrase, Scope
 from backscroll.store.sqlite import index

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import backscroll
-from tests.sessions.test_released_imports import LINK, RELEASE
+from tests.record.test_released_imports import LINK, RELEASE
 from tests.support.logs import TIME, write
 
 FORMAT_2_RELEASE = "c14f380"

@@ -10,8 +10,8 @@ from unittest import mock
 
 from deepseek_harness import DeepSeekHarness
 
-from backscroll.dsh.profile import Profile
-from backscroll.formats.frames import read_frames
+from backscroll.formats.logs.frames import read_frames
+from backscroll.hosts.dsh.profile import Profile
 from tests.support.server import Reply
 
 PROVIDER = "deepseek-official"

@@ -4,11 +4,11 @@ import json
 import random
 
 from backscroll.formats import format_named
-from backscroll.formats.openai_chat import OpenAIChat
+from backscroll.formats.wire.openai_chat import OpenAIChat
 from backscroll.history.events import Event
 from backscroll.history.tokens import estimate_content
-from backscroll.sessions.catalogue import find_session
-from backscroll.sessions.health import coverage_faults
+from backscroll.record.catalogue import find_session
+from backscroll.record.health import coverage_faults
 from backscroll.store import connect_to
 
 WORDS = """the build cache order table query index worker queue retry socket header payload schema column branch

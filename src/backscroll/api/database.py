@@ -22,9 +22,9 @@ from backscroll.recall.semantic.background import Embedder
 from backscroll.recall.semantic.fusion import search_by
 from backscroll.recall.semantic.loading import check_extra, try_to_load
 from backscroll.recall.tool import scope_of
-from backscroll.sessions import privacy
-from backscroll.sessions.catalogue import SessionInfo, checked_owner, every_session, info, listed, open_session
-from backscroll.sessions.labels import relabel
+from backscroll.record import privacy
+from backscroll.record.catalogue import SessionInfo, checked_owner, every_session, info, listed, open_session
+from backscroll.record.labels import relabel
 from backscroll.settings import Settings
 from backscroll.store.location import Location, ServerUrl, location_of
 from backscroll.store.session import SessionStore

@@ -9,9 +9,9 @@ from backscroll.compaction.draft import Draft
 from backscroll.engine.compactor import Compactor
 from backscroll.engine.job_slot import JobSlot
 from backscroll.errors import CompactionError, Failure
-from backscroll.sessions import privacy
-from backscroll.sessions.catalogue import open_session
-from backscroll.sessions.record import Record
+from backscroll.record import privacy
+from backscroll.record.catalogue import open_session
+from backscroll.record.record import Record
 from backscroll.store.session import SessionStore
 from backscroll.store.sessions import SessionRow
 from backscroll.store.worker import Worker

@@ -25,11 +25,11 @@ from backscroll.engine.runner import carry_out, draft_on_demand
 from backscroll.engine.sizing import LastTerms
 from backscroll.errors import Failure, InvalidInput
 from backscroll.formats.base import Format, WireFormat
-from backscroll.formats.openai_chat import OpenAIChat
-from backscroll.formats.sdk_objects import messages_in
-from backscroll.formats.signed_thinking import may_bind_thinking
-from backscroll.formats.tool_search import split_deferred
-from backscroll.formats.usage import request_tokens
+from backscroll.formats.wire.openai_chat import OpenAIChat
+from backscroll.formats.wire.sdk_objects import messages_in
+from backscroll.formats.wire.signed_thinking import may_bind_thinking
+from backscroll.formats.wire.tool_search import split_deferred
+from backscroll.formats.wire.usage import request_tokens
 from backscroll.history.events import RECALL_TOOL, Entry, Message
 from backscroll.history.times import plausible, seconds_of
 from backscroll.history.tokens import estimate_json
@@ -43,15 +43,15 @@ from backscroll.recall.search import Hits
 from backscroll.recall.semantic.background import embed_now
 from backscroll.recall.semantic.loading import try_to_load
 from backscroll.recall.tool import DESCRIPTION, SCHEMA, recall, reply_tokens, scope_of
-from backscroll.sessions import pins
-from backscroll.sessions.loaded_tools import LoadedTools
-from backscroll.sessions.pins import Pin
-from backscroll.sessions.rendering import written
-from backscroll.sessions.spending import usage_of
-from backscroll.sessions.sync import sync
-from backscroll.sessions.thinking import ThinkingFilter, digest
+from backscroll.record import pins
+from backscroll.record.pins import Pin
+from backscroll.record.reconcile.sync import sync
+from backscroll.record.spending import usage_of
 from backscroll.settings import Settings
 from backscroll.store.worker import aside
+from backscroll.view.loaded_tools import LoadedTools
+from backscroll.view.rendering import written
+from backscroll.view.thinking import ThinkingFilter, digest
 
 Given = Mapping[str, Any] | BaseModel  # JSON, or an object of the OpenAI or Anthropic SDK
 

@@ -16,7 +16,7 @@ from backscroll.engine.sizing import Sized, sized
 from backscroll.history.events import Message
 from backscroll.history.view import View
 from backscroll.models.protocol import Model
-from backscroll.sessions.loaded_tools import LoadedTools
+from backscroll.view.loaded_tools import LoadedTools
 
 log = logging.getLogger("backscroll")
 

@@ -13,8 +13,8 @@ import typer
 from backscroll.cli.options import Home, Owner
 from backscroll.cli.output import complain, counted, show
 from backscroll.errors import InvalidInput, NotFound, StoreError
-from backscroll.sessions import health, privacy
-from backscroll.sessions.catalogue import every_session, idle_since
+from backscroll.record import health, privacy
+from backscroll.record.catalogue import every_session, idle_since
 from backscroll.store import connect_to
 from backscroll.store.connection import Connection
 from backscroll.store.session import SessionStore
@@ -27,7 +27,7 @@ def doctor(
     rebuild_index: Annotated[bool, typer.Option("--rebuild-index", help="First index every session anew.")] = False,
 ) -> None:
     """Check coverage, pointers, the index and any DSH install. Exits 0 when all hold."""
-    from backscroll.dsh.health import install_faults, installed_profiles
+    from backscroll.hosts.dsh.health import install_faults, installed_profiles
 
     home, faults = Home.of(context), 0
     if not home.databases:

@@ -16,9 +16,9 @@ from backscroll.compaction.model_calls import check_summary_room
 from backscroll.compaction.summary_calls import Progress
 from backscroll.errors import InvalidInput
 from backscroll.history.budget import Budget
-from backscroll.sessions.catalogue import find_session
-from backscroll.sessions.importing import import_file
-from backscroll.sessions.record import Record
+from backscroll.record.catalogue import find_session
+from backscroll.record.logs.importing import import_file
+from backscroll.record.record import Record
 from backscroll.settings import Settings, parse_assignments
 from backscroll.store import check_exists, connect_to
 

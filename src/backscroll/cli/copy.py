@@ -11,8 +11,8 @@ import typer
 from backscroll.cli.options import Owner
 from backscroll.cli.output import complain, counted, progress_bar, show
 from backscroll.errors import InvalidInput, NotFound
-from backscroll.sessions.catalogue import checked_owner
-from backscroll.sessions.copying import Clash, Fate, chosen_sessions, copy_session, copy_tombstones
+from backscroll.record.catalogue import checked_owner
+from backscroll.record.copying import Clash, Fate, chosen_sessions, copy_session, copy_tombstones
 from backscroll.store import connect_to
 from backscroll.store.location import Location, location_of
 

@@ -8,8 +8,8 @@ import typer
 from backscroll.cli.options import Assignments
 from backscroll.cli.output import complain, show
 from backscroll.cli.switching import CarryOver, switch
-from backscroll.dsh.home import plugin_database
-from backscroll.dsh.settings import PluginSettings
+from backscroll.hosts.dsh.home import plugin_database
+from backscroll.hosts.dsh.settings import PluginSettings
 from backscroll.settings import parse_assignments
 
 app = typer.Typer(no_args_is_help=True, help="The DeepSeek Harness plugin. Honours DSH_HOME.")
@@ -20,7 +20,7 @@ ProfileName = Annotated[str, typer.Option("--profile", metavar="NAME", help="The
 @app.command()
 def install(profile: ProfileName = "web", assignments: Assignments = None, carry_over: CarryOver = False) -> None:
     """Install the plugin, upgrade it, or change its settings. Saved settings are kept."""
-    from backscroll.dsh.profile import DESKTOP, Profile
+    from backscroll.hosts.dsh.profile import DESKTOP, Profile
 
     target = Profile(profile)
     changes = parse_assignments(assignments or [])
@@ -35,7 +35,7 @@ def install(profile: ProfileName = "web", assignments: Assignments = None, carry
 @app.command()
 def uninstall(profile: ProfileName = "web") -> None:
     """Go back to stock compaction. Logs, the database and saved settings stay."""
-    from backscroll.dsh.profile import Profile
+    from backscroll.hosts.dsh.profile import Profile
 
     target = Profile(profile)
     if not target.is_installed:
@@ -52,8 +52,8 @@ def bundle(
     assignments: Assignments = None,
 ) -> None:
     """Write the plugin as a portable package, for `dsh plugin add` or the desktop app's plugin page."""
-    from backscroll.dsh import packaging
-    from backscroll.dsh.profile import DESKTOP, Profile
+    from backscroll.hosts.dsh import packaging
+    from backscroll.hosts.dsh.profile import DESKTOP, Profile
 
     values = {name: value for name, value in parse_assignments(assignments or []).items() if value is not None}
     settings, target, output = PluginSettings.of(values), Profile(profile), output.absolute()

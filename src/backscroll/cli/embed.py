@@ -14,9 +14,9 @@ from backscroll.recall.semantic import loading
 from backscroll.recall.semantic.background import Embedder
 from backscroll.recall.semantic.embedding import embed as embed_session
 from backscroll.recall.semantic.embedding import events_left
-from backscroll.sessions.catalogue import every_session, find_session
-from backscroll.sessions.host_log import catch_up
-from backscroll.sessions.record import Record
+from backscroll.record.catalogue import every_session, find_session
+from backscroll.record.logs.host_log import catch_up
+from backscroll.record.record import Record
 from backscroll.settings import Settings, parse_assignments
 from backscroll.store import connect_to
 from backscroll.store.session import SessionStore

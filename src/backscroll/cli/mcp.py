@@ -10,7 +10,7 @@ from backscroll.cli.embed import embed_while_serving, reader_settings
 from backscroll.cli.options import Assignments, Home, Owner
 from backscroll.cli.output import complain
 from backscroll.errors import InvalidInput
-from backscroll.sessions.watching import Watcher
+from backscroll.record.logs.watching import Watcher
 
 
 def mcp(

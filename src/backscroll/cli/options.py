@@ -9,12 +9,12 @@ from typing import Annotated, Any
 import platformdirs
 import typer
 
-from backscroll.dsh.home import plugin_database
 from backscroll.errors import NotFound
 from backscroll.formats import FORMATS
-from backscroll.sessions.catalogue import checked_owner, find_session, reading_sessions
-from backscroll.sessions.host_log import catch_up
-from backscroll.sessions.record import Record
+from backscroll.hosts.dsh.home import plugin_database
+from backscroll.record.catalogue import checked_owner, find_session, reading_sessions
+from backscroll.record.logs.host_log import catch_up
+from backscroll.record.record import Record
 from backscroll.settings import read_config
 from backscroll.store import check_exists, connect_to
 from backscroll.store.location import Location

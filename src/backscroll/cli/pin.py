@@ -10,10 +10,10 @@ import backscroll
 from backscroll.cli.options import AsJson, Home, Owner, SessionId
 from backscroll.cli.output import show, show_json
 from backscroll.errors import InvalidInput
-from backscroll.sessions import pins
-from backscroll.sessions.catalogue import find_session
-from backscroll.sessions.host_log import catch_up
-from backscroll.sessions.record import Record
+from backscroll.record import pins
+from backscroll.record.catalogue import find_session
+from backscroll.record.logs.host_log import catch_up
+from backscroll.record.record import Record
 from backscroll.store import connect_to
 
 

@@ -20,8 +20,8 @@ from backscroll.recall.masks import Mask
 from backscroll.recall.query import Query
 from backscroll.recall.semantic.fusion import search_by
 from backscroll.recall.tool import EARLIER, Arguments
-from backscroll.sessions.catalogue import info, listed
-from backscroll.sessions.host_log import reading_caught_up
+from backscroll.record.catalogue import info, listed
+from backscroll.record.logs.host_log import reading_caught_up
 from backscroll.store.index import Scope
 
 OriginFilter = Annotated[Origin | None, typer.Option(help="Only events from this origin.")]

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from backscroll.cli.output import show
-from backscroll.dsh.settings import PluginSettings
+from backscroll.hosts.dsh.settings import PluginSettings
 
 if TYPE_CHECKING:
-    from backscroll.dsh.profile import Profile
+    from backscroll.hosts.dsh.profile import Profile
 
 CarryOver = Annotated[
     bool, typer.Option("--carry-over", help="Take the settings of the stock engine and of other compaction plugins.")
@@ -19,8 +19,8 @@ CarryOver = Annotated[
 
 def switch(profile: "Profile", settings: PluginSettings, *, carry_over: bool, given: Container[str]) -> PluginSettings:
     """Say what to remove, and offer or take the earlier settings, but for those `given`. Returns those now in force."""
-    from backscroll.dsh.carry_over import offer_for
-    from backscroll.dsh.switching import removals
+    from backscroll.hosts.dsh.carry_over import offer_for
+    from backscroll.hosts.dsh.switching import removals
 
     for removal in removals(profile.folder):
         show(f"{removal}.")

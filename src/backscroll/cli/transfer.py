@@ -13,11 +13,11 @@ from backscroll.cli.options import Assignments, FormatName, Home, NewSessionId, 
 from backscroll.cli.output import check_output, complain, counted, mode_of, progress_bar, show, show_json
 from backscroll.errors import InvalidInput
 from backscroll.formats.base import WireFormat
-from backscroll.formats.files import NoMessages
-from backscroll.formats.folders import SUFFIXES, logs_under
-from backscroll.formats.openai_chat import OpenAIChat
+from backscroll.formats.logs.folders import SUFFIXES, logs_under
+from backscroll.formats.reader.files import NoMessages
+from backscroll.formats.wire.openai_chat import OpenAIChat
 from backscroll.history.events import Message
-from backscroll.sessions.importing import import_file, was_forgotten
+from backscroll.record.logs.importing import import_file, was_forgotten
 from backscroll.settings import Settings, parse_assignments
 from backscroll.store import connect_to
 from backscroll.store.session import SessionStore

@@ -30,8 +30,8 @@ from backscroll.history.nodes import Node
 from backscroll.history.view import weigh
 from backscroll.models.protocol import Model
 from backscroll.recall.masks import Mask
+from backscroll.record.checkpoints import notes_of
 from backscroll.redaction import mask_shapes
-from backscroll.sessions.checkpoints import notes_of
 from backscroll.settings import Settings
 from backscroll.store.cache import KEEP_SECONDS
 from backscroll.store.events import EventRow

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from backscroll.engine.calibration import Calibration, Terms
 from backscroll.history.budget import Budget
 from backscroll.history.view import View
-from backscroll.sessions import pins
-from backscroll.sessions.image_limit import within_image_limit
-from backscroll.sessions.rendering import fit, with_pins
+from backscroll.record import pins
 from backscroll.settings import Settings
 from backscroll.store.session import SessionStore
+from backscroll.view.image_limit import within_image_limit
+from backscroll.view.rendering import fit, with_pins
 
 _TERMS = "terms"  # a fact
 _SHAPING = (

@@ -18,7 +18,7 @@ from backscroll.history.view import Checkpoint
 from backscroll.recall.expand import expand
 from backscroll.recall.masks import Mask
 from backscroll.recall.search import Hits, search
-from backscroll.sessions import pins
+from backscroll.record import pins
 from backscroll.store.events import EventRow, State
 from backscroll.store.index import Scope
 from backscroll.store.overview import Overview

@@ -12,13 +12,13 @@ from backscroll.explorer.kept import Kept
 from backscroll.history.events import Event
 from backscroll.history.view import View, weigh
 from backscroll.recall.masks import Mask
-from backscroll.sessions import pins
-from backscroll.sessions.record import Record
-from backscroll.sessions.rendering import with_pins
+from backscroll.record import pins
+from backscroll.record.record import Record
 from backscroll.store.clearings import Stubbed
 from backscroll.store.events import EventRow, State
 from backscroll.store.overview import Overview
 from backscroll.store.session import SessionStore
+from backscroll.view.rendering import with_pins
 
 
 class Shortened(NamedTuple):

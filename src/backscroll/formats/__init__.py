@@ -1,14 +1,14 @@
 """The message and log formats, by name."""
 
 from backscroll.errors import InvalidInput
-from backscroll.formats.anthropic import Anthropic
 from backscroll.formats.base import Format
-from backscroll.formats.claude_code import ClaudeCode
-from backscroll.formats.codex import Codex
-from backscroll.formats.dsh import Dsh
-from backscroll.formats.openai_chat import OpenAIChat
-from backscroll.formats.openai_responses import OpenAIResponses
-from backscroll.formats.pi import Pi
+from backscroll.formats.logs.claude_code import ClaudeCode
+from backscroll.formats.logs.codex import Codex
+from backscroll.formats.logs.dsh import Dsh
+from backscroll.formats.logs.pi import Pi
+from backscroll.formats.wire.anthropic import Anthropic
+from backscroll.formats.wire.openai_chat import OpenAIChat
+from backscroll.formats.wire.openai_responses import OpenAIResponses
 
 # From the most general to the most particular: a file is in the last one that recognises it.
 FORMATS: dict[str, Format] = {

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from backscroll.errors import InvalidInput
 from backscroll.formats.fields import seconds, string
-from backscroll.formats.foreign import belongs_to, refuse_foreign
+from backscroll.formats.wire.foreign import belongs_to, refuse_foreign
 from backscroll.history.events import Content, Entry, Kind, Message
 
 

@@ -16,8 +16,8 @@ from backscroll.history.times import minute
 from backscroll.recall import tool
 from backscroll.recall.across import search_across
 from backscroll.recall.semantic.fusion import search_by
-from backscroll.sessions.catalogue import info, listed
-from backscroll.sessions.host_log import reading_caught_up
+from backscroll.record.catalogue import info, listed
+from backscroll.record.logs.host_log import reading_caught_up
 from backscroll.store.location import Location
 from backscroll.store.session import SessionStore
 from backscroll.store.sessions import NOBODY

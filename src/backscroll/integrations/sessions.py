@@ -11,7 +11,7 @@ from backscroll.engine.observing import check_callback
 from backscroll.forks import ForkSafeLock
 from backscroll.history.events import RECALL_TOOL, Message
 from backscroll.recall.tool import DESCRIPTION, SCHEMA
-from backscroll.sessions.catalogue import checked_owner
+from backscroll.record.catalogue import checked_owner
 from backscroll.settings import Settings
 
 Where = str | os.PathLike[str]

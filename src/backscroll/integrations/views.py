@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from backscroll.formats.fields import objects, string
 from backscroll.history.events import RECALL_TOOL, Message
-from backscroll.sessions.recognition import is_rendering_of
+from backscroll.record.reconcile.recognition import is_rendering_of
 
 
 def sources(view: Sequence[Message], records: Sequence[Message]) -> list[int | None]:

@@ -3,13 +3,14 @@
 import copy
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 from backscroll.errors import InvalidInput, NotFound
 from backscroll.formats import format_named
-from backscroll.formats.frames import read_frames
+from backscroll.formats.logs.frames import read_frames
 from backscroll.history.events import Event, Message, Origin
 from backscroll.history.nodes import Node
 from backscroll.history.view import View
@@ -23,6 +24,7 @@ from backscroll.store.events import EVENT_LOOKUPS, EventRow, Events, State
 from backscroll.store.graph import STANDING_NODE, Graph
 from backscroll.store.pins import Pins
 from backscroll.store.read_ahead import Item, batches, holding
+from backscroll.store.state import StateKey, T
 from backscroll.store.vectors import Vectors
 
 LATER_PROMPT = "later prompt"  # a fact
@@ -54,6 +56,22 @@ class SessionStore:
         if row is None or row.id != self.id:
             raise NotFound(f"session {self.name!r} has been forgotten").worded_as("error.forgotten")
         return row
+
+    def reading(self) -> AbstractContextManager[None]:
+        return self.db.reading()
+
+    def writing(self) -> AbstractContextManager[None]:
+        return self.db.writing()
+
+    @property
+    def is_read_only(self) -> bool:
+        return self.db.is_read_only
+
+    def get(self, key: StateKey[T]) -> T:
+        return key.parse(self.facts.get(key.name))
+
+    def put(self, key: StateKey[T], value: T) -> None:
+        self.facts.set(key.name, key.dump(value))
 
     def exists(self) -> bool:
         row = sessions.find(self.db, self.name)

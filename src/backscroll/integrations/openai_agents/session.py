@@ -13,7 +13,7 @@ from backscroll.integrations.openai_agents.conversation import Conversation, Run
 from backscroll.integrations.openai_agents.items import Item
 from backscroll.integrations.openai_agents.summariser import AgentsSummariser
 from backscroll.integrations.sessions import Sessions, Where
-from backscroll.sessions.catalogue import checked_owner
+from backscroll.record.catalogue import checked_owner
 from backscroll.store.location import Location, location_of
 
 

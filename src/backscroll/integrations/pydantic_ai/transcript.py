@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_ai import messages as ai
 
 from backscroll.formats.own_text import NEW_TURN
-from backscroll.formats.signed_thinking import may_bind_thinking
+from backscroll.formats.wire.signed_thinking import may_bind_thinking
 from backscroll.integrations.pydantic_ai.parts import Json, blocks_of, folded, is_spoken, rebuilt, system_text
 from backscroll.integrations.views import sources
 

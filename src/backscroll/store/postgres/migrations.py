@@ -150,7 +150,7 @@ def migrate(db: Connection, schema: str, *, may_create: bool) -> None:
             db.execute(statement)
         db.execute("UPDATE backscroll_format SET version = ?", (max(MIGRATIONS),))
         if version == 2:
-            from backscroll.sessions.upgrading import mend_format_2  # text is read above the store
+            from backscroll.record.upgrading import mend_format_2  # text is read above the store
 
             mend_format_2(db)
 

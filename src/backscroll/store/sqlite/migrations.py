@@ -29,14 +29,14 @@ def migrate(db: "Connection", version: int) -> None:
     for migration in pending:
         migration.apply(db)
     if version:
-        from backscroll.sessions.health import rebuild_index, reread_events  # text is read above the store
+        from backscroll.record.health import rebuild_index, reread_events  # text is read above the store
 
         if any(migration.rereads_events for migration in pending):
             reread_events(db)
         if any(migration.rebuilds_index for migration in pending):
             rebuild_index(db)
     if version == 2:  # format 1's events have just been read again
-        from backscroll.sessions.upgrading import mend_format_2
+        from backscroll.record.upgrading import mend_format_2
 
         mend_format_2(db)
     if version == 1:

@@ -1,0 +1,147 @@
+"""Codex rollouts: Responses items, each the payload of a row. In the oldest, a row is the item itself."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from backscroll.formats.base import Format, Labels
+from backscroll.formats.fields import mapping, objects, require_object, string
+from backscroll.formats.origins import attribute
+from backscroll.formats.wire.blocks import plain_text, read_blocks
+from backscroll.formats.wire.openai_responses import OpenAIResponses
+from backscroll.history.events import Content, Entry, Kind, Message, Origin
+from backscroll.limits import MIB
+
+_ITEMS = OpenAIResponses()
+_EXIT_LINE = re.compile(r"^(?:Process exited with code|Exit code:) -?[1-9]", re.MULTILINE)
+_EXIT_FIELD = re.compile(r'"metadata": ?\{"exit_code": ?-?[1-9]')
+_WORKING_FOLDER = re.compile(r"\A<environment_context>.*?(?:<cwd>|Current working directory: )([^<\n]+)", re.DOTALL)
+_OLD_HEADER = frozenset(("id", "timestamp"))
+
+
+class Codex(Format):
+    name = "codex"
+
+    def recognises(self, row: Message) -> bool:
+        is_wrapped = "payload" in row and row.get("type") in ("session_meta", "response_item", "compacted")
+        return is_wrapped or _is_old_header(row) or row == {"record_type": "state"}
+
+    def read(self, message: Message) -> Content:
+        payload = message if _is_bare(message) else require_object(message, "payload")
+        if message.get("type") == "compacted":
+            return Content(Origin.HOST, tuple(read_blocks(_summary(payload))))
+        content = _ITEMS.read(payload)
+        first = content.parts[0] if content.parts else None
+        if first and first.kind is Kind.RESULT and _reports_failure(first.text):
+            return content._replace(parts=(first._replace(failed=True), *content.parts[1:]))
+        return content
+
+    def entries(self, rows: Iterable[Message]) -> Iterator[Entry]:
+        undone, started = _rolled_back(rows), None
+        for number, row in enumerate(rows):
+            if _is_old_header(row):
+                started = self.time_of(row)  # such a log has no other time
+            elif row.get("type") == "compacted" and number not in undone:
+                yield Entry(row, summary=_summary(mapping(row, "payload")))
+            # A ghost snapshot is the undo point of the working tree, and is never sent.
+            elif row.get("type") == "compacted" or ((item := _item(row)) and item.get("type") != "ghost_snapshot"):
+                yield Entry(row, time=self.time_of(row) or started, is_undone=number in undone)
+
+    def labels(self, rows: Iterable[Message], log: Path | None = None) -> Labels:
+        id = title = project = ""
+        for row in rows:
+            if header := _header([row]):
+                id, project = id or string(header, "id"), project or string(header, "cwd")
+            elif event := _event(row, "thread_name_updated"):
+                title = string(event, "thread_name")
+            elif not project and (item := _item(row)).get("role") == "user":
+                found = _WORKING_FOLDER.match(plain_text(item.get("content")))
+                project = found[1] if found else ""
+        return Labels((_indexed_name(log, id) if log and id else "") or title, project)
+
+    def session_id(self, rows: Iterable[Message]) -> str | None:
+        return string(_header(rows), "id") or None
+
+    def parent_id(self, rows: Iterable[Message]) -> str | None:
+        subagent = mapping(mapping(_header(rows), "source"), "subagent")
+        return string(mapping(subagent, "thread_spawn"), "parent_thread_id") or None
+
+
+def _header(rows: Iterable[Message]) -> Message:
+    """A fork's own header comes first, and its parent's after it."""
+    row = next((row for row in rows if row.get("type") == "session_meta" or _is_old_header(row)), {})
+    return mapping(row, "payload") or row
+
+
+def _is_old_header(row: Message) -> bool:
+    if "type" in row or "role" in row or not row.keys() >= _OLD_HEADER:
+        return False
+    return row.keys() == _OLD_HEADER or any(key in row for key in ("instructions", "git", "cwd"))
+
+
+def _is_bare(row: Message) -> bool:
+    kind = string(row, "type")
+    return "payload" not in row and kind.endswith(("message", "reasoning", "_call", "_call_output"))
+
+
+def _item(row: Message) -> Message:
+    if row.get("type") == "response_item":
+        return mapping(row, "payload")
+    return row if _is_bare(row) else {}
+
+
+def _event(row: Message, kind: str) -> Message:
+    payload = mapping(row, "payload")
+    return payload if row.get("type") == "event_msg" and payload.get("type") == kind else {}
+
+
+def _rolled_back(rows: Iterable[Message]) -> set[int]:
+    """A rollback takes back the last few turns. One starts with the user's message, or with another agent's."""
+    undone: set[int] = set()
+    turns: list[int] = []
+    for number, row in enumerate(rows):
+        if _starts_turn(_item(row)):
+            turns.append(number)
+        elif isinstance(count := _event(row, "thread_rolled_back").get("num_turns"), int) and count > 0 and turns:
+            undone.update(range(turns[-count:][0], number))
+            del turns[-count:]
+    return undone
+
+
+def _starts_turn(item: Message) -> bool:
+    if item.get("role") != "user":
+        return item.get("type") == "agent_message"
+    return attribute("user", read_blocks(item.get("content"))).origin is Origin.USER
+
+
+def _indexed_name(log: Path, id: str) -> str:
+    """Codex keeps the threads' names in one file beside its folders of logs. The last line for a thread counts."""
+    home = next((up.parent for up in log.resolve().parents if up.name in ("sessions", "archived_sessions")), None)
+    name = ""
+    if home and (index := home / "session_index.jsonl").is_file():
+        with suppress(OSError), index.open(encoding="utf-8", errors="replace") as lines:
+            while line := lines.readline(MIB):  # a longer one names no thread
+                with suppress(ValueError, RecursionError):
+                    if id in line and isinstance(row := json.loads(line), dict) and row.get("id") == id:
+                        name = string(row, "thread_name")
+    return name
+
+
+def _summary(payload: Message) -> str:
+    """When the server compacts, the summary is encrypted; only the messages kept beside it can be read."""
+    return string(payload, "message") or "\n\n".join(
+        f"{string(item, 'role')}: {text}"
+        for item in objects(payload, "replacement_history")
+        if "role" in item and (text := plain_text(item.get("content")))
+    )
+
+
+def _reports_failure(output: str) -> bool:
+    if output.startswith('{"output"'):
+        return bool(_EXIT_FIELD.search(output))
+    # Only the header counts: what the command printed may quote anything.
+    header, found, _ = output.partition("\nOutput:")
+    exit_line = _EXIT_LINE.search(header) if found else _EXIT_LINE.match(output)
+    return bool(exit_line) or output.startswith("apply_patch verification failed")

@@ -1,0 +1,46 @@
+"""Finding the logs in an agent's folder."""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from backscroll.formats.logs import dsh
+from backscroll.formats.logs.persisted import RESULTS_FOLDER
+
+SUFFIXES = (".jsonl", ".jsonl.zst", ".jsonl.zstd", ".json", ".json.zst")
+
+_DSH_LOG = re.compile(r"session(?:\.v(\d{1,3}))?\.jsonl(?:\.zstd)?")
+
+
+class Found(NamedTuple):
+    logs: list[Path]
+    passed_over: int  # files of other kinds, and logs that a newer file beside them has replaced
+
+
+def logs_under(folder: Path) -> Found:
+    logs: list[Path] = []
+    passed_over = 0
+    for parent, folders, names in os.walk(folder):
+        if RESULTS_FOLDER in folders:  # its files are read with the log that names them
+            folders.remove(RESULTS_FOLDER)
+        files = {Path(parent, name) for name in names if name.endswith(SUFFIXES)}
+        files -= {old for file in files for old in older_formats(file)}
+        logs += (found := [file for file in files if file.is_file()])
+        passed_over += len(names) - len(found)
+    return Found(sorted(logs), passed_over)
+
+
+def older_formats(log: Path) -> list[Path]:
+    """DSH upgrades a session by writing it again under a new name, and leaves the old file."""
+    match = _DSH_LOG.fullmatch(log.name)
+    versions = range(min(int(match[1] or 0), dsh.VERSION) if match else 0)
+    stems = [f"session.v{version}" if version else "session" for version in reversed(versions)]
+    return [log.with_name(stem + suffix) for stem in stems for suffix in (".jsonl.zstd", ".jsonl")]
+
+
+def names_of(log: Path) -> list[Path]:
+    """Its resolved path, and those that the same log may have had. Codex compresses a log, and undoes that to go on."""
+    log = log.resolve()
+    twin = log.with_suffix("") if log.suffix == ".zst" else Path(f"{log}.zst")
+    return [log, twin, *older_formats(log)]

@@ -1,0 +1,128 @@
+"""The session logs of the pi coding agent."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from backscroll.errors import InvalidInput
+from backscroll.formats.base import Format, Labels
+from backscroll.formats.fields import mapping, require_content, require_object, string
+from backscroll.formats.logs.row_tree import RowTree
+from backscroll.formats.origins import attribute
+from backscroll.formats.wire.blocks import read_blocks, tool_message
+from backscroll.formats.wire.media import readable_json
+from backscroll.history.events import Content, Entry, Message, Origin, Part
+
+_SEEN = ("message", "custom_message", "branch_summary")
+
+
+class _Outline(NamedTuple):
+    """What a later compaction needs to know of a row."""
+
+    id: str
+    parent: str
+    is_header: bool
+    is_user: bool
+    was_seen: bool
+
+    @classmethod
+    def of(cls, row: Message) -> "_Outline":
+        is_user = mapping(row, "message").get("role") == "user"
+        return cls(string(row, "id"), string(row, "parentId"), _is_header(row), is_user, _was_seen(row))
+
+
+class Pi(Format):
+    name = "pi"
+
+    def recognises(self, row: Message) -> bool:
+        return row.get("type") == "message" and bool(mapping(row, "message"))
+
+    def read(self, message: Message) -> Content:
+        if message.get("type") != "message":
+            return Content(Origin.HOST, tuple(_injected(message)))
+        body = require_object(message, "message")
+        match role := string(body, "role"):
+            case "user" | "assistant" | "system":
+                return attribute(role, read_blocks(require_content(body)))
+            case "toolResult":
+                return attribute("tool", tool_message(body))
+            case "":
+                raise InvalidInput('the message has no "role"')
+            case _:
+                return Content(Origin.HOST, tuple(_injected(body)))
+
+    def entries(self, rows: Iterable[Message]) -> Iterator[Entry]:
+        earlier: list[_Outline] = []
+        undone = _left_branches(rows)
+        for number, row in enumerate(rows):
+            if number in undone:
+                if _was_seen(row) or row.get("type") == "compaction":
+                    yield Entry(row, is_undone=True)
+                continue
+            if row.get("type") == "compaction":
+                kept = earlier[_first_kept(row, earlier) :]
+                yield Entry(row, summary=string(row, "summary"), keeps=sum(outline.was_seen for outline in kept))
+            elif _was_seen(row):
+                yield Entry(row)
+            earlier.append(_Outline.of(row))
+
+    def time_of(self, message: Message) -> float | None:
+        return super().time_of(message) or super().time_of(mapping(message, "message"))
+
+    def labels(self, rows: Iterable[Message], log: Path | None = None) -> Labels:
+        title = project = ""
+        for row in rows:
+            if _is_header(row):
+                title, project = title or string(row, "title"), project or string(row, "cwd")
+            elif row.get("type") == "session_info":
+                title = string(row, "name")
+        return Labels(title, project)
+
+    def session_id(self, rows: Iterable[Message]) -> str | None:
+        first = next(iter(rows), {})
+        return (string(first, "id") or None) if _is_header(first) else None
+
+
+def _is_header(row: Message) -> bool:
+    return row.get("type") == "session"
+
+
+def _was_seen(row: Message) -> bool:
+    return row.get("type") in _SEEN and not mapping(row, "message").get("excludeFromContext")
+
+
+def _left_branches(rows: Iterable[Message]) -> set[int]:
+    """The conversation is the path that leads to the last row. The oldest logs have no ids, and are one path."""
+    tree = RowTree()
+    for number, row in enumerate(rows):
+        parent = "targetId" if row.get("type") == "leaf" else "parentId"  # a leaf row only moves to another branch
+        if not _is_header(row):
+            tree.add(number, string(row, "id"), string(row, parent), is_root=row.get(parent, "") is None)
+    return tree.undone(tree.last)
+
+
+def _injected(body: Message) -> list[Part]:
+    """A summary, an extension's message, or a shell command that the user ran beside the agent."""
+    if body.get("role") == "bashExecution":
+        status = f"\n[exit code {code}]" if (code := body.get("exitCode")) else ""
+        return read_blocks(f"$ {string(body, 'command')}\n{string(body, 'output')}{status}")
+    if "summary" in body or "content" in body:
+        return read_blocks(body.get("summary", body.get("content")))
+    return readable_json(body)
+
+
+def _first_kept(compaction: Message, earlier: Sequence[_Outline]) -> int:
+    """The index of the first row that a compaction left in the view."""
+    if wanted := string(compaction, "firstKeptEntryId"):
+        # An export lacks the bookkeeping rows. If the id was one of theirs, its child stands in.
+        for key in ("id", "parent"):
+            for index in reversed(range(len(earlier))):
+                if getattr(earlier[index], key) == wanted:
+                    return index
+    stated = compaction.get("firstKeptEntryIndex")
+    if not isinstance(stated, int) or stated < 0:
+        return len(earlier)
+    if earlier and earlier[0].is_header:
+        return stated
+    # In an export the index is too high by the rows left out. Logs that use one cut at a user turn.
+    return next((index for index in reversed(range(min(stated, len(earlier)))) if earlier[index].is_user), 0)

@@ -1,0 +1,1 @@
+"""Reading a transcript file of any format."""

@@ -1,0 +1,107 @@
+"""OpenAI Responses items, where each call, result and piece of reasoning is an item of its own."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from backscroll.formats.base import WireFormat
+from backscroll.formats.fields import mapping, objects, require_content, require_role, string
+from backscroll.formats.origins import attribute
+from backscroll.formats.wire import blocks
+from backscroll.formats.wire import responses_items as items
+from backscroll.formats.wire.media import readable_json
+from backscroll.formats.wire.openai_chat import refuse_chat_calls
+from backscroll.formats.wire.unread import with_unread
+from backscroll.history.events import Content, Kind, Message, Origin, Part
+
+_OWN_BLOCKS = ("input_text", "output_text", "input_image", "input_file")
+_ENVELOPE = ("type", "id", "call_id", "status")
+
+
+class OpenAIResponses(WireFormat):
+    name = "openai-responses"
+    roles = ("system", "developer", "user", "assistant")
+
+    def recognises(self, row: Message) -> bool:
+        return _is_own(row)
+
+    def mark_of_other_format(self, message: Message) -> tuple[str, str] | None:
+        for block in objects(message, "content"):
+            if block.get("type") in ("tool_use", "tool_result"):
+                return "anthropic", f"a {block['type']!r} block"
+        if "role" in message:
+            return super().mark_of_other_format(message)
+        # An item of a new type passes, so a log's row would too.
+        if mapping(message, "payload") and message.get("type") in ("response_item", "session_meta", "event_msg"):
+            return "codex", '"payload"'
+        if "role" in mapping(message, "message") and message.get("type") in ("user", "assistant"):
+            return "claude-code", '"message"'
+        return None
+
+    def read(self, message: Message) -> Content:
+        kind = items.kind_of(message)
+        if kind == "message":
+            role = require_role(message)
+            refuse_chat_calls(message)
+            content = attribute(role, blocks.read_blocks(require_content(message)))
+        elif kind == "reasoning":
+            text = blocks.plain_text([message.get("summary"), message.get("content")])
+            content = attribute("assistant", blocks.reasoning(text, string(message, "encrypted_content")))
+        elif items.is_call(kind):
+            content = attribute("assistant", _call(kind, message))
+        elif items.is_output(kind):
+            content = attribute("tool", _result(kind, message))
+        else:
+            origin = Origin.SYSTEM if kind == "additional_tools" else Origin.HOST
+            content = Content(origin, tuple(readable_json(message)), is_reference=kind == "item_reference")
+        interjects = kind != "message" or content.origin is Origin.ASSISTANT
+        return with_unread(content._replace(interjects=interjects), message)
+
+    def user_message(self, text: str) -> Message:
+        return {"role": "user", "content": text}
+
+    def tool_results(self, calls: Sequence[str], text: str) -> list[Message]:
+        return [items.placeholder("function_call_output", call, text) for call in calls]
+
+    def placeholders(self, calls: Sequence[tuple[str, Message]], text: str) -> list[Message]:
+        return [items.placeholder(items.output_kind(item["type"]), call_id, text) for call_id, item in calls]
+
+    def is_placeholder(self, message: Message, text: str) -> bool:
+        stand_in = items.placeholder(items.kind_of(message), string(message, "call_id"), text)
+        return message == stand_in or super().is_placeholder(message, text)
+
+    def tool_definition(self, name: str, description: str, schema: dict[str, Any]) -> dict[str, Any]:
+        # Strict mode would make every optional argument required.
+        definition = {"name": name, "description": description, "parameters": schema, "strict": False}
+        return {"type": "function", **definition}
+
+
+def _is_own(row: Message) -> bool:
+    if "role" in row:
+        return any(block.get("type") in _OWN_BLOCKS for block in objects(row, "content"))
+    return string(row, "type").endswith(("reasoning", "_call", "_call_output"))
+
+
+def _call(kind: str, item: Message) -> list[Part]:
+    """A call with no id, such as a web search, carries its own outcome."""
+    tool, call_id = string(item, "name") or kind.removesuffix("_call"), items.call_id(item)
+    if arguments := string(item, "code") if kind == "program" else string(item, "arguments", "input"):
+        parts = blocks.call(tool, arguments, call_id)
+        if outcome := item.get("error") or item.get("output"):
+            parts += blocks.result(outcome, tool=tool, failed=bool(item.get("error")))
+    elif kind in ("function_call", "custom_tool_call"):
+        parts = blocks.call(tool, item.get("arguments"), call_id)
+    else:
+        text, *encoded = readable_json(_body(item))
+        parts = [Part(Kind.CALL, text.text, tool, call_id), *encoded]
+    needs = blocks.caller_of(item) or string(item, "approval_request_id")
+    return blocks.linked(parts, deferred=items.is_deferred(item), needs=needs)
+
+
+def _result(kind: str, item: Message) -> list[Part]:
+    output = item.get("result" if kind == "program_output" else "output", _body(item) or None)
+    parts = blocks.result(output, items.call_id(item), tool=string(item, "name"), failed=item.get("status") == "failed")
+    return blocks.linked(parts, deferred=items.is_hosted_search(item))
+
+
+def _body(item: Message) -> Message:
+    return {key: value for key, value in item.items() if key not in _ENVELOPE}

@@ -1,0 +1,1 @@
+"""The agent programs that Backscroll plugs into, and what their adapters share."""

@@ -1,0 +1,1 @@
+"""How a session's log changes: appending, reconciling, pins and forgetting."""

@@ -1,0 +1,199 @@
+"""Finding, creating and listing sessions."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from backscroll.compaction.usage import Usage
+from backscroll.errors import InvalidInput, NotFound, StoreError
+from backscroll.formats import format_named
+from backscroll.history.times import moment
+from backscroll.record.spending import usage_of
+from backscroll.store import connect_to, sessions
+from backscroll.store.connection import Connection
+from backscroll.store.location import Location
+from backscroll.store.session import SessionStore
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionInfo:
+    """One line of `Database.sessions`."""
+
+    id: str
+    title: str | None
+    project: str | None
+    parent: str | None
+    owner: str | None = None
+    started: datetime
+    updated: datetime  # of its newest event
+    format: str
+    events: int
+    tokens: int  # an estimate, over all of its events
+    bytes: int  # in the database, without its index
+    log: str | None  # the host's file, if it is linked
+    usage: Usage = field(default_factory=Usage)  # of its summary calls
+
+
+class OtherOwner(InvalidInput):
+    """The session, or one of its family, belongs to another owner, who is never named."""
+
+
+def find_session(db: Connection, name: str, owner: str | None = None) -> SessionStore:
+    """For an owner, no other session exists."""
+    with db.reading():
+        row = sessions.find(db, _checked(name))
+    if row is None or checked_owner(owner) not in (None, row.owner):
+        raise NotFound(f"there is no session {name!r} in {db.location}; `backscroll sessions` lists them")
+    return SessionStore(db, row)
+
+
+def open_session(
+    db: Connection, name: str, format: str | None, parent: str | None = None, owner: str | None = None
+) -> SessionStore:
+    """Find or create it, all or nothing. A format, a parent or an owner that is named must be the one stored."""
+    if parent is not None and _checked(parent) == name:
+        raise InvalidInput(f"session {name!r} cannot be its own parent")
+    wanted, owner = format_named(format or "openai-chat").name, checked_owner(owner)
+    with db.reading():
+        row = sessions.find(db, _checked(name))
+    if row:
+        _check_terms(row, format, parent, owner)
+        if owner in (None, row.owner) and (parent in (None, row.parent) or db.is_read_only):
+            return SessionStore(db, row)
+    elif db.is_read_only:
+        raise StoreError(f"{db.location}: there is no session {name!r}, and the database is read-only here")
+    with db.writing():
+        _hold_family(db, name)
+        if sessions.find(db, name) is None:
+            sessions.create(db, name, wanted)
+        store = find_session(db, name)
+        _check_terms(store.row(), format, parent, owner)  # again, now under the lock
+        join_family(store, parent=parent, owner=owner)
+    return store
+
+
+def join_family(store: SessionStore, *, parent: str | None = None, owner: str | None = None) -> None:
+    """Give it the parent and the owner that it lacks, or change nothing. Needs a transaction.
+
+    An owner passes down to all descendants, so forgetting a session never reaches those of another owner.
+    """
+    db = store.db
+    _hold_family(db, store.name)
+    row = store.row()
+    owners = {owner, row.owner}
+    if parent := row.parent or parent:
+        _hold_family(db, parent)
+        owners.add(sessions.owner_of(db, parent))
+    if owner := next(filter(None, owners), None):
+        names = [kin.name for kin in sessions.descendants(db, [store.name])]
+        family = [row, *filter(None, (sessions.find(db, name) for name in names if name != row.name))]
+        if (owners | {kin.owner for kin in family}) - {None, owner}:
+            raise OtherOwner(f"session {store.name!r}, its parent or a descendant belongs to another owner")
+        for kin in family:
+            sessions.change(db, kin, owner=owner)
+    store.change(parent=parent)
+
+
+def note_parent(store: SessionStore, parent: str | None) -> None:
+    """The parent that its log names, unless it has one or that is another owner's. Needs a transaction."""
+    if parent and parent.isprintable() and parent != store.name and store.row().parent is None:
+        with suppress(OtherOwner):
+            join_family(store, parent=parent)
+
+
+def checked_owner(owner: str | None) -> str | None:
+    """An empty owner is refused, since it must not pass for the operator."""
+    return None if owner is None else _checked(owner, "an owner")
+
+
+def with_descendants(db: Connection, stores: Sequence[SessionStore]) -> list[SessionStore]:
+    """These sessions, and all that descend from them."""
+    with db.reading():
+        rows = sessions.descendants(db, [store.name for store in stores])
+    ids = {store.id for store in stores}
+    return [*stores, *(SessionStore(db, row) for row in rows if row.id not in ids)]
+
+
+def every_session(db: Connection, owner: str | None = None) -> list[SessionStore]:
+    """All, or one owner's; the most recently active first."""
+    with db.reading():
+        return [SessionStore(db, row) for row in sessions.every(db, owner)]
+
+
+@contextmanager
+def reading_sessions(
+    databases: Iterable[Location], *, owner: str | None = None, read_only: bool = False
+) -> Iterator[list[SessionStore]]:
+    with ExitStack() as stack:
+        stores = []
+        for path in databases:
+            db = stack.enter_context(closing(connect_to(path, read_only=read_only)))
+            stack.enter_context(db.reading())
+            stores += every_session(db, owner)
+        yield stores
+
+
+def info(store: SessionStore) -> SessionInfo:
+    with store.db.reading():
+        row = store.row()
+        events, tokens, size = sessions.size(store.db, row.id)
+        usage = usage_of(store)
+    return SessionInfo(
+        id=row.name, title=row.title, project=row.project, parent=row.parent, format=row.format, log=row.log,
+        started=moment(row.started), updated=moment(row.last_active), events=events, tokens=tokens, bytes=size,
+        owner=row.owner, usage=usage,
+    )  # fmt: skip
+
+
+def listed(
+    stores: Iterable[SessionStore],
+    *,
+    project: str | None = None,
+    parent: str | None = None,
+    since: float | None = None,
+    until: float | None = None,
+) -> list[SessionStore]:
+    """Those that were active between the two times, newest first. Needs a transaction."""
+    rows = {store: store.row() for store in stores}
+    chosen = (
+        store for store, row in rows.items() if parent in (None, row.parent) and row.is_within(project, since, until)
+    )
+    return sorted(chosen, key=lambda store: -rows[store].last_active)
+
+
+def idle_since(stores: Sequence[SessionStore], time: float) -> list[SessionStore]:
+    """Those in whose whole family none has been active from then on. Needs a transaction."""
+    rows = {store.name: store.row() for store in stores}
+
+    def line_of(name: str | None) -> set[str]:
+        """The session and its ancestors, of which the last may be only a name."""
+        line: set[str] = set()
+        while name is not None and name not in line:
+            line.add(name)
+            name = rows[name].parent if name in rows else None
+        return line
+
+    active = {name for row in rows.values() if row.last_active >= time for name in line_of(row.name)}
+    return [store for store in stores if active.isdisjoint(line_of(store.name))]
+
+
+def _check_terms(row: sessions.SessionRow, format: str | None, parent: str | None, owner: str | None) -> None:
+    """The owner comes first, as the other errors tell something of the session."""
+    if owner and row.owner not in (None, owner):
+        raise OtherOwner(f"session {row.name!r} belongs to another owner; choose another id")
+    if format and row.format != format:
+        raise InvalidInput(f"session {row.name!r} holds {row.format} messages, not {format}; choose another id")
+    if parent and row.parent not in (None, parent):
+        raise InvalidInput(f"session {row.name!r} is a child of {row.parent!r}, not of {parent!r}; choose another id")
+
+
+def _hold_family(db: Connection, name: str) -> None:
+    """By name, because a parent may have no row to lock yet."""
+    db.lock(f"family {name}")
+
+
+def _checked(name: str, role: str = "a session id") -> str:
+    if not (isinstance(name, str) and 0 < len(name) <= 512 and name.isprintable()):
+        raise InvalidInput(f"{role} is 1 to 512 printable characters, not {name!r:.60}")
+    return name

@@ -1,0 +1,185 @@
+"""Making checkpoints live: our own, and those that a host wrote."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, replace
+from typing import NamedTuple, overload
+
+from backscroll.compaction.checkpoint.notes import Notes
+from backscroll.compaction.draft import Draft, Report
+from backscroll.compaction.masking import masked_events, masked_marks, masked_notes
+from backscroll.history.events import Entry, Event
+from backscroll.history.nodes import Node, NodeKind, Source
+from backscroll.history.quoting import well_formed
+from backscroll.history.tokens import MESSAGE_TOKENS, estimate
+from backscroll.history.view import Checkpoint
+from backscroll.recall.masks import Mask
+from backscroll.record.indexing import Indexer
+from backscroll.store.events import EventRow, State
+from backscroll.store.graph import node_from_json
+from backscroll.store.session import SessionStore
+
+
+class _StoredSpan(Sequence[Event]):
+    """Events as the notes may see them, each read when it is asked for: a host's span can be most of a long log."""
+
+    def __init__(self, store: SessionStore, rows: Sequence[EventRow]) -> None:
+        self._store, self._rows, self._is_redacted = store, rows, store.is_redacted
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @overload
+    def __getitem__(self, at: int) -> Event: ...
+    @overload
+    def __getitem__(self, at: slice) -> Sequence[Event]: ...
+    def __getitem__(self, at: int | slice) -> Event | Sequence[Event]:
+        if isinstance(at, slice):
+            return _StoredSpan(self._store, self._rows[at])
+        return next(self._events([self._rows[at]]))
+
+    def __iter__(self) -> Iterator[Event]:
+        return self._events(self._rows)
+
+    def __reversed__(self) -> Iterator[Event]:
+        return self._events(self._rows[::-1])
+
+    def _events(self, rows: Sequence[EventRow]) -> Iterator[Event]:
+        return (masked_events([event])[0] if self._is_redacted else event for event in self._store.whole_events(rows))
+
+
+class _Adopted(NamedTuple):
+    """What a checkpoint in a host's log stands for."""
+
+    summary: str
+    roots: tuple[Node, ...]
+    nodes: tuple[Node, ...]
+    report: Report
+
+
+def notes_of(store: SessionStore, checkpoint: Checkpoint | None) -> Notes:
+    """Few checkpoints keep their notes. The others' are worked out again, span by span, as they were at first."""
+    if checkpoint is None:
+        return Notes()
+    kept, later = store.graph.nearest_notes(checkpoint.id)
+    notes = Notes.from_json(kept) if kept else Notes()
+    if kept and "state" not in kept:  # format 1 did not follow it
+        before = min(later, default=checkpoint.id + 1)
+        rows = [row for row in store.events.between() if row.state == State.COVERED and (row.checkpoint or 0) < before]
+        notes = replace(notes, state=notes.state.after(_StoredSpan(store, sorted(rows, key=lambda row: row.position))))
+    if store.is_redacted:
+        notes = masked_notes(notes, Mask(store).text)
+    for id, rows in store.events.covered_by(later).items():
+        notes = notes_after(store, notes, rows, store.graph.made_by(id))
+    return notes
+
+
+def notes_after(store: SessionStore, notes: Notes, span: Sequence[EventRow], made: Iterable[Node]) -> Notes:
+    return notes.after(_StoredSpan(store, span)).with_marks(map(masked_marks, made) if store.is_redacted else made)
+
+
+def save(store: SessionStore, draft: Draft) -> Checkpoint:
+    return _save(store, draft.checkpoint, draft.span, draft.nodes, draft.notes, draft.report)
+
+
+def _save(
+    store: SessionStore,
+    checkpoint: Checkpoint,
+    span: Sequence[int],
+    nodes: Iterable[Node],
+    notes: Notes | None,
+    report: Report,
+) -> Checkpoint:
+    last_seq = max(checkpoint.seq or 0, *(root.last_seq for root in checkpoint.roots))
+    id = store.graph.add_checkpoint(checkpoint, last_seq, notes and vars(notes), asdict(report))
+    indexer = Indexer(store)
+    for node in nodes:
+        if number := store.graph.add_node(node, id):
+            store.index.add(number, indexer.terms_of_node(node))
+    store.events.leave_view(span, State.COVERED, id)
+    return replace(checkpoint, id=id)
+
+
+def offer(store: SessionStore, draft: Draft, span: Sequence[Event]) -> None:
+    """Keep a draft until a host's log shows whether it was committed."""
+    fields = {
+        "summary": draft.checkpoint.summary,
+        "roots": [root.id for root in draft.checkpoint.roots],
+        "nodes": [asdict(node) for node in draft.nodes],
+        "report": asdict(draft.report),
+    }
+    store.graph.offer(_key(draft.checkpoint.text, span), fields)
+
+
+def adopt(store: SessionStore, entry: Entry, event: Event) -> bool:
+    """Follow a checkpoint in a host's log. False if it does not replace the view's oldest history."""
+    rows, old = store.events.in_view(), store.graph.current()
+    span = _replaced([row for row in rows if row.state == State.LIVE], old, entry)
+    if span is None or not (span or (old and old.roots)):
+        return False
+    text = well_formed(entry.summary or "")
+    adopted = _offered(store, span, text) or _external(rows, old, span, text, event.tokens, store.tool_tokens)
+    # A draft could only guess at what the host puts around its checkpoint.
+    after = sum(row.tokens for row in rows) - sum(row.tokens for row in span) + event.tokens + store.tool_tokens
+    adopted = adopted._replace(report=replace(adopted.report, tokens_after=after))
+    checkpoint = Checkpoint(event.content.text, event.tokens, adopted.roots, adopted.summary, seq=event.seq)
+    # An imported log is seldom compacted again, so its notes are left for `notes_of` to work out.
+    notes = None if entry.frame is None else notes_after(store, notes_of(store, old), span, adopted.nodes)
+    _save(store, checkpoint, [row.seq for row in span], adopted.nodes, notes, adopted.report)
+    return True
+
+
+def adopt_summary(store: SessionStore, summary: str, last_seq: int) -> None:
+    """Follow an app that has put a summary in the place of the events up to a seq. It is a node, and no event."""
+    rows, old = store.events.in_view(), store.graph.current()
+    if span := [row for row in rows if row.state == State.LIVE and row.seq <= last_seq]:
+        text = well_formed(summary)
+        tokens = MESSAGE_TOKENS + estimate(text)
+        adopted = _external(rows, old, span, text, tokens)
+        notes = notes_after(store, notes_of(store, old), span, adopted.nodes)
+        checkpoint = Checkpoint(text, tokens, adopted.roots, text)
+        _save(store, checkpoint, [row.seq for row in span], adopted.nodes, notes, adopted.report)
+
+
+def _offered(store: SessionStore, span: Sequence[EventRow], text: str) -> _Adopted | None:
+    fields = store.graph.offered(key := _key(text, span))
+    if fields is None:
+        return None
+    nodes = {node.id: node for node in map(node_from_json, fields["nodes"])}
+    named = {*fields["roots"], *(child for node in nodes.values() for child in node.children)}
+    if any(name not in nodes and store.graph.node(name) is None for name in named):
+        return None  # a fork, whose earlier checkpoints were not known as ours
+    store.graph.offer(key, fields, taken=True)
+    roots = tuple(nodes.get(name) or store.node(name) for name in fields["roots"])
+    return _Adopted(fields["summary"], roots, tuple(nodes.values()), Report(**fields["report"]))
+
+
+def _external(
+    in_view: Sequence[EventRow],
+    old: Checkpoint | None,
+    span: Sequence[EventRow],
+    summary: str,
+    size: int,
+    tools: int = 0,
+) -> _Adopted:
+    sources = [Source(row.seq) for row in span]
+    node = Node.of(NodeKind.EXTERNAL, summary, children=old.roots if old else (), sources=sources)
+    tokens = sum(row.tokens for row in in_view) + tools
+    before, after = tokens + (old.tokens if old else 0), tokens - sum(row.tokens for row in span) + size
+    report = Report(tokens_before=before, tokens_after=after, events=len(span), external=True)
+    return _Adopted(summary, (node,), (node,), report)
+
+
+def _key(text: str, span: Iterable[Event | EventRow]) -> bytes:
+    return hashlib.sha256(b"".join([text.strip().encode(), *(event.hash for event in span)])).digest()
+
+
+def _replaced(live: list[EventRow], old: Checkpoint | None, entry: Entry) -> list[EventRow] | None:
+    if entry.replaces is None:
+        return live[: max(0, len(live) - entry.keeps)]
+    seqs = [row.seq for row in live]
+    head = old.seq if old else None
+    first, last = entry.replaces
+    if first not in (head, *seqs[:1]) or last not in (head, *seqs):
+        return None
+    return [] if last == head else live[: seqs.index(last) + 1]

@@ -1,0 +1,1 @@
+"""Importing, watching and following the logs that agents write."""

@@ -1,0 +1,143 @@
+"""Pinning and unpinning, and the pins of a view. Each function runs inside the caller's transaction."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from backscroll.compaction.checkpoint.pins import PinText, Shown, room_for, tokens_of, write
+from backscroll.errors import InvalidInput, NotFound
+from backscroll.history.budget import Budget
+from backscroll.history.events import Kind, Origin, Passage
+from backscroll.history.fold import one_line
+from backscroll.recall.masks import Mask
+from backscroll.record.catalogue import find_session
+from backscroll.store.events import EventRow, State
+from backscroll.store.pins import PinRow
+from backscroll.store.session import SessionStore
+
+_CANNOT_BE_PINNED = {
+    State.RETRACTED: "it has been retracted",
+    State.PINNED: "it is the system prompt, which always stays in the view",
+    State.CHECKPOINT: "it is a checkpoint; pin an event under it, or a note",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pin:
+    """An event or a note that stays in the view until it is unpinned."""
+
+    id: int
+    seq: int | None  # None for a note
+    origin: str  # the event's, or "note"
+    text: str  # masked, if the session redacts
+
+
+def pin(store: SessionStore, budget: Budget, *, seq: int | None = None, text: str | None = None) -> int:
+    """Returns the pin's id. What is pinned already keeps the id that it has."""
+    if (seq is None) == (text is None):
+        raise InvalidInput("pin either an event, by its seq, or a note, by its text")
+    store.row()
+    row = PinRow(store.pins.last_id() + 1, time.time())
+    if seq is not None:
+        event = _pinnable(store, seq)
+        row = row._replace(seq=event.seq, hash=event.hash.hex())
+    elif isinstance(text, str) and text.strip():
+        row = row._replace(note=text)
+    else:
+        raise InvalidInput("a note to pin must be text, and not blank")
+    for old in store.pins.all():
+        if (old.seq, old.hash, old.note) == (row.seq, row.hash, row.note):
+            return old.id
+    others, new = _texts(store), _text_of(store, row, Mask(store))
+    if (needed := tokens_of([*others, new])) > (room := room_for(budget)):
+        taken, what = tokens_of(others), "the note" if seq is None else f"event {seq}"
+        advice = f", and other pins take {taken:,}; unpin one, or" if others else ";"
+        raise InvalidInput(
+            f"{what} cannot be pinned: it needs about {needed - taken:,} tokens. "
+            f"This window has room for {room:,} tokens of pins{advice} pin a shorter note"
+        ).worded_as("pin.too_large", needed=needed - taken, room=room, taken=taken)
+    store.pins.add(row)
+    return row.id
+
+
+def unpin(store: SessionStore, id: int) -> None:
+    store.row()
+    if type(id) is not int or all(row.id != id for row in store.pins.all()):
+        known = ", ".join(str(row.id) for row in _standing(store))
+        cause = f"there is no pin {id!r:.20}; " + (f"the pins are {known}" if known else "nothing is pinned")
+        raise NotFound(cause).worded_as("pin.unknown", id=f"{id!r:.20}")
+    store.pins.remove(id)
+
+
+def listed(store: SessionStore) -> list[Pin]:
+    """Oldest first."""
+    return [
+        Pin(
+            id=pin.id, seq=pin.seq, origin="note" if pin.seq is None else store.event_row(pin.seq).origin, text=pin.text
+        )
+        for pin in _texts(store)
+    ]
+
+
+def line_of(pin: Pin) -> str:
+    what = pin.origin if pin.seq is None else f"#{pin.seq}, {pin.origin}"
+    return f"Pin {pin.id} ({what}): {one_line(pin.text, 100)}"
+
+
+def pinned_seqs(store: SessionStore) -> set[int]:
+    """The events that nothing should shorten in the view."""
+    return {row.seq for row in _standing(store) if row.seq is not None}
+
+
+def shown(store: SessionStore, budget: Budget | None) -> Shown:
+    """`budget` is the one that the session would have with no pins. Where none is known, all are shown."""
+    return write(_texts(store), budget)
+
+
+def inherit(store: SessionStore, parent: str, forked: float) -> None:
+    """Give a fork the pins that its parent had at the time. One of an event that the fork lacks never shows."""
+    if not store.pins.last_id():
+        with suppress(NotFound):
+            for row in find_session(store.db, parent).pins.all():
+                if row.created <= forked:
+                    store.pins.add(row)
+
+
+def _pinnable(store: SessionStore, seq: int) -> EventRow:
+    """The event; or its original, if a host has shortened it."""
+    if type(seq) is not int:
+        raise InvalidInput(f"seq must be a whole number, not {seq!r:.40}")
+    row = store.event_row(seq)
+    while row.original is not None:
+        row = store.event_row(row.original)
+    if reason := _CANNOT_BE_PINNED.get(State(row.state)):
+        raise InvalidInput(f"event {seq} cannot be pinned: {reason}").worded_as("pin.not_history", seq=str(seq))
+    if not any(part.kind is not Kind.MEDIA and (part.text.strip() or part.tool) for part in store.event(row).parts):
+        raise InvalidInput(f"event {seq} cannot be pinned: it has no text").worded_as("pin.no_text", seq=str(seq))
+    return row
+
+
+def _standing(store: SessionStore) -> list[PinRow]:
+    """Without those whose event has left the conversation. Such a pin holds again if its event returns."""
+
+    def stands(row: PinRow) -> bool:
+        if row.seq is None:
+            return True
+        event = store.events.get(row.seq)
+        return event is not None and event.state != State.RETRACTED and event.hash.hex() == row.hash
+
+    return list(filter(stands, store.pins.all()))
+
+
+def _texts(store: SessionStore) -> list[PinText]:
+    mask = Mask(store)
+    return [_text_of(store, row, mask) for row in _standing(store)]
+
+
+def _text_of(store: SessionStore, row: PinRow, mask: Mask) -> PinText:
+    if row.seq is None:
+        return PinText(row.id, None, (Passage(Origin.HOST, 0, mask.text(row.note)),))
+    event = store.event_row(row.seq)
+    passages = tuple(passage._replace(text=mask.text(passage.text)) for passage in store.event(event).content.passages)
+    is_live = event.state in (State.LIVE, State.PINNED) and event.clearing is None
+    return PinText(row.id, row.seq, passages, is_live)

@@ -1,0 +1,124 @@
+"""Forgetting sessions, and keeping credentials out of what is derived from them."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+
+from backscroll import redaction
+from backscroll.errors import InvalidInput, NotFound
+from backscroll.recall.masks import note_secret_places
+from backscroll.record.catalogue import every_session, find_session, with_descendants
+from backscroll.record.indexing import index_session
+from backscroll.record.labels import mask_title
+from backscroll.store import erasing, sessions
+from backscroll.store.connection import Connection
+from backscroll.store.session import SessionStore
+
+TOMBSTONE = "forgotten "  # how the name of such a fact begins
+_UNSCRUBBED = "unscrubbed"  # a fact: the erased sessions whose bytes may remain, as a hash of the name by id
+
+
+def forget(db: Connection, stores: Sequence[SessionStore]) -> None:
+    """Remove them and their descendants from the file's bytes, and finish any `forget` that was interrupted.
+
+    Only a hash stays, so that their logs are not taken in again.
+    """
+    facts = sessions.Facts(db)
+    with db.writing():
+        db.lock(_UNSCRUBBED)
+        # Another process may have forgotten some since they were chosen.
+        stores = with_descendants(db, [store for store in stores if store.exists()])
+        stores = [store for store in stores if store.exists()]
+        erased = _unscrubbed(db) | {str(store.id): _hash(store.name) for store in stores}
+        facts.set(_UNSCRUBBED, erased or None)
+        for store in stores:
+            names = [os.fsencode(store.name)] if store.row().log else []
+            for name in (*names, *sessions.imported_files(db, store.id)):
+                facts.set(_tombstone(name), True)
+        erasing.erase_sessions(db, [store.id for store in stores])
+    db.scrub()
+    with db.writing():  # another process may have erased more meanwhile
+        db.lock(_UNSCRUBBED)
+        facts.set(_UNSCRUBBED, {id: name for id, name in _unscrubbed(db).items() if id not in erased} or None)
+
+
+def family_named(db: Connection, name: str, owner: str | None) -> list[SessionStore]:
+    """The session, if there is one, and its descendants; of an owner, only that one's."""
+    with db.reading():
+        rows = {*filter(None, [sessions.find(db, name)]), *sessions.descendants(db, [name])}
+    return [SessionStore(db, row) for row in sorted(rows) if owner in (None, row.owner)]
+
+
+def forget_named(db: Connection, name: str | None, owner: str | None = None) -> None:
+    """A session's family, or with no name all of an owner's sessions."""
+    if name is None:
+        if owner is None:
+            raise InvalidInput("pass a session's id, an owner, or both")
+        stores = every_session(db, owner)
+    else:
+        try:
+            stores = [find_session(db, name, owner)]
+        except NotFound:
+            stores = family_named(db, name, owner)
+            if not stores and not is_unfinished(db, name):
+                raise
+    forget(db, stores)
+
+
+def is_unfinished(db: Connection, name: str | None = None) -> bool:
+    """Whether a `forget` erased this session, or any, but did not get to clear its bytes."""
+    hashes = _unscrubbed(db).values()
+    return bool(hashes) if name is None else _hash(name) in hashes
+
+
+def is_forgotten(db: Connection, name: str | os.PathLike[str]) -> bool:
+    """Of a linked session's id, or an imported file's resolved path."""
+    with db.reading():
+        return bool(sessions.Facts(db).get(_tombstone(os.fsencode(name))))
+
+
+def set_redaction(store: SessionStore, redact: bool | None) -> None:
+    """Store the setting, since other sessions' readers go by it too. Once it is true, it stays so."""
+    if redact:
+        _start_redacting(store)
+        return
+    with store.db.reading():
+        if store.facts.get("redact") in (True, redact) or store.db.is_read_only:
+            return
+    with store.db.writing():
+        store.row()
+        if not store.is_redacted:
+            store.facts.set("redact", redact)
+            mask_title(store)
+
+
+def _start_redacting(store: SessionStore) -> None:
+    redaction.patterns()
+    with store.db.reading():  # a read-only database may have it on already
+        if store.is_redacted:
+            return
+    with store.db.writing():
+        store.row()
+        if store.is_redacted:
+            return
+        store.facts.set("redact", True)
+        note_secret_places(store)
+        store.vectors.erase()
+        mask_title(store)
+        if next_seq := store.row().next_seq:
+            store.index.erase_sessions(store.db, [store.id])
+            index_session(store)
+        store.advance(next_seq)
+
+
+def _unscrubbed(db: Connection) -> dict[str, str]:
+    with db.reading():
+        return dict(sessions.Facts(db).get(_UNSCRUBBED, {}))
+
+
+def _hash(name: str) -> str:
+    return hashlib.sha256(name.encode(errors="replace")).hexdigest()
+
+
+def _tombstone(name: bytes) -> str:
+    return f"{TOMBSTONE}{hashlib.sha256(name).hexdigest()}"

@@ -1,0 +1,1 @@
+"""Writing a view as a valid request."""

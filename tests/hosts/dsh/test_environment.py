@@ -1,0 +1,42 @@
+"""The plugin's set-up of its own Python environment, with the real installers."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from backscroll.hosts.dsh import packaging
+from backscroll.hosts.dsh.extras import requirements_of
+
+PROJECT = """
+[build-system]
+requires = ["hatchling"]
+build-backend = "hatchling.build"
+
+[project]
+name = "engine"
+version = "1"
+optional-dependencies = { redact = [], semantic = ["hatchling<0"] }
+"""
+SET_UP = """
+const [module, project, parent] = process.argv.slice(1);
+const { Environment } = await import(module);
+const environment = new Environment(project, parent, () => console.log(environment.python(true)));
+try { environment.python(true); } catch {}
+"""
+
+
+@pytest.mark.slow
+def test_extra_that_cannot_be_installed_does_not_cost_the_engine(tmp_path):
+    (package := tmp_path / "project/src/engine").mkdir(parents=True)
+    (package / "__init__.py").touch()
+    (tmp_path / "project/pyproject.toml").write_text(PROJECT)
+    arguments = [(packaging.SOURCE / "host/environment.js").as_uri(), tmp_path / "project", tmp_path / "environments"]
+    python = subprocess.check_output(["node", "--input-type=module", "-e", SET_UP, *arguments], text=True, timeout=240)
+    assert subprocess.call([Path(python.strip()), "-c", "import engine"]) == 0
+
+
+def test_extra_keeps_the_markers_that_say_where_it_has_wheels(monkeypatch):
+    lines = ["a", "b; python_version < '3.15'", "c; extra == 'x'", "d; (python_version < '3.15') and extra == 'x'"]
+    monkeypatch.setattr("backscroll.hosts.dsh.extras.requires", lambda name: [*lines, "e; extra == 'y'"])
+    assert requirements_of("x") == ["c", "d; (python_version < '3.15')"]
