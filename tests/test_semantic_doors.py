@@ -8,7 +8,7 @@ from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
 
 from backscroll.cli import embed
-from backscroll.hosts.dsh.settings_check import check_settings
+from backscroll.hosts.dsh.settings import check_settings
 from backscroll.integrations.langchain import BackscrollMiddleware
 from backscroll.recall.semantic import loading
 from tests.hosts.dsh.conftest import host  # noqa: F401 (a fixture)

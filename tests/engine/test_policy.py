@@ -87,6 +87,11 @@ CASES = {
     "asked, no model": (session(*FILLING, summary_model=None), Trigger.MANUAL, FRESH, Action.DIGEST),
     "asked, no model, in a host": (
         session(*FILLING, summary_model=None, host=STOCK), Trigger.MANUAL, FRESH, Action.FAIL),
+    "not automatic": (session(*FULL, is_automatic=False), Trigger.REQUEST, FRESH, Action.NOTHING),
+    "not automatic, asked": (session(*FULL, is_automatic=False), Trigger.MANUAL, FRESH, Action.SUMMARISE),
+    "due, a subagent has finished": (session(*DUE, ends_when_idle=True), Trigger.IDLE, FRESH, Action.NOTHING),
+    "due, a step is held": (session(*DUE), Trigger.STEP, FRESH, Action.NOTHING),
+    "a step is held, stock failed twice": (session(*DUE, host=FAILING_STOCK), Trigger.STEP, FRESH, Action.SUMMARISE),
     "asked, failed": (session(*FULL), Trigger.MANUAL, failed(Failure.AUTH), Action.FAIL),
 }
 # fmt: on

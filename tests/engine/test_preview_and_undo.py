@@ -3,8 +3,8 @@ import json
 import pytest
 
 import backscroll
+from backscroll.engine import driver
 from backscroll.engine.policy import Trigger
-from backscroll.engine.runner import carry_out
 from tests.support.server import Reply
 from tests.support.talk import assert_covered, checkpoint_of, turns
 
@@ -69,9 +69,7 @@ async def test_redo_reads_the_last_span_again_with_the_focus(location, model, se
         for focus in ("refunds", "invoices"):
             server.on_summary = lambda request, focus=focus: Reply(f"All about {focus}.")
             server.requests.clear()
-            door = session._door()
-            door.focus, door.is_redo = focus, True
-            await carry_out(door, Trigger.MANUAL)
+            await driver.run(session._log(), driver.Order(Trigger.MANUAL, focus, is_redo=True))
             assert any("Step 25:" in request.text and focus in request.text for request in server.summaries)
             assert not any("Step 1:" in request.text for request in server.summaries)
             assert f"All about {focus}." in checkpoint_of(await session.context())

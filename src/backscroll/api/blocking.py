@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from backscroll.api.database import AsyncDatabase
 from backscroll.api.session import AsyncSession
-from backscroll.engine.observing import OnCompaction
+from backscroll.engine.driver import OnCompaction
 from backscroll.errors import InvalidInput
 from backscroll.forks import ForkSafeLock
 from backscroll.models.protocol import Model
@@ -74,9 +74,9 @@ class Session:
         self, *, tools: Any = None, system: Any = None, max_output_tokens: int | None = None, background: bool = False
     ) -> list[Any]:
         """See `AsyncSession.context`."""
-        door = self._async._door_for(tools, system, max_output_tokens)
-        ready = run_here(self._async._context_if_nothing_is_due(door, background))
-        return wait_for(self._async._compact_for_context(door, background)) if ready is None else ready
+        log = self._async._log_for(tools, system, max_output_tokens)
+        ready = run_here(self._async._context_if_nothing_is_due(log, background))
+        return wait_for(self._async._compact_for_context(log, background)) if ready is None else ready
 
     append = _blocking(AsyncSession.append)
     extend = _blocking(AsyncSession.extend)

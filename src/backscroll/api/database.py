@@ -8,11 +8,11 @@ from datetime import datetime
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
-from backscroll.api.open_session import OpenSession
 from backscroll.api.session import AsyncSession
 from backscroll.compaction.model_calls import check_summary_room
-from backscroll.engine.calibration import Terms
-from backscroll.engine.observing import OnCompaction, check_callback
+from backscroll.engine.calibration import RequestShape
+from backscroll.engine.driver import OnCompaction, check_callback
+from backscroll.engine.stored import OpenSession
 from backscroll.errors import InvalidInput, NotFound, StoreError
 from backscroll.history.times import seconds_of
 from backscroll.models.protocol import Model
@@ -93,12 +93,12 @@ class AsyncDatabase:
         store, row, is_redacted = await self._worker.lane().run(opened)
         shared = self._open.setdefault(store.id, OpenSession(self._worker.lane(), store))
         self._keep_warm(store.id, shared)
-        shared.note_terms(row, is_redacted=is_redacted)
+        shared.remember(row, is_redacted=is_redacted)
         if chosen.semantic:
             search_by(chosen.semantic_model, shared.record.store)
             self._semantic_model = chosen.semantic_model
             self._embedder.watch(store.name, chosen.semantic_model)
-        return AsyncSession(shared, Terms(chosen, model or ""), summary_model, on_compaction)
+        return AsyncSession(shared, RequestShape(chosen, model or ""), summary_model, on_compaction)
 
     async def sessions(
         self,
@@ -154,7 +154,7 @@ class AsyncDatabase:
     async def close(self) -> None:
         """Cancel any running compaction, which then commits nothing, and close the file."""
         for session in list(self._open.values()):
-            await session.slot.close()
+            await session.scheduler.close()
             with suppress(StoreError):  # it is closed already
                 await session.worker.run(lambda: None)  # what was asked of it before comes first
         with suppress(StoreError):  # it is closed already

@@ -7,22 +7,20 @@ from collections.abc import Callable, Iterable, Mapping
 from contextvars import copy_context
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
 
-from backscroll.api.open_session import OpenSession
-from backscroll.api.stored_door import StoredDoor
 from backscroll.compaction.draft import Preview, Report
 from backscroll.compaction.summary_calls import Progress
 from backscroll.compaction.usage import Usage
-from backscroll.engine.backoff import Backoff
-from backscroll.engine.calibration import Calibration, Terms
-from backscroll.engine.observing import OnCompaction
+from backscroll.engine import driver
+from backscroll.engine.backoff import Backoff, backoff_of
+from backscroll.engine.calibration import Calibration, RequestShape
+from backscroll.engine.driver import OnCompaction, Order
 from backscroll.engine.policy import NOTHING, Trigger, decide
-from backscroll.engine.runner import carry_out, draft_on_demand
-from backscroll.engine.sizing import LastTerms
+from backscroll.engine.sizing import LastShape
+from backscroll.engine.stored import OpenSession, StoredLog
 from backscroll.errors import Failure, InvalidInput
 from backscroll.formats.base import Format, WireFormat
 from backscroll.formats.wire.openai_chat import OpenAIChat
@@ -62,15 +60,15 @@ class AsyncSession:
     """Made by `AsyncDatabase.session`."""
 
     def __init__(
-        self, session: OpenSession, terms: Terms, model: Model | None, on_compaction: OnCompaction | None = None
+        self, session: OpenSession, shape: RequestShape, model: Model | None, on_compaction: OnCompaction | None = None
     ) -> None:
         self._session, self._record = session, session.record
         self._store, self._model = session.record.store, model
         self._calibration = Calibration(self._store)
-        self._settings = terms.settings
-        self._terms = terms  # those of the last `context`
-        self._last_terms = LastTerms(self._store)
-        self._carry_out = partial(carry_out, on_compaction=on_compaction)
+        self._settings = shape.settings
+        self._shape = shape  # those of the last `context`
+        self._last_shape = LastShape(self._store)
+        self._on_compaction = on_compaction
         self._sent: View | None = None
         self._thinking = ThinkingFilter(self._store)
         self._loaded = LoadedTools(self._store)
@@ -131,11 +129,11 @@ class AsyncSession:
     async def pin(self, *, seq: int | None = None, text: str | None = None) -> int:
         """Keep an event or a note in every view from now on, word for word. Returns the id that `unpin` takes.
 
-        One that cannot fit beside the other pins, on the terms of the last `context`, raises `InvalidInput`.
+        One that cannot fit beside the other pins, on the shape of the last `context`, raises `InvalidInput`.
         """
 
         def pin() -> int:
-            budget = self._calibration.budget(self._door().terms, self._record.view())
+            budget = self._calibration.budget(self._log().shape, self._record.view())
             return pins.pin(self._store, budget, seq=seq, text=text)
 
         return await self._session.write(pin)
@@ -154,50 +152,50 @@ class AsyncSession:
 
         With `background`, summaries are written behind the conversation, and it waits only for a view that cannot fit.
         """
-        door = self._door_for(tools, system, max_output_tokens)
-        ready = await self._context_if_nothing_is_due(door, background)
-        return await self._compact_for_context(door, background) if ready is None else ready
+        log = self._log_for(tools, system, max_output_tokens)
+        ready = await self._context_if_nothing_is_due(log, background)
+        return await self._compact_for_context(log, background) if ready is None else ready
 
     async def prepare(self) -> None:
         """Past `prepare_ratio`, write the full leaves now, so that the next compaction is short. Commits nothing."""
-        await self._session.slot.run(lambda: self._carry_out(self._door(), Trigger.PREPARE))
+        await self._run(self._log(), Order(Trigger.PREPARE))
 
     async def report_usage(self, input_tokens: int | Given | None) -> None:
         """Calibrate the estimate on the last `context`. Give the response's `usage`, or a count with cached tokens."""
         tokens = request_tokens(input_tokens)
         if tokens is not None and (sent := self._sent):
-            await self._session.write(lambda: self._calibration.note_usage(self._terms, sent, tokens))
+            await self._session.write(lambda: self._calibration.note_usage(self._shape, sent, tokens))
 
     async def report_overflow(self, error: BaseException | None = None) -> bool:
         """Say that the last `context` was refused. True if it was for its size: the next one is then smaller."""
         refusal = None if error is None else classify_exception(error)
         if refusal and refusal.code is not Failure.OVERFLOW:
             return False
-        reserve = self._terms.settings.max_output_tokens or 0
+        reserve = self._shape.settings.max_output_tokens or 0
         told = f"{error} {refusal}"
-        self._calibration.note_named_window(self._terms.model, told, above=reserve)
+        self._calibration.note_named_window(self._shape.model, told, above=reserve)
         if sent := self._sent:
-            terms = self._door().terms
-            await self._session.write(lambda: self._calibration.note_refusal(terms, sent, told))
+            shape = self._log().shape
+            await self._session.write(lambda: self._calibration.note_refusal(shape, sent, told))
         return True
 
     async def compact(
         self, *, focus: str | None = None, on_progress: Callable[[Progress], object] | None = None
     ) -> Report:
         """Compact now; with no summary model, into a digest. A failure raises, and changes nothing."""
-        door = replace(self._door(), focus=focus or "", on_progress=on_progress)
-        report = await self._session.slot.run(lambda: self._carry_out(door, Trigger.MANUAL))
+        log = self._log()
+        report = await self._run(log, Order(Trigger.MANUAL, focus or "", on_progress=on_progress))
         if report is None:
-            return await _unchanged(door)
-        await self._remember(door.terms)
-        return replace(report, tokens_after=door.sendable.tokens) if door.sendable else report
+            return await _unchanged(log)
+        await self._remember(log.shape)
+        return replace(report, tokens_after=log.sendable.tokens) if log.sendable else report
 
     async def preview(self, *, focus: str | None = None) -> Preview:
         """What `compact` would write. It commits nothing, and a `compact` with the same focus reuses its work."""
-        door = replace(self._door(), focus=focus or "")
-        if draft := await self._session.slot.run(lambda: draft_on_demand(door)):
-            return Preview(text=draft.checkpoint.text, report=(await door.as_written(draft)).report)
-        return Preview(text="", report=await _unchanged(door))
+        log, order = self._log(), Order(Trigger.MANUAL, focus or "")
+        if draft := await self._session.scheduler.run(order.trigger, lambda: driver.preview(log, order)):
+            return Preview(text=draft.checkpoint.text, report=draft.report)
+        return Preview(text="", report=await _unchanged(log))
 
     async def undo(self) -> None:
         """Go back to the view before the last compaction or clearing, plus later messages. It stays while it fits."""
@@ -209,7 +207,7 @@ class AsyncSession:
 
     async def backoff(self) -> Backoff | None:
         """The summary model's last failure, until it next succeeds."""
-        return await self._session.read(lambda: self._session.compactor.backoff())
+        return await self._session.read(lambda: backoff_of(self._store))
 
     async def search(
         self,
@@ -267,59 +265,61 @@ class AsyncSession:
 
     async def recall(self, arguments: Mapping[str, Any] | str) -> str:
         """Answer a call of `lcm_recall`. Its arguments may be a mapping or their JSON."""
-        tokens = reply_tokens(self._terms.settings.context_window)
+        tokens = reply_tokens(self._shape.settings.context_window)
         caller = copy_context()  # holds its span, which the store's thread knows nothing of
         return await self._session.read(lambda: caller.run(recall, self._store, arguments, tokens))
 
-    async def _drop_positions(self, field: str) -> None:
-        await self._session.write(lambda: self._record.drop_positions(field))
-
-    def _door_for(self, tools: Any, system: Any, max_output_tokens: int | None) -> StoredDoor:
-        """Take the terms of the next request, which later calls go by too."""
+    def _log_for(self, tools: Any, system: Any, max_output_tokens: int | None) -> StoredLog:
+        """Take the shape of the next request, which later calls go by too."""
         settings = self._settings
         if max_output_tokens is not None:
             settings = Settings.of({**dict(settings), "max_output_tokens": max_output_tokens})
         sent, self._deferred = split_deferred(tools)
-        self._terms = Terms(settings, self._terms.model, estimate_json(sent) + estimate_json(system))
+        self._shape = RequestShape(settings, self._shape.model, estimate_json(sent) + estimate_json(system))
         return replace(
-            self._door(), beside=digest([tools or None, system or None]) if tools or system else _NOTHING_BESIDE
+            self._log(), beside=digest([tools or None, system or None]) if tools or system else _NOTHING_BESIDE
         )
 
-    def _door(self) -> StoredDoor:
-        terms, given = self._terms, self._terms.settings.context_window
-        if (window := self._calibration.window(terms.model, given)) != given:
-            self._terms = terms = replace(terms, settings=terms.settings.model_copy(update={"context_window": window}))
-        return StoredDoor(self._session, self._calibration, terms, self._model, self._loaded, self._deferred)
+    def _log(self) -> StoredLog:
+        shape, given = self._shape, self._shape.settings.context_window
+        if (window := self._calibration.window(shape.model, given)) != given:
+            self._shape = shape = replace(shape, settings=shape.settings.model_copy(update={"context_window": window}))
+        return StoredLog(self._session, self._calibration, shape, self._model, self._loaded, self._deferred)
 
-    async def _context_if_nothing_is_due(self, door: StoredDoor, background: bool) -> list[Message] | None:
+    async def _context_if_nothing_is_due(self, log: StoredLog, background: bool) -> list[Message] | None:
         """An ordinary turn: one read, which needs no event loop."""
 
         def read() -> list[Message] | None:
-            now = door.read_now()
-            if not self._last_terms.are_known(door.terms):
-                self._last_terms.are_stored(door.terms)  # asked here, it costs a new handle no round trip
+            now = log.read_now()
+            if not self._last_shape.is_known(log.shape):
+                self._last_shape.is_stored(log.shape)  # asked here, it costs a new handle no round trip
             is_due = not now.fits or decide(now, Trigger.IDLE if background else Trigger.TURN) is not NOTHING
-            return None if is_due else self._send(door)
+            return None if is_due else self._send(log)
 
         messages = await self._session.read(read)
         await self._save_bindings()
-        await self._remember(door.terms)
+        await self._remember(log.shape)
         return messages
 
-    async def _compact_for_context(self, door: StoredDoor, background: bool) -> list[Message]:
-        if background and (await door.read()).fits:
-            self._session.slot.run_behind(lambda: self._carry_out(replace(door), Trigger.IDLE))
+    async def _compact_for_context(self, log: StoredLog, background: bool) -> list[Message]:
+        if background and (await log.read()).fits:
+            order = Order(Trigger.IDLE, on_compaction=self._on_compaction)
+            self._session.scheduler.run_behind(order.trigger, lambda: driver.run(replace(log), order))
         else:
-            await self._session.slot.run(lambda: self._carry_out(door, Trigger.TURN))
-        messages = await self._session.read(lambda: self._send(door))
+            await self._run(log, Order(Trigger.TURN))
+        messages = await self._session.read(lambda: self._send(log))
         await self._save_bindings()
-        await self._remember(door.terms)
+        await self._remember(log.shape)
         return messages
 
-    async def _remember(self, terms: Terms) -> None:
-        last = self._last_terms
-        if not (last.are_known(terms) or await self._session.read(lambda: last.are_stored(terms))):
-            await self._session.write(lambda: last.save(terms))
+    async def _run(self, log: StoredLog, order: Order) -> Report | None:
+        order = replace(order, on_compaction=self._on_compaction)
+        return await self._session.scheduler.run(order.trigger, lambda: driver.run(log, order))
+
+    async def _remember(self, shape: RequestShape) -> None:
+        last = self._last_shape
+        if not (last.is_known(shape) or await self._session.read(lambda: last.is_stored(shape))):
+            await self._session.write(lambda: last.save(shape))
         if self._loaded.has_unsaved:
             await self._session.write(self._loaded.save)
 
@@ -327,19 +327,19 @@ class AsyncSession:
         if self._thinking.has_unsaved:
             await self._session.write(self._thinking.save)
 
-    def _send(self, door: StoredDoor) -> list[Message]:
-        assert door.sendable
-        view, format = door.sendable, self._store.format
+    def _send(self, log: StoredLog) -> list[Message]:
+        assert log.sendable
+        view, format = log.sendable, self._store.format
         events = written(view, format)
-        if isinstance(format, WireFormat) and format.carries_signed_thinking and may_bind_thinking(door.terms.model):
-            events = self._thinking.apply(events, door.beside, self._record.next_seq)
+        if isinstance(format, WireFormat) and format.carries_signed_thinking and may_bind_thinking(log.shape.model):
+            events = self._thinking.apply(events, log.beside, self._record.next_seq)
         self._sent = replace(view, live_tokens=view.live_tokens + weigh(events) - view.tokens)
         return [event.copy_message() for event in events]
 
 
-async def _unchanged(door: StoredDoor) -> Report:
-    now = await door.read()
-    tokens = (door.sendable or now.view).tokens
+async def _unchanged(log: StoredLog) -> Report:
+    now = await log.read()
+    tokens = (log.sendable or now.view).tokens
     return Report(tokens_before=tokens, tokens_after=tokens)
 
 

@@ -27,7 +27,7 @@ def doctor(
     rebuild_index: Annotated[bool, typer.Option("--rebuild-index", help="First index every session anew.")] = False,
 ) -> None:
     """Check coverage, pointers, the index and any DSH install. Exits 0 when all hold."""
-    from backscroll.hosts.dsh.health import install_faults, installed_profiles
+    from backscroll.hosts.dsh.profile import install_faults, installed_profiles
 
     home, faults = Home.of(context), 0
     if not home.databases:

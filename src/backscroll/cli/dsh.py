@@ -8,7 +8,7 @@ import typer
 from backscroll.cli.options import Assignments
 from backscroll.cli.output import complain, show
 from backscroll.cli.switching import CarryOver, switch
-from backscroll.hosts.dsh.home import plugin_database
+from backscroll.hosts.dsh import plugin_database
 from backscroll.hosts.dsh.settings import PluginSettings
 from backscroll.settings import parse_assignments
 

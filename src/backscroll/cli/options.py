@@ -11,7 +11,7 @@ import typer
 
 from backscroll.errors import NotFound
 from backscroll.formats import FORMATS
-from backscroll.hosts.dsh.home import plugin_database
+from backscroll.hosts.dsh import plugin_database
 from backscroll.record.catalogue import checked_owner, find_session, reading_sessions
 from backscroll.record.logs.host_log import catch_up
 from backscroll.record.record import Record

@@ -9,7 +9,7 @@ import typer
 from backscroll.cli.embed import embed_before_search, reader_settings
 from backscroll.cli.options import AsJson, Assignments, Home, Owner, SessionId
 from backscroll.cli.output import complain, show, show_json
-from backscroll.engine.compactor import stored_backoff
+from backscroll.engine.backoff import backoff_of
 from backscroll.history.events import Origin
 from backscroll.history.times import minute
 from backscroll.recall import describe as describing
@@ -125,7 +125,7 @@ def describe(
 ) -> None:
     """Show a session's summaries, or one of them."""
     with Home.of(context, owner).reading(session) as store:
-        backoff, mask = stored_backoff(store), Mask(store)
+        backoff, mask = backoff_of(store), Mask(store)
         if not as_json:
             show(describing.describe(store, node) + (f"\n{backoff}" if backoff and not node else ""))
         elif node:

@@ -19,8 +19,7 @@ CarryOver = Annotated[
 
 def switch(profile: "Profile", settings: PluginSettings, *, carry_over: bool, given: Container[str]) -> PluginSettings:
     """Say what to remove, and offer or take the earlier settings, but for those `given`. Returns those now in force."""
-    from backscroll.hosts.dsh.carry_over import offer_for
-    from backscroll.hosts.dsh.switching import removals
+    from backscroll.hosts.dsh.switching import offer_for, removals
 
     for removal in removals(profile.folder):
         show(f"{removal}.")

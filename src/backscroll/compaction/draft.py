@@ -56,6 +56,7 @@ class Draft:
     nodes: tuple[Node, ...]
     notes: Notes
     report: Report
+    is_redo: bool = False  # it is the present checkpoint written again, at any length
 
     @classmethod
     def of(

@@ -1,10 +1,13 @@
 """Leaving a failing model alone for a while."""
 
 import time
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Self
 
 from backscroll.errors import CompactionError, Failure, ModelError
+from backscroll.recall.masks import Mask
+from backscroll.store.session import SessionStore
+from backscroll.store.state import StateKey
 
 _FIRST_SECONDS = 30
 _LONGEST_SECONDS = 15 * 60
@@ -33,10 +36,6 @@ class Backoff:
         seconds = min(max(_FIRST_SECONDS * 2 ** min(failures - 1, 10), asked or 0), _LONGEST_SECONDS)
         return cls(model=model, code=error.code, error=str(error), failures=failures, until=time.time() + seconds)
 
-    @classmethod
-    def from_json(cls, fields: dict[str, Any] | None) -> Self | None:
-        return cls(**{**fields, "code": Failure(fields["code"])}) if fields else None
-
     @property
     def seconds_left(self) -> float:
         return seconds_until(self.until, most=_LONGEST_SECONDS)
@@ -50,3 +49,14 @@ class Backoff:
     def __str__(self) -> str:
         wait = f"Backing off for {self.seconds_left:.0f} s more" if self.seconds_left else "The back-off has expired"
         return f"The last summary by {self.model} failed ({self.code}): {self.error}. {wait}."
+
+
+BACKOFF: StateKey[Backoff | None] = StateKey("backoff", Backoff | None, None)
+
+
+def backoff_of(store: SessionStore, model: str | None = None) -> Backoff | None:
+    """The last failure; with `model`, only if it still holds against that one. Its error may quote a secret."""
+    backoff = store.get(BACKOFF)
+    if backoff is None or not (model is None or backoff.holds(model)):
+        return None
+    return replace(backoff, error=Mask(store).text(backoff.error))

@@ -1,19 +1,22 @@
 """The one compaction policy: a pure function from a reading and a trigger to the next step.
 
-Front doors hold no rule of their own. They take a `Reading`, and `runner.carry_out` does what `decide` answers.
+It says whether and when to act, as well as how. The library and the hosts hold no rule of their own: their limits are
+data in a `Reading`, and the driver does what `decide` answers.
 """
 
 from collections.abc import Container
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from typing import NamedTuple
 
 from backscroll.compaction import clearing
 from backscroll.compaction.clearing import Batch, Reach
 from backscroll.compaction.plan import Plan, choose_span, is_worthwhile, rewrite, whole_view
 from backscroll.engine.backoff import Backoff
 from backscroll.errors import BackscrollError, CompactionError, ContextTooSmall, Failure
-from backscroll.history.budget import Budget
-from backscroll.history.view import View, count_images
+from backscroll.history.budget import SMALLEST_CHECKPOINT, Budget
+from backscroll.history.view import View, count_images, weigh
+from backscroll.history.working_state import SOURCES, Topic
 from backscroll.settings import Settings
 
 HOST_TRIES = 2  # failures in a row after which a host's own engine is no longer in charge
@@ -27,6 +30,7 @@ _WORTH_PROBING = (Failure.TRANSPORT, Failure.TRUNCATED, Failure.EMPTY, Failure.D
 class Trigger(Enum):
     PREPARE = auto()  # work ahead, and commit nothing
     IDLE = auto()  # nothing waits: compact if it is due, or else work ahead
+    STEP = auto()  # a host holds a step for us: clear if it is due, or stand in for its own engine if that has failed
     TURN = auto()  # a request waits: compact if it is due, and make it fit
     REQUEST = auto()  # a request waits: only make it fit
     MANUAL = auto()  # someone asked for a compaction
@@ -59,9 +63,16 @@ class HostEngine:
         return self.can_run and self.failures < HOST_TRIES
 
 
+class HostCount(NamedTuple):
+    """So many tokens, for a host that counts them by characters."""
+
+    chars_per_token: int
+    tokens: int  # in a reading, those that it puts around a checkpoint; in a decision, the most that it would take
+
+
 @dataclass(frozen=True, kw_only=True)
 class Reading:
-    """A session at one moment, and what its front door can do about it."""
+    """A session at one moment, and what the owner of its log can do about it."""
 
     view: View
     budget: Budget
@@ -70,14 +81,18 @@ class Reading:
     summary_model: str | None = None
     no_model_advice: str = "the view does not fit, and there is no summary_model"
     backoff: Backoff | None = None  # only one that holds now, against that model
-    can_fold: bool = False  # whether the door writes the request itself, and so can shorten a huge newest turn
+    can_fold: bool = False  # whether we write the request, and so can shorten a huge newest turn
     fits_folded: bool = False  # with that turn shortened as far as it goes
     host: HostEngine | None = None
-    is_redo: bool = False  # what is asked for is the present checkpoint, written again
     was_undone: bool = False  # its owner wants this view, so it stays for as long as it fits
     can_clear: bool = False
     can_clear_arguments: bool = True
     pinned_seqs: Container[int] = ()
+    is_automatic: bool = True  # otherwise it is compacted only when someone asks
+    ends_when_idle: bool = False  # as a subagent does, so work between its turns would be wasted
+    resent: frozenset[Topic] = frozenset()  # the working state that its host sends again by itself
+    ended: frozenset[Topic] = frozenset()  # the working state that its host knows to be over
+    host_count: HostCount | None = None  # of a host that refuses a checkpoint unless it sees the view shrink
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,20 +113,50 @@ class Decision:
     cause: BackscrollError | None = None  # why it fails, or why a digest stands in
     is_probe: bool = False  # summarise with no retries
     batch: Batch | None = None
+    host_limit: HostCount | None = None
 
 
 NOTHING = Decision(Action.NOTHING)
 UNTRIED = Tried()
 
 
-def decide(now: Reading, trigger: Trigger, tried: Tried = UNTRIED) -> Decision:
+def decide(now: Reading, trigger: Trigger, tried: Tried = UNTRIED, *, is_redo: bool = False) -> Decision:
+    """With `is_redo`, what is asked for is the present checkpoint, written again."""
+    if not may_act(trigger, tried, is_automatic=now.is_automatic) or (now.ends_when_idle and trigger is Trigger.IDLE):
+        return NOTHING
+    decision = _next_step(now, trigger, tried, is_redo)
+    return _within_the_hosts_limits(now, decision, decision.plan) if decision.plan else decision
+
+
+def may_act(trigger: Trigger, tried: Tried = UNTRIED, *, is_automatic: bool) -> bool:
+    """Whether a trigger can lead to anything, whatever the view holds."""
+    return trigger is Trigger.MANUAL or (is_automatic and tried.refusals < MOST_REFUSALS)
+
+
+def _within_the_hosts_limits(now: Reading, decision: Decision, plan: Plan) -> Decision:
+    """The checkpoint leaves out what the host sends again, and leaves room for it."""
+    resent = weigh(event for event in plan.span if SOURCES.get(event.content.source) in now.resent)
+    left = now.budget.room - weigh(plan.tail) - resent
+    size = min(plan.size, max(left, plan.size // 2, SMALLEST_CHECKPOINT)) if resent else plan.size
+    plan = replace(plan, size=size, ceiling=max(size, plan.ceiling - resent), omitted=now.resent | now.ended)
+    if not (count := now.host_count) or plan.is_redo:
+        return replace(decision, plan=plan)
+    chars = sum(len(event.content.text) for event in plan.span)
+    chars += len(plan.view.checkpoint.text) if plan.view.checkpoint else 0
+    return replace(decision, plan=plan, host_limit=count._replace(tokens=chars // count.chars_per_token - count.tokens))
+
+
+def _next_step(now: Reading, trigger: Trigger, tried: Tried, is_redo: bool) -> Decision:
     if trigger.must_fit and not now.fits:
         return _make_fit(now, tried)
     if tried.failure and not trigger.must_fit:
         return Decision(Action.FAIL, cause=tried.failure)
     if tried.steps or trigger is Trigger.REQUEST:
         return NOTHING
-    return _on_demand(now) if trigger is Trigger.MANUAL else _under_pressure(now, trigger)
+    if trigger is Trigger.STEP:
+        decision = _under_pressure(now, Trigger.TURN)
+        return decision if decision.batch or now.host else NOTHING  # our own summaries can wait for the turn's end
+    return _on_demand(now, is_redo) if trigger is Trigger.MANUAL else _under_pressure(now, trigger)
 
 
 def _under_pressure(now: Reading, trigger: Trigger) -> Decision:
@@ -138,8 +183,6 @@ def _under_pressure(now: Reading, trigger: Trigger) -> Decision:
 
 def _make_fit(now: Reading, tried: Tried) -> Decision:
     """What goes: old tool output, all but the tail, then the bulk of the newest turn, then everything."""
-    if tried.refusals >= MOST_REFUSALS:
-        return NOTHING
     if tried.steps >= MOST_STEPS:
         cause = "the session kept changing while it was being summarised"
         return Decision(Action.FAIL, cause=CompactionError(Failure.STALE, cause))
@@ -174,14 +217,14 @@ def _best_means(now: Reading, plan: Plan, tried: Tried) -> Decision:
     return Decision(Action.DIGEST if now.settings.last_resort else Action.FAIL, plan, cause)
 
 
-def _on_demand(now: Reading) -> Decision:
+def _on_demand(now: Reading, is_redo: bool) -> Decision:
     """No back-off holds, and a model that fails is an error."""
     plan = choose_span(now.view, now.budget, can_fold=now.can_fold)
     if now.summary_model:
-        if now.is_redo or not plan:
-            plan = rewrite(now.view, now.budget, is_redo=now.is_redo)
+        if is_redo or not plan:
+            plan = rewrite(now.view, now.budget, is_redo=is_redo)
         return Decision(Action.SUMMARISE, plan) if plan else NOTHING
-    if now.host or now.is_redo:  # a digest is not what was asked for
+    if now.host or is_redo:  # a digest is not what was asked for
         return Decision(Action.FAIL, cause=_no_model(now))
     return Decision(Action.DIGEST, plan) if plan else NOTHING
 

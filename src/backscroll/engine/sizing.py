@@ -5,20 +5,31 @@ Everything here runs inside the caller's transaction.
 
 from typing import Any, NamedTuple
 
-from backscroll.engine.calibration import Calibration, Terms
+from pydantic import BaseModel
+
+from backscroll.engine.calibration import Calibration, RequestShape
 from backscroll.history.budget import Budget
 from backscroll.history.view import View
 from backscroll.record import pins
 from backscroll.settings import Settings
 from backscroll.store.session import SessionStore
+from backscroll.store.state import StateKey
 from backscroll.view.image_limit import within_image_limit
 from backscroll.view.rendering import fit, with_pins
 
-_TERMS = "terms"  # a fact
 _SHAPING = (
     "context_window", "max_output_tokens", "threshold_ratio", "prepare_ratio", "retain_ratio", "retain_tokens",
     "max_media_bytes",
 )  # fmt: skip
+
+
+class _StoredShape(BaseModel):
+    settings: dict[str, Any]
+    model: str
+    beside: int
+
+
+_LAST_SHAPE: StateKey[_StoredShape | None] = StateKey("terms", _StoredShape | None, None)
 
 
 class Sized(NamedTuple):
@@ -34,43 +45,43 @@ class Sized(NamedTuple):
         return (self.sendable or self.view).tokens
 
 
-def sized(store: SessionStore, view: View, calibration: Calibration, terms: Terms) -> Sized:
-    budget, whole, pinned = calibration.budget(terms, view), [], set()
+def sized(store: SessionStore, view: View, calibration: Calibration, shape: RequestShape) -> Sized:
+    budget, whole, pinned = calibration.budget(shape, view), [], set()
     if store.pins.all():
         shown = pins.shown(store, budget)
         view, whole = with_pins(view, shown.text, store.format), [pin.seq for pin in shown.fitting]
-        budget, pinned = calibration.budget(terms, view), pins.pinned_seqs(store)
+        budget, pinned = calibration.budget(shape, view), pins.pinned_seqs(store)
     if (thinned := within_image_limit(view, budget, store.format)) is None:
         return Sized(view, budget, None, None, pinned)
     fitted = fit(thinned, budget, store.format, whole=whole)
     return Sized(view, budget, fitted, fitted or fit(thinned, budget, store.format, squeeze=True, whole=whole), pinned)
 
 
-class LastTerms:
-    """The terms on which a view was last written, so that another process can tell what the model sees."""
+class LastShape:
+    """The shape of the last request that was written, so that another process can tell what the model sees."""
 
     def __init__(self, store: SessionStore) -> None:
         self._store = store
-        self._known: tuple[int, Terms] | None = None  # a session that is forgotten starts again with another id
+        self._known: tuple[int, RequestShape] | None = None  # a session that is forgotten starts again with another id
 
-    def load(self) -> Terms | None:
-        stored = self._store.facts.get(_TERMS)
-        return Terms(Settings.of(stored["settings"]), stored["model"], stored["beside"]) if stored else None
+    def load(self) -> RequestShape | None:
+        stored = self._store.get(_LAST_SHAPE)
+        return RequestShape(Settings.of(stored.settings), stored.model, stored.beside) if stored else None
 
-    def are_known(self, terms: Terms) -> bool:
+    def is_known(self, shape: RequestShape) -> bool:
         """Answered from memory, with no transaction, so that an ordinary turn pays nothing."""
-        return self._known == (self._store.id, terms) or self._store.db.is_read_only
+        return self._known == (self._store.id, shape) or self._store.is_read_only
 
-    def are_stored(self, terms: Terms) -> bool:
-        if is_stored := _as_json(terms) == self._store.facts.get(_TERMS):
-            self._known = self._store.id, terms
-        return bool(is_stored)
+    def is_stored(self, shape: RequestShape) -> bool:
+        if is_same := _as_stored(shape) == self._store.get(_LAST_SHAPE):
+            self._known = self._store.id, shape
+        return is_same
 
-    def save(self, terms: Terms) -> None:
-        self._store.facts.set(_TERMS, _as_json(terms))
-        self._known = self._store.id, terms
+    def save(self, shape: RequestShape) -> None:
+        self._store.put(_LAST_SHAPE, _as_stored(shape))
+        self._known = self._store.id, shape
 
 
-def _as_json(terms: Terms) -> dict[str, Any]:
-    settings = {name: getattr(terms.settings, name) for name in _SHAPING}
-    return {"settings": settings, "model": terms.model, "beside": terms.beside}
+def _as_stored(shape: RequestShape) -> _StoredShape:
+    settings = {name: getattr(shape.settings, name) for name in _SHAPING}
+    return _StoredShape(settings=settings, model=shape.model, beside=shape.beside)

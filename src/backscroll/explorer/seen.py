@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from backscroll.engine.calibration import Calibration
-from backscroll.engine.sizing import LastTerms, Sized, sized
+from backscroll.engine.sizing import LastShape, Sized, sized
 from backscroll.errors import ContextTooSmall
 from backscroll.explorer.kept import Kept
 from backscroll.history.events import Event
@@ -83,7 +83,7 @@ class Seen:
 
     @cached_property
     def _sized(self) -> Sized | None:
-        if terms := LastTerms(self.store).load():
+        if terms := LastShape(self.store).load():
             with suppress(ContextTooSmall):  # the system prompt has grown since
                 return sized(self.store, Record(self.store).view(), Calibration(self.store), terms)
         return None

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import backscroll
-from backscroll.engine.observing import check_callback
+from backscroll.engine.driver import check_callback
 from backscroll.forks import ForkSafeLock
 from backscroll.history.events import RECALL_TOOL, Message
 from backscroll.recall.tool import DESCRIPTION, SCHEMA

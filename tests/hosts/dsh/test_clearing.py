@@ -223,7 +223,7 @@ def test_pinned_result_stays(host, server):
 def test_bundle_that_cannot_clear_is_never_asked_to(host, server):
     host.install()
     for bridge in host.home.glob("profiles/**/host/bridge.js"):
-        bridge.write_text(bridge.read_text().replace("canClear: true,", ""))
+        bridge.write_text(bridge.read_text().replace("edits: true,", ""))
     reads(host.start(), server, range(16))
     wait_until(host.checkpoints)
     assert not stubs(host)

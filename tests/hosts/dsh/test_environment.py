@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from backscroll.hosts.dsh import packaging
-from backscroll.hosts.dsh.extras import requirements_of
+from backscroll.hosts.dsh.packaging import requirements_of
 
 PROJECT = """
 [build-system]
@@ -31,12 +31,16 @@ def test_extra_that_cannot_be_installed_does_not_cost_the_engine(tmp_path):
     (package := tmp_path / "project/src/engine").mkdir(parents=True)
     (package / "__init__.py").touch()
     (tmp_path / "project/pyproject.toml").write_text(PROJECT)
-    arguments = [(packaging.SOURCE / "host/environment.js").as_uri(), tmp_path / "project", tmp_path / "environments"]
+    arguments = [
+        (packaging.SOURCE.parents[1] / "js/environment.js").as_uri(),
+        tmp_path / "project",
+        tmp_path / "environments",
+    ]
     python = subprocess.check_output(["node", "--input-type=module", "-e", SET_UP, *arguments], text=True, timeout=240)
     assert subprocess.call([Path(python.strip()), "-c", "import engine"]) == 0
 
 
 def test_extra_keeps_the_markers_that_say_where_it_has_wheels(monkeypatch):
     lines = ["a", "b; python_version < '3.15'", "c; extra == 'x'", "d; (python_version < '3.15') and extra == 'x'"]
-    monkeypatch.setattr("backscroll.hosts.dsh.extras.requires", lambda name: [*lines, "e; extra == 'y'"])
+    monkeypatch.setattr("backscroll.hosts.dsh.packaging.requires", lambda name: [*lines, "e; extra == 'y'"])
     assert requirements_of("x") == ["c", "d; (python_version < '3.15')"]

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from backscroll.hosts.dsh.health import install_faults
-from backscroll.hosts.dsh.profile import Profile
+from backscroll.hosts.dsh.profile import Profile, install_faults
 from backscroll.hosts.dsh.settings import PluginSettings
 
 

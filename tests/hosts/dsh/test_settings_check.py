@@ -2,8 +2,7 @@
 
 import pytest
 
-from backscroll.hosts.dsh.settings import PluginSettings
-from backscroll.hosts.dsh.settings_check import check_settings
+from backscroll.hosts.dsh.settings import PluginSettings, check_settings
 
 
 def policy(**values):

@@ -1,1 +1,12 @@
-"""The DeepSeek Harness plugin: the sidecar that decides, the bundle that relays, and their installer."""
+"""The adapter for DeepSeek Harness (DSH), and where DSH keeps its files and we ours."""
+
+import os
+from pathlib import Path
+
+
+def dsh_home() -> Path:
+    return Path(os.environ.get("DSH_HOME", "").strip() or "~/.dsh").expanduser().absolute()
+
+
+def plugin_database() -> Path:
+    return dsh_home() / "backscroll" / "backscroll.db"

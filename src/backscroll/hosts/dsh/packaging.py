@@ -2,24 +2,26 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 import tarfile
 import tempfile
 from collections.abc import Mapping
 from importlib.metadata import requires, version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from backscroll.errors import InvalidInput
 from backscroll.history.events import RECALL_TOOL
-from backscroll.hosts.dsh.extras import requirements_of
-from backscroll.hosts.dsh.sidecar import PROTOCOL
+from backscroll.hosts.core.contract import PROTOCOL
 from backscroll.recall.tool import DESCRIPTION, SCHEMA
 
 PACKAGE = "dsh-backscroll"
 ROW = "backscroll"
 SOURCE = Path(__file__).parent / "bundle"
+_RUNTIME = Path(__file__).parents[1] / "js"
 
 _PROJECT = """\
 [build-system]
@@ -43,6 +45,22 @@ def interpreter() -> str:
     return os.path.abspath(sys.executable)  # noqa: PTH100
 
 
+def requirements_of(extra: str) -> list[str]:
+    """What the extra adds, each with the marker that says where it can be installed, and without the extra's own."""
+    found = []
+    for line in requires("backscroll") or []:
+        if own := re.search(rf"""(;| and) extra == ['"]{extra}['"]$""", line):
+            found.append(line[: own.start()].strip())
+    return found
+
+
+def install_command(extra: str) -> str:
+    """An environment that uv made has no pip."""
+    python = f'"{sys.executable}"'
+    installer = f"{python} -m pip install" if find_spec("pip") else f"uv pip install --python {python}"
+    return " ".join([installer, *(f'"{name}"' for name in requirements_of(extra))])
+
+
 def contract() -> dict[str, Any]:
     """What the JavaScript must know before the sidecar runs. The repository's engine.json repeats it."""
     return {"protocol": PROTOCOL, "tool": {"name": RECALL_TOOL, "description": DESCRIPTION, "parameters": SCHEMA}}
@@ -56,6 +74,8 @@ def write_folder(folder: Path, settings: Mapping[str, Any], python: str | None =
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         new = shutil.copytree(SOURCE, Path(scratch, "new"))
+        shutil.copytree(_RUNTIME, new / "runtime")
+        (new / "host" / "runtime.js").write_text('export * from "../runtime/index.js";\n', encoding="utf-8")
         row = {"id": ROW, "name": PACKAGE, "config": dict(settings)}
         write_json(new / "package.json", {**manifest_of(SOURCE), "version": version("backscroll")})
         write_json(new / "cordis.patch.yml", [{"insert": [row]}])

@@ -3,7 +3,8 @@
 import io
 import re
 import shutil
-from collections.abc import Mapping
+import subprocess
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,12 @@ from ruamel.yaml.comments import CommentedSeq, TaggedScalar
 from ruamel.yaml.error import YAMLError
 
 from backscroll.errors import InvalidInput
-from backscroll.hosts.dsh import packaging
-from backscroll.hosts.dsh.home import dsh_home
+from backscroll.hosts.dsh import dsh_home, packaging
 from backscroll.hosts.dsh.packaging import PACKAGE, ROW
 from backscroll.hosts.dsh.settings import PluginSettings
+from backscroll.hosts.dsh.switching import removals
 
+_PROBE = "from backscroll.hosts.core.contract import PROTOCOL; print(PROTOCOL)"
 # The host makes its shipped profiles on first use, from these bundles; any other name gets the base alone.
 _SHIPPED = {
     "acp": ["base", "acp-app"],
@@ -149,3 +151,31 @@ def _our_row(rows: list[Any]) -> dict[str, Any] | None:
 def _checked(config: Mapping[str, Any]) -> PluginSettings:
     # Only the host can work out a `!!js` value.
     return PluginSettings.of({name: value for name, value in config.items() if not isinstance(value, TaggedScalar)})
+
+
+def installed_profiles() -> list[Profile]:
+    manifests = sorted(dsh_home().glob("profiles/*/package.json"))
+    return [Profile(path.parent.name) for path in manifests if packaging.PACKAGE.encode() in path.read_bytes()]
+
+
+def install_faults(profile: Profile) -> Iterator[str]:
+    again = f"run `backscroll dsh install --profile {profile.name}`"
+    try:
+        engine, settings = packaging.read_json(profile.code / "engine.json"), profile.settings()
+        yield from removals(profile.folder)
+    except InvalidInput as error:
+        yield str(error)
+        return
+    if not engine or not (profile.code / "index.js").exists():
+        yield f"the bundle is missing from {profile.bundle}; {again}"
+        return
+    python = settings.python or engine.get("python")
+    if not python:
+        return  # the plugin sets up its own environment, and rebuilds one that is missing
+    try:
+        protocol = subprocess.run([python, "-P", "-c", _PROBE], capture_output=True, check=True, timeout=60).stdout
+    except (OSError, subprocess.SubprocessError):
+        yield f"{python} cannot run the sidecar; {again}"
+        return
+    if protocol.split()[-1:] != [str(engine["protocol"]).encode()]:
+        yield f"the bundle is from another version of Backscroll; {again}"

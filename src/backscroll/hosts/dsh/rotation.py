@@ -3,24 +3,33 @@
 import asyncio
 import hashlib
 import json
+import math
 import re
 import stat
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
 from backscroll.engine.backoff import seconds_until
-from backscroll.hosts.dsh.diagnostics import CodedError, reported
-from backscroll.hosts.dsh.jobs import Jobs
-from backscroll.hosts.dsh.rpc import Peer, RemoteError
+from backscroll.engine.policy import Trigger
+from backscroll.hosts.core.contract import CodedText, phrase
+from backscroll.hosts.core.jobs import Jobs
+from backscroll.hosts.core.peer import Peer, RemoteError
+from backscroll.hosts.dsh.neighbours import CodedError, reported
 from backscroll.hosts.dsh.settings import PluginSettings
 from backscroll.limits import MIB
+from backscroll.recall.masks import Mask
+from backscroll.store.session import SessionStore
+from backscroll.store.state import StateKey
+from backscroll.store.worker import Worker
 
 Facts = dict[str, Any]
 Fault = Literal["busy", "configuration", "evidence", "handoff"]
 
 _WAIT_MINUTES = (3, 10, 30)
-LONGEST_WAIT = 60 * _WAIT_MINUTES[-1]
+_LONGEST_WAIT = 60 * _WAIT_MINUTES[-1]
+_STATE: StateKey[dict[str, Any]] = StateKey("rotation", dict[str, Any], {})
 _HANDOFF_FILE = "DREAMS.md"
 _MEMORY_FILE = "MEMORY.md"
 _CORE_FAULTS: dict[str, Fault] = {
@@ -40,9 +49,10 @@ class RotationError(CodedError):
 
 
 class Rotation:
-    def __init__(self, peer: Peer, session: str, log: Path, jobs: Jobs) -> None:
+    def __init__(self, peer: Peer, store: SessionStore, worker: Worker, log: Path, jobs: Jobs) -> None:
         self.events = 0  # in the host's log, as last told
-        self._peer, self._session, self._log, self._jobs = peer, session, log, jobs
+        self._peer, self._session, self._log, self._jobs = peer, store.name, log, jobs
+        self._store, self._worker = store, worker
         self._task: asyncio.Task[bool] | None = None
 
     @property
@@ -54,7 +64,7 @@ class Rotation:
 
     async def consider(self, settings: PluginSettings) -> bool:
         """After a turn. True if idle compaction must stay away: its events would void the handoff."""
-        if settings.rotation != "auto" or not settings.automatic or not self.is_long(settings):
+        if settings.rotation != "auto" or not self.is_long(settings):
             return False
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._try(settings))
@@ -62,15 +72,22 @@ class Rotation:
         await asyncio.wait([task])
         return task.cancelled() or task.result()
 
+    async def status(self, settings: PluginSettings) -> dict[str, Any]:
+        state = await self._jobs.get(_STATE)
+        if "error" in state:
+            state["error"] = await self._worker.read(lambda: Mask(self._store).text(state["error"]))
+        size = {"events": self.events, "bytes": self.log_bytes, "isLong": self.is_long(settings)}
+        return {"size": size, "rotation": state or None, "lines": list(_size_lines(size, state))}
+
     def cancel(self) -> None:
         if self._task:
             self._task.cancel()
 
     async def _try(self, settings: PluginSettings) -> bool:
         facts = await self._facts()
-        state = await self._jobs.fact("rotation") or {}
+        state = await self._jobs.get(_STATE)
         signature = _signature(facts, settings)
-        is_waiting = seconds_until(state.get("until", 0), most=LONGEST_WAIT) or state.get("signature") == signature
+        is_waiting = seconds_until(state.get("until", 0), most=_LONGEST_WAIT) or state.get("signature") == signature
         if is_waiting or "next" in state or not _is_owners_message(facts):
             return False
         try:
@@ -82,16 +99,15 @@ class Rotation:
             failures = state.get("failures", 0)
             wait = {"failures": failures + 1, "until": time.time() + 60 * _WAIT_MINUTES[min(failures, 2)]}
             state = {"error": str(error), **({"signature": signature} if error.code == "configuration" else wait)}
-        await self._jobs.set_fact("rotation", state)
+        await self._jobs.put(_STATE, state)
         return "next" in state
 
     async def _rotate(self, facts: Facts, settings: PluginSettings) -> str:
         _check_configuration(facts)
         if job := self._jobs.running:
-            if job.trigger == "manual":
+            if job.trigger is Trigger.MANUAL:
                 raise RotationError("busy", "a compaction is running")
-            job.task.cancel()  # its finished leaves are kept
-            await asyncio.wait([job.task])
+            await self._jobs.stop()  # its finished leaves are kept
         last_seq = (await self._facts())["lastSeq"]
         await self._check_quiet(last_seq)
         place = {"cwd": facts["cwd"], "preset": facts["preset"]}
@@ -187,3 +203,25 @@ def _is_cited(session: str, workspace: Path) -> bool:
 def _signature(facts: Facts, settings: PluginSettings) -> str:
     configuration = [facts.get("dream"), facts.get("core"), facts.get("preset"), settings.model_dump(mode="json")]
     return hashlib.sha256(json.dumps(configuration, sort_keys=True).encode()).hexdigest()
+
+
+def _size_lines(size: dict[str, Any], rotation: dict[str, Any]) -> Iterator[CodedText]:
+    if size["isLong"]:
+        mib = f"{size['bytes'] / MIB:.1f}"
+        message = f"This session is long: {size['events']:,} events, in a log of {mib} MiB."
+        yield phrase("status.long", message, events=size["events"], mib=mib)
+    if "next" in rotation:
+        yield phrase("status.moved", f"The conversation has moved to {rotation['next']}.", next=rotation["next"])
+    elif rotation:
+        wait = _rotation_wait(rotation)
+        message = f"Rotation failed ({rotation['error']}), and waits for {wait['message']}."
+        yield phrase("status.rotation_failed", message, detail=rotation["error"], wait=wait)
+
+
+def _rotation_wait(rotation: dict[str, Any]) -> CodedText:
+    if "signature" in rotation:
+        return phrase("wait.settings", "a change of settings")
+    minutes = math.ceil(seconds_until(rotation.get("until", 0), most=_LONGEST_WAIT) / 60)
+    if minutes > 0:
+        return phrase("wait.minutes", f"{minutes} min", minutes=minutes)
+    return phrase("wait.turn", "the next turn")

@@ -9,13 +9,12 @@ import { registerCommands } from "./host/commands.js";
 import { commit } from "./host/commit.js";
 import { offerRoutes } from "./host/compactors.js";
 import { stockCompact } from "./host/engine.js";
-import { Environment } from "./host/environment.js";
 import { hookTurns } from "./host/hooks.js";
 import { complete, modelInfo } from "./host/models.js";
 import { neighbours } from "./host/neighbours.js";
 import { showPins } from "./host/pins.js";
 import { createRoutes } from "./host/routes.js";
-import { Sidecar } from "./host/sidecar.js";
+import { Environment, Sidecar } from "./host/runtime.js";
 import { serveThePage } from "./host/web.js";
 
 export const name = "backscroll";
@@ -44,6 +43,7 @@ export function apply(ctx, config) {
   );
   const sidecar = new Sidecar({
     python: () => settings().python ?? engine.python ?? environment.python(settings().semantic),
+    module: "backscroll.hosts.dsh.sidecar",
     database: ctx.dshHomePath("backscroll", "backscroll.db"),
     protocol: engine.protocol,
     handlers: {
@@ -52,8 +52,8 @@ export function apply(ctx, config) {
       complete: (params, signal) => complete(ctx, routes, params, signal),
       commit: (params, signal) => commit(ctx, routes, params, signal),
       holdNextStep: ({ session }) => void bridge.stepWanted.add(ctx.agents.get(session)),
-      clear: (params) => clear(ctx, bridge, params),
-      stockCompact: (params, signal) => stockCompact(ctx, params, signal),
+      edit: (params) => clear(ctx, bridge, params),
+      ownCompact: (params, signal) => stockCompact(ctx, params, signal),
     },
     onRestart: () => bridge.tellAll("idle"),
   });

@@ -5,11 +5,13 @@ import { standingAside } from "./compactors.js";
 import { engineOf } from "./engine.js";
 import { Language } from "./language.js";
 import { modelInUse } from "./models.js";
-import { CodedError, messageOf, phraseOf } from "./peer.js";
+import { CodedError, messageOf, phraseOf } from "./runtime.js";
 
 const READ_ONLY = ["recall", "explore"]; // these need no engine
 
-const offAfter = (/** @type {unknown} */ error) => ({ off: messageOf(error), reason: phraseOf(error) });
+// DSH counts four characters a token in every script, and refuses a checkpoint that it does not see shrink.
+const CAPABILITIES = { edits: true, ownEngine: true, resendsInstructions: true, wrapperTokens: 130, charsPerToken: 4 };
+const offAfter = (/** @type {unknown} */ error) => ({ off: phraseOf(error) });
 
 export class Bridge {
   /** @type {Set<string>} */
@@ -26,7 +28,7 @@ export class Bridge {
 
   /**
    * @param {Context} ctx
-   * @param {import("./sidecar.js").Sidecar} sidecar
+   * @param {import("./runtime.js").Sidecar} sidecar
    * @param {() => object} settings
    * @param {import("./routes.js").Routes} routes
    */
@@ -47,7 +49,7 @@ export class Bridge {
   }
 
   /**
-   * Never throws. An answer with `off` says why the stock engine is in charge, and its `reason` has the code.
+   * Never throws. An answer with `off` says why the stock engine is in charge.
    * @param {Agent} agent
    * @param {string} method
    * @param {object} [params]
@@ -59,7 +61,7 @@ export class Bridge {
     if (method.startsWith("compact")) this.stepWanted.add(agent);
     const aside = !READ_ONLY.includes(method) && standingAside(ctx, agent);
     if (aside) {
-      this.#tell(aside.off);
+      this.#tell(aside.off.message);
       return aside;
     }
     if (!READ_ONLY.includes(method) && typeof engineOf(ctx, agent)?.regionDependencies !== "function") {
@@ -89,7 +91,7 @@ export class Bridge {
             : undefined,
         idle: agent.status === "idle",
         events: agent.session.seq,
-        canClear: true,
+        capabilities: CAPABILITIES,
         ...this.#routeOf(agent),
       });
       return await this.#sidecar.call(

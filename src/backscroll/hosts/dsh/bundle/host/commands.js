@@ -1,6 +1,5 @@
 // lcm_recall, /compact and /backscroll.
 
-import { reasonOf } from "../page/phrases.js";
 import { compactCommand } from "./compact.js";
 import { offerRecall } from "./compactors.js";
 import { nextModel } from "./models.js";
@@ -39,7 +38,7 @@ export function registerCommands(ctx, bridge, tool) {
     },
     async execute(/** @type {unknown} */ args, /** @type {any} */ { agent, signal }) {
       const answer = await bridge.ask(agent, "recall", { arguments: args }, signal);
-      if (answer.off) throw new Error(`Recall is unavailable, because ${answer.off}`);
+      if (answer.off) throw new Error(`Recall is unavailable, because ${answer.off.message}`);
       return withImages(ctx, answer.text, answer.images ?? []);
     },
   });
@@ -93,8 +92,8 @@ function statusCommand(ctx, bridge) {
       if (rawInput.trim()) return changePins(ctx, bridge, agent, rawInput.trim());
       const answer = await bridge.ask(agent, "status");
       if (!answer.off) return { kind: "success", text: language.tell(...answer.lines) };
-      const message = `Stock compaction is in charge here, because ${answer.off}`;
-      return { kind: "success", text: language.say("status.off", message, { reason: reasonOf(answer) }) };
+      const message = `Stock compaction is in charge here, because ${answer.off.message}`;
+      return { kind: "success", text: language.say("status.off", message, { reason: answer.off }) };
     },
   };
 }
@@ -114,9 +113,9 @@ async function changePins(ctx, bridge, agent, input) {
     ? await bridge.ask(agent, "unpin", { id: Number(id) })
     : await bridge.ask(agent, "pin", { seq: seq && Number(seq), text, model: nextModel(ctx, agent) });
   if (answer.off) {
-    return reply("error", "pin.off", `Pins are unavailable, because ${answer.off}`, { reason: reasonOf(answer) });
+    return reply("error", "pin.off", `Pins are unavailable, because ${answer.off.message}`, { reason: answer.off });
   }
-  if (answer.error) return reply("error", "pin.refused", `Nothing changed: ${answer.error}.`, { cause: answer.cause });
+  if (answer.error) return reply("error", "pin.refused", `Nothing changed: ${answer.error.message}.`, { cause: answer.error });
   if (id) return reply("success", "pin.removed", `Removed pin ${id}.`, { id });
   const pinned = `Pinned. It stays in the context until /backscroll unpin ${answer.id}`;
   return reply("success", "pin.added", pinned, { id: String(answer.id) });

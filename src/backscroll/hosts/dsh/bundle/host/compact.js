@@ -1,8 +1,7 @@
 // /compact. Its row in the chat is kept true for as long as its job runs.
 
-import { reasonOf } from "../page/phrases.js";
 import { engineOf } from "./engine.js";
-import { messageOf } from "./peer.js";
+import { messageOf } from "./runtime.js";
 
 /** @typedef {import("./bridge.js").Bridge} Bridge */
 /** @typedef {{ agent: Agent, rawInput: string, signal: AbortSignal, commandId: string }} Invocation */
@@ -58,8 +57,8 @@ function amend({ agent, commandId }, reply) {
  */
 function replyOf({ language }, answer) {
   if (!answer.off) return { kind: answer.kind, text: language.tell(...answer.lines) };
-  const message = `The compaction did not finish, because ${answer.off}`;
-  return { kind: "error", text: language.say("reply.unfinished", message, { reason: reasonOf(answer) }) };
+  const message = `The compaction did not finish, because ${answer.off.message}`;
+  return { kind: "error", text: language.say("reply.unfinished", message, { reason: answer.off }) };
 }
 
 /**
@@ -70,8 +69,8 @@ function replyOf({ language }, answer) {
  * @returns {Promise<Reply>}
  */
 async function byStock(ctx, { language }, { agent, signal, commandId }, answer) {
-  const why = `Backscroll is not in charge, because ${answer.off}`;
-  const reason = reasonOf(answer);
+  const why = `Backscroll is not in charge, because ${answer.off.message}`;
+  const reason = answer.off;
   try {
     const text = (await engineOf(ctx, agent).compactNow(agent, signal, commandId))
       ? language.say("stock.compacted", `Compacted by the stock engine. ${why}`, { reason })

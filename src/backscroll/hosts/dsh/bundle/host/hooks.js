@@ -3,7 +3,7 @@
 import { isAgentLoopRequest } from "@deepseek-ai/dsh-llm";
 import { engineOf, Wrappers } from "./engine.js";
 import { restoreInstructions } from "./instructions.js";
-import { messageOf } from "./peer.js";
+import { messageOf } from "./runtime.js";
 
 const TOO_LARGE = { code: "CONTEXT_WINDOW_EXCEEDED", message: "Backscroll held back a request that cannot fit." };
 const FIRST = { prepend: true };
@@ -15,8 +15,6 @@ const FIRST = { prepend: true };
 export function hookTurns(ctx, bridge) {
   /** @type {WeakMap<Agent, Record<string, any>>} */
   const lastStep = new WeakMap();
-  /** @type {WeakSet<Agent>} */
-  const retried = new WeakSet();
 
   const wrappers = new Wrappers(async (stock, agent, trigger, signal) => {
     const step = lastStep.get(agent);
@@ -44,7 +42,6 @@ export function hookTurns(ctx, bridge) {
     const held = bridge.stepWanted.delete(agent) || lastStep.get(agent)?.holdNext !== false;
     if (held) lastStep.set(agent, await bridge.askHoldingTurn(agent, "step", { held }, signal));
     else void bridge.ask(agent, "step", { held }, signal).then((answer) => lastStep.set(agent, answer));
-    retried.delete(agent);
     // Before the host's own listeners, which then find nothing missing.
     if (!lastStep.get(agent)?.off && !signal.aborted) restoreInstructions(agent);
     return next();
@@ -54,20 +51,18 @@ export function hookTurns(ctx, bridge) {
   /** @type {StreamHook} */
   async function* beforeRequest(request, next) {
     const agent = isAgentLoopRequest(request) && ctx.get("agents")?.get(request.sessionId);
-    const answer = agent ? await bridge.ask(agent, "request", {}, request.signal) : {};
-    if (answer.tooLarge) yield { type: "finish", reason: { kind: "error", failure: TOO_LARGE } };
+    const answer = agent ? await bridge.ask(agent, "beforeRequest", {}, request.signal) : {};
+    if (answer.holdBack) yield { type: "finish", reason: { kind: "error", failure: TOO_LARGE } };
     else yield* next();
   }
 
   /** @type {Hook} */
   async function afterFailure({ agent, failure, signal }, next) {
-    const ours = failure.message === TOO_LARGE.message;
-    const answer = await bridge.askHoldingTurn(agent, "requestFailed", { failure, ours }, signal);
+    const heldBack = failure.message === TOO_LARGE.message;
+    const answer = await bridge.askHoldingTurn(agent, "afterReply", { failure, heldBack }, signal);
     if (answer.off) lastStep.set(agent, answer);
     const decision = answer.retry ? { kind: "retry" } : await next();
-    // Once a step: if the request does not fit with them, it must still go out.
-    if (decision?.kind === "retry" && !answer.off && !retried.has(agent) && restoreInstructions(agent))
-      retried.add(agent);
+    if (decision?.kind === "retry" && answer.resend) restoreInstructions(agent);
     return decision;
   }
 

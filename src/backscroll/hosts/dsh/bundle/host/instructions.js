@@ -9,12 +9,11 @@ const followed = new WeakMap();
 /**
  * Appends a copy of each such message that still holds and that the view lacks. Only valid within a turn.
  * @param {Agent} agent
- * @returns {boolean} whether there was any
  */
 export function restoreInstructions({ session }) {
   const known = followed.get(session) ?? { read: 0, latest: new Map(), generation: undefined };
   followed.set(session, known);
-  if (known.generation === session.surface.replaceGeneration) return false;
+  if (known.generation === session.surface.replaceGeneration) return;
   known.generation = session.surface.replaceGeneration;
   for (; known.read < session.seq; known.read++) follow(known.latest, session.eventAt(known.read));
 
@@ -32,7 +31,6 @@ export function restoreInstructions({ session }) {
     const copy = createUserMessage({ content: data.content, source: data.source });
     session.append("user/message", copy, { surfaceOp: "append" });
   }
-  return session.seq > known.read;
 }
 
 /**

@@ -2,6 +2,10 @@
 
 import { BlockAssembler, createUserMessage } from "@deepseek-ai/dsh-llm";
 
+// pi-ai keeps the end of the window free, and counts 3.5 characters a token where models count about 4.
+const PI_AI_MARGIN = 4096;
+const PI_AI_SHARE = 0.85;
+
 /**
  * @param {Context} ctx
  * @param {{ provider: string, model: string }} route
@@ -12,10 +16,12 @@ export async function modelInfo(ctx, { provider, model }, signal) {
   /** @type {{ id: string }[]} */
   const listed = await ctx.llm.listModels(provider);
   const row = ctx.llm.listConfigurableProviders().find((/** @type {any} */ entry) => entry.provider === provider);
+  // The host makes up a window for a model that it does not list.
+  const window = listed.some(({ id }) => id === model) ? info.context?.contextWindow : undefined;
+  const isPiAi = row?.settingsNs?.includes("pi-ai");
   return {
-    adapter: row?.settingsNs ?? "",
-    listed: listed.some(({ id }) => id === model),
-    window: info.context?.contextWindow,
+    window,
+    usableWindow: isPiAi ? Math.floor(((window ?? 2 ** 31) - PI_AI_MARGIN) * PI_AI_SHARE) : undefined,
     maxTokens: info.defaultMaxTokens,
     efforts: info.reasoning?.efforts.map((/** @type {{ id: string }} */ { id }) => id) ?? [],
   };

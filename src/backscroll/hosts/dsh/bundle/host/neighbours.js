@@ -2,7 +2,7 @@
 
 /**
  * @param {Context} ctx
- * @returns {import("./peer.js").Handlers}
+ * @returns {import("./runtime.js").Handlers}
  */
 export function neighbours(ctx) {
   return {

@@ -1,11 +1,11 @@
 // What the page calls. The host authenticates every one of these routes.
 
 import { readdirSync, readFileSync } from "node:fs";
-import { off, reasonOf } from "../page/phrases.js";
+import { off } from "../page/phrases.js";
 import { standingAside } from "./compactors.js";
 import { editingRoute } from "./editing.js";
 import { modelsOf } from "./models.js";
-import { phraseOf } from "./peer.js";
+import { phraseOf } from "./runtime.js";
 
 const PAGE = new URL("../page/", import.meta.url);
 const PIN_METHODS = ["pin", "unpin"];
@@ -71,7 +71,7 @@ export function serveThePage(ctx, bridge, settings) {
     },
     async switching() {
       const offer = await bridge.call("carryOver", { profile: ctx.get("profileContext").dir, settings: settings() });
-      return { ...offer, aside: standingAside(ctx)?.reason };
+      return { ...offer, aside: standingAside(ctx)?.off };
     },
     async explorer(request) {
       if (request.method === "GET") return file("text/html", (await bridge.call("explorerPage", {})).html);
@@ -79,11 +79,11 @@ export function serveThePage(ctx, bridge, settings) {
       const question = await request.json();
       if (PIN_METHODS.includes(question?.ask)) {
         const outcome = await ask(session, question.ask, { seq: question.seq, id: question.id });
-        const cause = outcome.off ? reasonOf(outcome) : outcome.cause;
+        const cause = outcome.off ?? outcome.error;
         return cause ? { error: language.tell(cause) } : outcome;
       }
       const outcome = await ask(session, "explore", { request: question });
-      return outcome.answer ?? { error: language.tell(reasonOf(outcome)) };
+      return outcome.answer ?? { error: language.tell(outcome.off) };
     },
   };
   for (const name of readdirSync(PAGE)) {

@@ -1,7 +1,7 @@
 // Our part of the ring's popup.
 
 import { h, React, ui } from "./host.js";
-import { reasonOf, worded } from "./phrases.js";
+import { worded } from "./phrases.js";
 import { short } from "./status.js";
 
 const CAPTION_MS = 6000;
@@ -80,8 +80,8 @@ export function Panel({ status, error, percent, isVisible, compact, cancel, t })
       "div",
       { className: "bs-panel" },
       note(percent === null && status.estimate && t("sees", { tokens: status.estimate.toLocaleString(t("lang")) })),
-      note(off && t("off", { reason: worded(reasonOf(status), t("lang")) })),
-      note(status.problemCause && worded(status.problemCause, t("lang"))),
+      note(off && t("off", { reason: worded(off, t("lang")) })),
+      note(status.problem && worded(status.problem, t("lang"))),
       note(status.hasDigest && t("hasDigest")),
       note(clearings && t("clearings", { count: clearings.count, saved: short(clearings.saved) })),
       h("div", { role: "status" }, note(!job && !error && outcomeOf(status.last, t))),

@@ -151,13 +151,5 @@ export function worded({ code, message, values }, language) {
  * @param {Phrase["values"]} [values]
  */
 export function off(code, message, values) {
-  return { off: message, reason: { code, message, values } };
-}
-
-/**
- * @param {{ off?: string, reason?: Phrase }} answer
- * @returns {Phrase}
- */
-export function reasonOf(answer) {
-  return answer.reason ?? { message: answer.off ?? "" };
+  return { off: { code, message, values } };
 }

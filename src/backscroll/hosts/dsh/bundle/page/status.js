@@ -9,12 +9,11 @@ const QUIET_MS = 1500;
 
 /**
  * @typedef {object} Status
- * @property {string} [off] why Backscroll is not in charge; then only `reason` is also set
- * @property {Phrase} [reason]
+ * @property {Phrase} [off] why Backscroll is not in charge; then nothing else is set
  * @property {{ trigger: string, queued: boolean, done: number, total: number, phase: string } | null} [job]
  * @property {{ ended: number, is_cancelled: boolean, report: Record<string, any> | null } | null} [last]
  * @property {{ cause: Phrase, model?: string | null, dismissed?: boolean } | null} [error]
- * @property {Phrase | null} [problemCause]
+ * @property {Phrase | null} [problem]
  * @property {boolean} [implausible]
  * @property {{ count: number, saved: number } | null} [clearings]
  * @property {boolean} [hasDigest]

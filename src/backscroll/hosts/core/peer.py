@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, BinaryIO
 
 from backscroll.errors import BackscrollError
-from backscroll.hosts.dsh.phrases import phrase_of
+from backscroll.hosts.core.contract import phrase_of
 
 log = logging.getLogger("backscroll")
 

@@ -1,61 +1,75 @@
-"""A linked session's state, for the page and for `/backscroll`."""
+"""A host's session's state, as data for a page and as lines for a command."""
 
-import math
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
 from backscroll.compaction.draft import Report
-from backscroll.engine.backoff import seconds_until
+from backscroll.engine.backoff import backoff_of
+from backscroll.engine.policy import Trigger
 from backscroll.errors import BackscrollError
-from backscroll.hosts.dsh import pins
-from backscroll.hosts.dsh.hooks import Hooks
-from backscroll.hosts.dsh.phrases import CodedText, phrase, phrase_of
-from backscroll.hosts.dsh.rotation import LONGEST_WAIT
-from backscroll.limits import MIB
+from backscroll.history.budget import Budget
+from backscroll.history.fold import one_line
+from backscroll.hosts.core.contract import CodedText, phrase, phrase_of
+from backscroll.hosts.core.jobs import LAST_ERROR
+from backscroll.hosts.core.log import FAILED_RESCUE
+from backscroll.hosts.core.session import HostedSession
+from backscroll.recall.masks import Mask
+from backscroll.record import pins
 from backscroll.record.spending import usage_of
+from backscroll.store.session import SessionStore
 
 
-async def status_of(hooks: Hooks) -> dict[str, Any]:
-    jobs, rotation = hooks.jobs, hooks.rotation
+async def status_of(session: HostedSession) -> dict[str, Any]:
+    reader, jobs, now, problem = session.reader, session.jobs, None, None
     try:
-        now, problem = await hooks.reader.read(), None
+        now = await reader.read()
+        reader.check_models()
     except BackscrollError as error:
-        now, problem = None, phrase_of(error) if hooks.reader.header.model else None
-    if hooks.reader.route_error:
-        problem = phrase("failure.route", hooks.reader.route_error)
-    settings, header, compactor = hooks.reader.settings, hooks.reader.header, hooks.session.compactor
-    backoff = await compactor.worker.read(compactor.backoff)
-    error_fact = await jobs.masked_fact("error", "message")
-    clearings = await compactor.worker.read(hooks.session.store.clearings.history)
-    usage = await compactor.worker.read(lambda: usage_of(hooks.session.store))
-    job = jobs.running if jobs.running and jobs.running.trigger != "ahead" else None
-    return {
-        "mode": settings.mode,
-        "automatic": settings.automatic,
-        "model": header.model,
-        "summaryModel": settings.summary_model or (header.model if settings.mode == "direct" else None),
+        problem = phrase_of(error) if reader.header.model else None
+    stored = await session.worker.read(lambda: _stored(session.store, now.budget if now else None))
+    extra = await session.extra_status()
+    job = jobs.running if jobs.running and jobs.running.trigger is not Trigger.PREPARE else None
+    status = {
+        "mode": reader.settings.mode,
+        "automatic": reader.settings.automatic,
+        "model": reader.header.model,
+        "summaryModel": reader.summary_model,
         "estimate": now and now.tokens,
         "window": now and now.settings.context_window,
-        "implausible": header.is_implausible,
+        "implausible": reader.header.is_implausible,
         "hasDigest": bool(now and any(root.awaits_summary for root in now.view.roots)),
-        "problem": problem and problem["message"],
-        "problemCause": problem,
-        "job": job and {"trigger": job.trigger, "queued": job.is_waiting, **asdict(job.progress)},
+        "problem": problem,
+        "job": job and {"trigger": job.trigger.name.lower(), "queued": job.is_waiting, **asdict(job.progress)},
         "last": jobs.last and asdict(jobs.last),
+        **stored,
+    }
+    return {**status, **extra, "lines": [*_lines(status), *extra.get("lines", ())]}
+
+
+def _stored(store: SessionStore, budget: Budget | None) -> dict[str, Any]:
+    clearings, backoff, found, error = store.clearings.history(), backoff_of(store), pins.listed(store), None
+    left_out = {pin.id for pin in pins.shown(store, budget).left_out} if found and budget else set()
+    if last := store.get(LAST_ERROR):
+        message = Mask(store).text(last.message)
+        error = {**last.model_dump(), "message": message, "cause": {**last.wording, "message": message}}
+    return {
         "clearings": {"count": len(clearings), "saved": sum(one.saved for one in clearings)} if clearings else None,
-        "usage": asdict(usage),
-        "error": error_fact and {**error_fact, "cause": _cause_of(error_fact)},
+        "usage": asdict(usage_of(store)),
+        "error": error,
         "backoffSeconds": round(backoff.seconds_left) if backoff else 0,
-        "size": {"events": rotation.events, "bytes": rotation.log_bytes, "isLong": rotation.is_long(settings)},
-        "rotation": await jobs.masked_fact("rotation", "error"),
-        "pins": await pins.status(hooks, now.budget if now else None),
-        "rescuePaused": bool(await jobs.fact("failed_rescue")),
+        "pins": [{"line": _pin_line(pin), "fits": pin.id not in left_out} for pin in found],
+        "rescuePaused": bool(store.get(FAILED_RESCUE)),
     }
 
 
-def status_lines(status: dict[str, Any]) -> Iterator[CodedText]:
+def _pin_line(pin: pins.Pin) -> CodedText:
+    code = "status.note_pin" if pin.seq is None else "status.event_pin"
+    return phrase(code, pins.line_of(pin), id=str(pin.id), seq=str(pin.seq), text=one_line(pin.text, 100))
+
+
+def _lines(status: dict[str, Any]) -> Iterator[CodedText]:
     mode, model = phrase(f"mode.{status['mode']}", status["mode"]), status["summaryModel"]
     if status["automatic"]:
         yield phrase("status.mode", f"Backscroll: {status['mode']} mode.", mode=mode)
@@ -67,15 +81,14 @@ def status_lines(status: dict[str, Any]) -> Iterator[CodedText]:
         yield phrase("status.context", message, used=used, window=status["window"])
     if status["implausible"]:
         yield phrase("status.implausible", "The provider's usage figure is implausible, so the estimate is used.")
-    if status["problem"]:
-        yield phrase("status.problem", f"Problem: {status['problem']}.", cause=status["problemCause"])
+    if problem := status["problem"]:
+        yield phrase("status.problem", f"Problem: {problem['message']}.", cause=problem)
     yield from _job_lines(status)
     yield from _failure_lines(status)
     for pin in status["pins"]:
         line = pin["line"]
         too_large = phrase("status.large_pin", f"{line['message']} [too large for this window]", pin=line)
         yield line if pin["fits"] else too_large
-    yield from _size_lines(status["size"], status["rotation"] or {})
 
 
 def report_phrase(report: Report) -> CodedText:
@@ -87,12 +100,6 @@ def report_phrase(report: Report) -> CodedText:
     message = f"{report.events} events, about {before:,} → {after:,} tokens (estimated), by {means} in {seconds} s."
     code = "report.digest" if report.digest else "report.summary"
     return phrase(code, message, events=report.events, before=before, after=after, calls=report.calls, seconds=seconds)
-
-
-def _cause_of(error: dict[str, Any]) -> CodedText:
-    """An error that an earlier release stored has no wording."""
-    wording = error.get("wording") or {"code": f"failure.{error['code']}", "values": {}}
-    return phrase(wording["code"], error["message"], **wording["values"])
 
 
 def _job_lines(status: dict[str, Any]) -> Iterator[CodedText]:
@@ -134,25 +141,3 @@ def _failure_lines(status: dict[str, Any]) -> Iterator[CodedText]:
         yield phrase("status.no_backoff", "Back-off: none.")
     if status["rescuePaused"]:
         yield phrase("status.rescue_paused", "Rescue failed, and waits for /compact or a change of settings.")
-
-
-def _size_lines(size: dict[str, Any], rotation: dict[str, Any]) -> Iterator[CodedText]:
-    if size["isLong"]:
-        mib = f"{size['bytes'] / MIB:.1f}"
-        message = f"This session is long: {size['events']:,} events, in a log of {mib} MiB."
-        yield phrase("status.long", message, events=size["events"], mib=mib)
-    if "next" in rotation:
-        yield phrase("status.moved", f"The conversation has moved to {rotation['next']}.", next=rotation["next"])
-    elif rotation:
-        wait = _rotation_wait(rotation)
-        message = f"Rotation failed ({rotation['error']}), and waits for {wait['message']}."
-        yield phrase("status.rotation_failed", message, detail=rotation["error"], wait=wait)
-
-
-def _rotation_wait(rotation: dict[str, Any]) -> CodedText:
-    if "signature" in rotation:
-        return phrase("wait.settings", "a change of settings")
-    minutes = math.ceil(seconds_until(rotation.get("until", 0), most=LONGEST_WAIT) / 60)
-    if minutes > 0:
-        return phrase("wait.minutes", f"{minutes} min", minutes=minutes)
-    return phrase("wait.turn", "the next turn")

@@ -14,6 +14,7 @@ const FOR_THE_HUB = /^(HF_(HOME|ENDPOINT|HUB_.*)|XDG_CACHE_HOME|SSL_CERT_(FILE|D
 /**
  * @typedef {object} Options
  * @property {() => string} python throws while there is none
+ * @property {string} module the Python module to run
  * @property {string} database
  * @property {number} protocol
  * @property {import("./peer.js").Handlers} handlers
@@ -67,12 +68,12 @@ export class Sidecar {
 
   /** @param {string} python */
   #start(python) {
-    const { database, protocol, handlers, onRestart } = this.#options;
+    const { module, database, protocol, handlers, onRestart } = this.#options;
     this.#starts = [...this.#starts.filter((time) => Date.now() - time < 60_000), Date.now()];
     const inherited = Object.entries(process.env).filter(([name]) => INHERITED.test(name) || FOR_THE_HUB.test(name));
     const env = Object.fromEntries(inherited);
     // -P keeps a "backscroll" folder in the user's project from being imported in our place.
-    const child = spawn(python, ["-P", "-m", "backscroll.hosts.dsh.sidecar", database], { env, windowsHide: true });
+    const child = spawn(python, ["-P", "-m", module, database], { env, windowsHide: true });
     const peer = new Peer(child.stdout, child.stdin, handlers);
     const kill = () => void child.kill("SIGKILL");
     let lastWords = "";

@@ -1,4 +1,4 @@
-"""One compaction, from its plan to a draft: read what it covers, write the summaries, then the checkpoint."""
+"""From a plan to a draft: read what it covers, write the summaries, then the checkpoint."""
 
 import asyncio
 import math
@@ -21,9 +21,8 @@ from backscroll.compaction.plan import Plan
 from backscroll.compaction.prompts import Brief
 from backscroll.compaction.summary_calls import Cache, Progress, SummaryCalls
 from backscroll.compaction.summary_tree import TreeWriter, Work
-from backscroll.engine.backoff import Backoff
-from backscroll.engine.lease import Lease
-from backscroll.engine.meter import StoredMeter
+from backscroll.engine.backoff import BACKOFF, Backoff
+from backscroll.engine.lease import Lease, StoredMeter
 from backscroll.errors import CompactionError, Failure
 from backscroll.history.events import Event
 from backscroll.history.nodes import Node
@@ -44,8 +43,8 @@ _BACKLOG_LEAVES, _AWAITED_BACKLOG_LEAVES = 64, 16
 
 
 @dataclass(frozen=True)
-class Job:
-    """All that a compaction runs with, fixed when it begins."""
+class Summariser:
+    """The summary model, and all else that a compaction runs with. It is fixed when that begins."""
 
     model: Model
     settings: Settings
@@ -68,7 +67,7 @@ class Job:
         return ModelCaller(self.model, settings, brief, scale=self.scale, most_output=self.most_output, meter=meter)
 
 
-class Compactor:
+class Drafter:
     """Writes drafts for one session, and keeps its cache, its usage and its back-off. It commits nothing."""
 
     def __init__(self, worker: Worker, store: SessionStore, *, is_shared: bool = True) -> None:
@@ -76,16 +75,16 @@ class Compactor:
         self.worker, self._store, self.session = worker, store, store.name
         self.lease = Lease(worker, store) if is_shared else None
 
-    async def summarise(self, plan: Plan, job: Job) -> Draft:
+    async def summarise(self, plan: Plan, summariser: Summariser) -> Draft:
         started = time.monotonic()
         shown, (plan, notes) = plan, await self.worker.read(lambda: self._masked_with_notes(plan))
-        async with self._writing(plan, job, notes) as tree:
-            work = await self.worker.read(lambda: self._work(plan, job, tree))
+        async with self._writing(plan, summariser, notes) as tree:
+            work = await self.worker.read(lambda: self._work(plan, summariser, tree))
             roots, summary = await tree.grow(work)
             draft = await self.worker.run(lambda: _draft(shown, plan, summary, roots, tree.made, notes, started))
         await self.worker.write(self._store.cache.release)
         is_partial = any(root.awaits_summary for root in roots)
-        spent = {**asdict(tree.calls.caller.usage), "reused": tree.calls.reused, "model": job.model.name}
+        spent = {**asdict(tree.calls.caller.usage), "reused": tree.calls.reused, "model": summariser.model.name}
         return replace(draft, report=replace(draft.report, **spent, partial=is_partial))
 
     async def digest(self, plan: Plan) -> Draft:
@@ -99,63 +98,59 @@ class Compactor:
 
         return await self.worker.read(write)
 
-    async def has_work_ahead(self, plan: Plan, job: Job) -> bool:
+    async def has_work_ahead(self, plan: Plan, summariser: Summariser) -> bool:
         """Whether `write_ahead` would call the model. On most turns it would not, and they take no lease."""
-        if weigh(plan.span) <= job.caller(Notes()).leaf_tokens:
+        if weigh(plan.span) <= summariser.caller(Notes()).leaf_tokens:
             return False
-        async with self._ahead(plan, job) as (tree, work):
+        async with self._ahead(plan, summariser) as (tree, work):
             return tree.has_work_ahead(work)
 
-    async def write_ahead(self, plan: Plan, job: Job) -> None:
+    async def write_ahead(self, plan: Plan, summariser: Summariser) -> None:
         """Summarise the span's leaves that are already full, into the cache."""
-        async with self._ahead(plan, job) as (tree, work):
+        async with self._ahead(plan, summariser) as (tree, work):
             await tree.write_ahead(work)
 
-    def backoff(self, model: str | None = None) -> Backoff | None:
-        """The last failure; with `model`, only if it still holds against that one. Needs a transaction."""
-        backoff = stored_backoff(self._store)
-        return backoff if backoff and (model is None or backoff.holds(model)) else None
-
     async def back_off(self, error: CompactionError, model: str) -> None:
-        facts = self._store.facts
-        await self.worker.write(lambda: facts.set("backoff", asdict(Backoff.after(error, model, self.backoff()))))
+        store = self._store
+        await self.worker.write(lambda: store.put(BACKOFF, Backoff.after(error, model, store.get(BACKOFF))))
 
     @asynccontextmanager
-    async def _ahead(self, plan: Plan, job: Job) -> AsyncIterator[tuple[TreeWriter, Work]]:
+    async def _ahead(self, plan: Plan, summariser: Summariser) -> AsyncIterator[tuple[TreeWriter, Work]]:
         plan, notes = await self.worker.read(lambda: self._masked_with_notes(plan))
-        async with self._writing(plan, job, notes) as tree:
-            chunks = await self.worker.run(lambda: tree.cut(tree.units_of(masked_events(plan.span, job.mask))))
-            yield tree, Work(plan.view.roots, chunks, Digester(()).leaf if job.settings.last_resort else None)
+        async with self._writing(plan, summariser, notes) as tree:
+            chunks = await self.worker.run(lambda: tree.cut(tree.units_of(masked_events(plan.span, summariser.mask))))
+            yield tree, Work(plan.view.roots, chunks, Digester(()).leaf if summariser.settings.last_resort else None)
 
     @asynccontextmanager
-    async def _writing(self, plan: Plan, job: Job, notes: Notes) -> AsyncIterator[TreeWriter]:
+    async def _writing(self, plan: Plan, summariser: Summariser, notes: Notes) -> AsyncIterator[TreeWriter]:
         """Model work under the job's timeout. A failure begins a back-off, and a success ends one."""
-        seconds, cache = job.settings.job_timeout, self._store.cache
+        seconds, cache = summariser.settings.job_timeout, self._store.cache
 
         # Held until a job succeeds, however many there are: or a long job would pay for them again and again.
         async def save(key: str, text: str) -> None:
             await self.worker.write(lambda: cache.save(key, text, KEEP_SECONDS))
 
         meter = StoredMeter(self.worker, self._store, self.lease)
-        caller = job.caller(notes, meter)
+        caller = summariser.caller(notes, meter)
         known = await self.worker.write(lambda: cache.hold(KEEP_SECONDS))
         try:
             try:
                 async with asyncio.timeout(seconds):
                     yield TreeWriter(
-                        SummaryCalls(caller, Cache(known, save), job.on_progress), *summary_room(plan.shared_size)
+                        SummaryCalls(caller, Cache(known, save), summariser.on_progress),
+                        *summary_room(plan.shared_size),
                     )
             except TimeoutError:
                 cause = f"the compaction took over job_timeout ({seconds:g} s); its finished leaves are kept"
                 raise CompactionError(Failure.TIMEOUT, cause) from None
         except CompactionError as error:
             if error.code is not Failure.STALE:
-                await self.back_off(error, job.model.name)
+                await self.back_off(error, summariser.model.name)
             raise
         finally:
             await meter.settle()
         if caller.usage.calls:
-            await self.worker.write(lambda: self._store.facts.set("backoff", None))
+            await self.worker.write(lambda: self._store.put(BACKOFF, None))
 
     def _masked_with_notes(self, plan: Plan) -> tuple[Plan, Notes]:
         """The plan with its originals and working state, masked if the session redacts; and the notes after it."""
@@ -177,19 +172,22 @@ class Compactor:
         """The event, or the one of which it is a host's shortened copy."""
         return self._events(self._store.events.originals([self._store.event_row(seq)]))[0]
 
-    def _work(self, plan: Plan, job: Job, tree: TreeWriter) -> Work:
+    def _work(self, plan: Plan, summariser: Summariser, tree: TreeWriter) -> Work:
         """The span and a bounded part of the backlog, cut into chunks."""
         roots, span = self._before_last_compaction() if plan.is_redo else (plan.view.roots, plan.span)
-        roots, span = [replace(root, text=job.mask(root.text)) for root in roots], masked_events(span, job.mask)
-        backlog = self._backlog(roots, job, tree)
+        roots, span = (
+            [replace(root, text=summariser.mask(root.text)) for root in roots],
+            masked_events(span, summariser.mask),
+        )
+        backlog = self._backlog(roots, summariser, tree)
         old: list[Node | Chunk] = []
         for stretch in backlog.stretches:
             old += [stretch] if isinstance(stretch, Node) else tree.cut(stretch)
         new = tree.cut(tree.units_of(span))
-        if not job.settings.last_resort:
+        if not summariser.settings.last_resort:
             return Work(old, new, is_redo=plan.is_redo)
-        timeout = job.settings.job_timeout
-        backlog_seconds = timeout * _AWAITED_BACKLOG_TIME if job.is_awaited else math.inf
+        timeout = summariser.settings.job_timeout
+        backlog_seconds = timeout * _AWAITED_BACKLOG_TIME if summariser.is_awaited else math.inf
         digest = Digester([*backlog.events, *span]).leaf
         return Work(old, new, digest, timeout * _LEAF_TIME, backlog_seconds, plan.is_redo)
 
@@ -204,24 +202,20 @@ class Compactor:
         roots = [replace(root, text=mask(root.text)) for root in earlier.roots] if earlier else []
         return roots, self._events(rows or ())
 
-    def _backlog(self, roots: Sequence[Node], job: Job, tree: TreeWriter) -> Backlog:
+    def _backlog(self, roots: Sequence[Node], summariser: Summariser, tree: TreeWriter) -> Backlog:
         def nodes(names: Sequence[str]) -> list[Node]:
-            return [replace(node, text=job.mask(node.text)) for node in self._store.nodes(names)]
+            return [replace(node, text=summariser.mask(node.text)) for node in self._store.nodes(names)]
 
         def events(seqs: Sequence[int]) -> list[Event]:
-            return list(masked_events(self._events(self._store.event_rows(seqs)), job.mask))
+            return list(masked_events(self._events(self._store.event_rows(seqs)), summariser.mask))
 
-        return open_backlog(roots, nodes, events, tree, _AWAITED_BACKLOG_LEAVES if job.is_awaited else _BACKLOG_LEAVES)
+        return open_backlog(
+            roots, nodes, events, tree, _AWAITED_BACKLOG_LEAVES if summariser.is_awaited else _BACKLOG_LEAVES
+        )
 
     def _events(self, rows: Sequence[EventRow]) -> list[Event]:
         events = self._store.whole_events(rows)
         return [masked_events([event])[0] for event in events] if self._store.is_redacted else list(events)
-
-
-def stored_backoff(store: SessionStore) -> Backoff | None:
-    """With its error masked, since a provider may quote the prompt."""
-    backoff = Backoff.from_json(store.facts.get("backoff"))
-    return backoff and replace(backoff, error=Mask(store).text(backoff.error))
 
 
 def _draft(
@@ -230,4 +224,4 @@ def _draft(
     notes = notes.with_marks(made)
     checkpoint = write_checkpoint(plan, summary, roots, notes)
     report = Report.of(shown.view, shown.span, checkpoint, seconds=time.monotonic() - started)
-    return Draft.of(plan.view, plan.span, checkpoint, made, notes, report)
+    return replace(Draft.of(plan.view, plan.span, checkpoint, made, notes, report), is_redo=plan.is_redo)

@@ -1,6 +1,7 @@
 // JSON-RPC in both directions, one message a line, with cancellation.
 
 /** @typedef {Record<string, (params: any, signal: AbortSignal) => unknown>} Handlers */
+/** @typedef {{ code?: string, message: string, values?: Record<string, any> }} Phrase */
 
 /** The other side went away before it answered. */
 export class Gone extends Error {}
@@ -8,7 +9,7 @@ export class Gone extends Error {}
 /** An error that can be told in the user's language. */
 export class CodedError extends Error {
   /**
-   * @param {string | undefined} code a key of `CHINESE`, in page/phrases.js
+   * @param {string | undefined} code by which an adapter finds it in another language
    * @param {string} message
    * @param {Record<string, unknown>} [values]
    */
@@ -112,7 +113,7 @@ export class Peer {
 
 /**
  * @param {unknown} error
- * @returns {import("../page/phrases.js").Phrase}
+ * @returns {Phrase}
  */
 export function phraseOf(error) {
   return error instanceof CodedError ? error.phrase : { code: "error.unexpected", message: messageOf(error) };

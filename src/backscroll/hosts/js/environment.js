@@ -15,7 +15,7 @@ const SETTING_UP = new CodedError(
 );
 const NO_PYTHON = new CodedError(
   "off.no_python",
-  "it needs uv, or Python 3.11 or newer (on Debian and Ubuntu, with python3-venv); install one and restart DSH",
+  "it needs uv, or Python 3.11 or newer (on Debian and Ubuntu, with python3-venv); install one and restart the agent",
 );
 
 /**

@@ -1,0 +1,8 @@
+// What every host's adapter runs on: a Python environment, the sidecar in it, and calls in both directions.
+
+export { Environment } from "./environment.js";
+export { CodedError, messageOf, phraseOf } from "./peer.js";
+export { Sidecar } from "./sidecar.js";
+
+/** @typedef {import("./peer.js").Handlers} Handlers */
+/** @typedef {import("./peer.js").Phrase} Phrase */
