@@ -27,7 +27,7 @@ async def test_bundle_of_an_earlier_release_is_told_to_install_again(tmp_path):
 
 async def test_due_session_is_compacted_while_idle_and_can_be_recalled(host):
     assert await host.call("beforeRequest") == {"holdBack": False}
-    host.say(turns(24, start=5))
+    host.say(turns(18, start=5))
     assert await host.call("beforeRequest") == {"holdBack": False}
     assert not host.asked("complete")
     await host.call("idle")
@@ -88,14 +88,14 @@ async def test_with_automatic_off_only_a_person_compacts(host):
 
 async def test_truncated_summary_is_reported_and_never_committed(host):
     host.completion = {"text": "- Many st", "finish": {"kind": "max-tokens"}}
-    host.say(turns(24, start=5))
+    host.say(turns(18, start=5))
     assert (await host.call("compact"))["kind"] == "error"
     assert (await host.settled())["error"]["code"] == "truncated"
     assert not host.asked("commit")
 
 
 async def test_preview_commits_nothing_until_it_is_applied_as_shown(host):
-    host.say(turns(24, start=5))
+    host.say(turns(18, start=5))
     state = await host.call("preview", focus="")
     while state["preview"]["state"] == "writing":
         state = await host.call("editing", focus="")
