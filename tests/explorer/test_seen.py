@@ -7,7 +7,7 @@ import pytest
 
 import backscroll
 from backscroll.explorer.api import answer
-from backscroll.explorer.kept import Kept
+from backscroll.explorer.seen import Kept
 from backscroll.formats.wire.openai_chat import OpenAIChat
 from backscroll.history.tokens import estimate_content
 from backscroll.record.catalogue import every_session

@@ -5,7 +5,7 @@ import pytest
 
 from backscroll.record.catalogue import open_session
 from backscroll.store import connect_to
-from backscroll.store.cache import SummaryCache
+from backscroll.store.graph import SummaryCache
 
 
 @pytest.fixture

@@ -36,17 +36,15 @@ from backscroll.history.tokens import estimate_json
 from backscroll.history.view import View, weigh
 from backscroll.models.failures import classify_exception
 from backscroll.models.protocol import Model
-from backscroll.recall.browse import find
-from backscroll.recall.describe import describe
-from backscroll.recall.expand import Page, expand
-from backscroll.recall.search import Hits
+from backscroll.recall.expand import Page, describe, expand
+from backscroll.recall.search import Hits, find
 from backscroll.recall.semantic.background import embed_now
 from backscroll.recall.semantic.loading import try_to_load
 from backscroll.recall.tool import DESCRIPTION, SCHEMA, recall, reply_tokens, scope_of
 from backscroll.record import pins
+from backscroll.record.catalogue import usage_of
 from backscroll.record.pins import Pin
 from backscroll.record.reconcile.sync import sync
-from backscroll.record.spending import usage_of
 from backscroll.settings import Settings
 from backscroll.store.worker import aside
 from backscroll.view.loaded_tools import LoadedTools

@@ -13,9 +13,8 @@ from backscroll.cli.embed import embed_while_serving
 from backscroll.cli.options import Assignments, Home, Owner
 from backscroll.cli.output import complain
 from backscroll.errors import InvalidInput
-from backscroll.explorer.api import answer
+from backscroll.explorer.api import answer, answer_about_all
 from backscroll.explorer.rows import Json
-from backscroll.explorer.sessions import answer_about_all
 from backscroll.recall.semantic.fusion import search_by
 
 

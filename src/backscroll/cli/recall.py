@@ -12,12 +12,12 @@ from backscroll.cli.output import complain, show, show_json
 from backscroll.engine.compactor import stored_backoff
 from backscroll.history.events import Origin
 from backscroll.history.times import minute
-from backscroll.recall import describe as describing
+from backscroll.masking import Mask
+from backscroll.recall import expand as describing
 from backscroll.recall import expand as expanding
 from backscroll.recall.across import search_across
-from backscroll.recall.browse import Listing, find
-from backscroll.recall.masks import Mask
 from backscroll.recall.query import Query
+from backscroll.recall.search import Listing, find
 from backscroll.recall.semantic.fusion import search_by
 from backscroll.recall.tool import EARLIER, Arguments
 from backscroll.record.catalogue import info, listed

@@ -15,7 +15,6 @@ from backscroll.compaction.checkpoint.writer import summary_room
 from backscroll.compaction.chunks import Chunk
 from backscroll.compaction.digest import Digester, grow_digests
 from backscroll.compaction.draft import Draft, Report, write_checkpoint
-from backscroll.compaction.masking import masked_events, masked_plan
 from backscroll.compaction.model_calls import Meter, ModelCaller
 from backscroll.compaction.plan import Plan
 from backscroll.compaction.prompts import Brief
@@ -28,13 +27,13 @@ from backscroll.errors import CompactionError, Failure
 from backscroll.history.events import Event
 from backscroll.history.nodes import Node
 from backscroll.history.view import weigh
+from backscroll.masking import Mask, masked_events, masked_plan
 from backscroll.models.protocol import Model
-from backscroll.recall.masks import Mask
 from backscroll.record.checkpoints import notes_of
 from backscroll.redaction import mask_shapes
 from backscroll.settings import Settings
-from backscroll.store.cache import KEEP_SECONDS
 from backscroll.store.events import EventRow
+from backscroll.store.graph import KEEP_SECONDS
 from backscroll.store.session import SessionStore
 from backscroll.store.worker import Worker
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from backscroll.compaction.usage import Usage
 from backscroll.engine.lease import Lease
 from backscroll.errors import CompactionError, Failure, NotFound, StoreError
-from backscroll.record.spending import add_usage
+from backscroll.record.catalogue import add_usage
 from backscroll.store.session import SessionStore
 from backscroll.store.worker import Worker
 

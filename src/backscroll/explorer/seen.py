@@ -1,5 +1,6 @@
 """A session as its model sees it, worked out only as far as one request needs."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -8,17 +9,40 @@ from typing import Literal, NamedTuple
 from backscroll.engine.calibration import Calibration
 from backscroll.engine.sizing import LastTerms, Sized, sized
 from backscroll.errors import ContextTooSmall
-from backscroll.explorer.kept import Kept
-from backscroll.history.events import Event
+from backscroll.history.events import Event, Origin
 from backscroll.history.view import View, weigh
-from backscroll.recall.masks import Mask
+from backscroll.masking import OWN_READER, Reader, Reading
 from backscroll.record import pins
 from backscroll.record.record import Record
 from backscroll.store.clearings import Stubbed
 from backscroll.store.events import EventRow, State
-from backscroll.store.overview import Overview
 from backscroll.store.session import SessionStore
+from backscroll.store.state import TOOL_TOKENS
 from backscroll.view.rendering import with_pins
+
+_TELLING_CHARS = 30  # a shorter message, such as "yes", can stand in any text by chance
+
+
+class Kept:
+    """Tells which of the user's messages a checkpoint shows. Ours names their seqs; a host's is searched for words."""
+
+    def __init__(self, reading: Reading, checkpoint: str) -> None:
+        self._reading, self._checkpoint = reading, checkpoint
+
+    def holds(self, row: EventRow) -> bool:
+        if f'<said seq="{row.seq}"' in self._checkpoint:
+            return True
+        said = "".join(passage.text for passage in self._reading.passages_of(row) if passage.origin is Origin.USER)
+        words = said.split()
+        if len(line := " ".join(words)) >= _TELLING_CHARS:
+            return line in self._one_line
+        spelt = r"\s+".join(map(re.escape, words))
+        as_a_quote = rf'^(?:user: |[ \t]*[-*>] )?{spelt}[ \t\r]*$|["“「]{spelt}["”」]'
+        return bool(words and re.search(as_a_quote, self._checkpoint, re.MULTILINE))
+
+    @cached_property
+    def _one_line(self) -> str:
+        return " ".join(self._checkpoint.split())
 
 
 class Shortened(NamedTuple):
@@ -28,10 +52,10 @@ class Shortened(NamedTuple):
 
 
 class Seen:
-    """Use it within one transaction."""
+    """A session as its model sees it. Use it within one transaction."""
 
-    def __init__(self, store: SessionStore) -> None:
-        self.store, self.mask = store, Mask(store)
+    def __init__(self, store: SessionStore, reader: Reader = OWN_READER) -> None:
+        self.store, self.reading = store, Reading(store, reader)
 
     @property
     def tokens(self) -> int:
@@ -43,12 +67,12 @@ class Seen:
         if store.row().log is None:  # a host's log holds the pins as an event
             opening = with_pins(opening, pins.shown(store, None).text, store.format)
         live = sum(self._stubs.get(row.seq, row).tokens for row in rows if row.state == State.LIVE)
-        return weigh(opening.pinned) + opening.checkpoint_tokens + live + store.tool_tokens
+        return weigh(opening.pinned) + opening.checkpoint_tokens + live + store.get(TOOL_TOKENS)
 
     @cached_property
     def kept(self) -> Kept:
-        current = self.store.graph.current()
-        return Kept(self.store, self.mask.checkpoint(current).text if current else "")
+        current = self.reading.current
+        return Kept(self.reading, current.text if current else "")
 
     def shortened(self, row: EventRow) -> Shortened | None:
         """What stands for the event in the view, if that is not the event itself."""
@@ -75,7 +99,7 @@ class Seen:
 
     @cached_property
     def _copies(self) -> dict[int, int]:
-        return Overview(self.store.db, self.store.id).copies()
+        return self.store.events.copies()
 
     @cached_property
     def _stubs(self) -> dict[int, Stubbed]:

@@ -4,14 +4,14 @@ import time
 from collections.abc import Sequence
 
 from backscroll.errors import NotFound
-from backscroll.recall.browse import browse
+from backscroll.masking import OWN_READER, Reader
 from backscroll.recall.pool import Pool
 from backscroll.recall.query import Query
-from backscroll.recall.search import SCAN_SECONDS, Hit, Hits, search
+from backscroll.recall.search import SCAN_SECONDS, Hit, Hits, find, search
 from backscroll.recall.semantic.fusion import nearest_sessions
 from backscroll.store.index import Scope
 from backscroll.store.session import SessionStore
-from backscroll.store.sessions import count_sessions
+from backscroll.store.sessions import Sessions
 
 _FEW_SESSIONS = 20
 
@@ -24,10 +24,12 @@ def search_across(
     *,
     newest: bool = False,
     project: str | None = None,
+    reader: Reader = OWN_READER,
 ) -> tuple[Hits, list[str]]:
-    """The best hits, and what could not be searched. With no query, the newest events."""
+    """Return the best hits, or with no query the newest events, and what could not be searched."""
     newest = newest or query is None
-    rows = {store.as_foreign(): store.row() for store in stores}
+    reader = reader._replace(is_foreign=True)
+    rows = {store: store.row() for store in stores}
     if project and not any(row.is_within(project, None, None) for row in rows.values()):
         return Hits([]), [f"no session is in the project {project!r:.200}"]
     stores = [store for store, row in rows.items() if row.is_within(project, scope.since, scope.until)]
@@ -45,9 +47,11 @@ def search_across(
                 break
             try:
                 if query is None:
-                    hits: Hits = browse(store, scope, limit, newest=True)
+                    hits = find(store, None, scope, limit, newest=True, reader=reader)
                 else:
-                    hits = search(store, query, scope, limit, newest=newest, scan_until=scan_until, pool=pool)
+                    hits = search(
+                        store, query, scope, limit, newest=newest, scan_until=scan_until, pool=pool, reader=reader
+                    )
             except NotFound as error:
                 problems.append(str(error))
                 continue
@@ -58,8 +62,8 @@ def search_across(
     parsed = Query.parse(query or "")
     is_narrowed = len(stores) > _FEW_SESSIONS and scope == Scope() and not (newest or project)
     # The shortlist is of whole stores, in which other owners' sessions would crowd these out.
-    is_narrowed = is_narrowed and len(stores) >= sum(map(count_sessions, {store.db for store in stores}))
-    likeliest = _likeliest(stores, parsed, limit) if is_narrowed else []
+    is_narrowed = is_narrowed and len(stores) >= sum(Sessions(db).count() for db in {store.db for store in stores})
+    likeliest = _likeliest(stores, parsed, limit, reader.semantic_model) if is_narrowed else []
     pool = Pool(stores, likeliest) if len(stores) > 1 else None
     found, problems, unscanned = attempt(likeliest if is_narrowed else stores, 0)
     if not any(hit.exact for hit in found) and (unscanned or not found):
@@ -73,7 +77,7 @@ def search_across(
     return Hits(found[:limit]), problems
 
 
-def _likeliest(stores: Sequence[SessionStore], query: Query, limit: int) -> list[SessionStore]:
+def _likeliest(stores: Sequence[SessionStore], query: Query, limit: int, model: str | None) -> list[SessionStore]:
     """One look at the indexes spares a search of every session."""
     chosen = {
         (db, session)
@@ -82,5 +86,6 @@ def _likeliest(stores: Sequence[SessionStore], query: Query, limit: int) -> list
         if phrases
         for session in db.dialect.search_index.best_sessions(db, phrases, 20 * limit)[: max(limit, _FEW_SESSIONS)]
     }
-    chosen |= {(store.db, store.id) for store in nearest_sessions(stores, query, limit)}
+    if model:
+        chosen |= {(store.db, store.id) for store in nearest_sessions(stores, model, query, limit)}
     return [store for store in stores if (store.db, store.id) in chosen]

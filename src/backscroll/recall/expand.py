@@ -1,27 +1,31 @@
-"""The exact text of an event, or of all that lies under a node, a page at a time."""
+"""Reads a session by its DAG: an outline of the summaries, and the exact text under one or of an event, in pages."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
 from backscroll.errors import InvalidInput, NotFound
 from backscroll.history.events import Origin, Passage
-from backscroll.history.nodes import Node, Source
+from backscroll.history.fold import one_line
+from backscroll.history.nodes import Node, NodeKind, Source
+from backscroll.history.quoting import inert, tagged
 from backscroll.history.times import day, moment
-from backscroll.recall.browse import find
-from backscroll.recall.passages import passages_of
-from backscroll.store.events import EventRow
+from backscroll.masking import OWN_READER, Reader, Reading
+from backscroll.recall.search import find
+from backscroll.store.events import EventRow, State
 from backscroll.store.index import Scope
 from backscroll.store.session import SessionStore
 
 PAGE_CHARS = 8000
 _EVERYTHING = Scope()
+_LISTED_NODES = 24
+_LISTED_RUNS = 40
 
 
 @dataclass(frozen=True, kw_only=True)
 class Page:
-    """Offsets count code points. `next_offset` is None at the end.
+    """A stretch of an event's or a node's text. Offsets count code points. `next_offset` is None at the end.
 
     An event's page has `origins`: each offset from which the text has another origin, with that origin.
     If there are several, `origin` is "mixed".
@@ -57,13 +61,14 @@ def expand(
     chars: int = PAGE_CHARS,
     scope: Scope = _EVERYTHING,
     newest: bool = False,
+    reader: Reader = OWN_READER,
 ) -> Page:
     """`scope` narrows a node's events or a query's matches. Alone, it picks the first event in it, or the newest."""
     named = 3 - [seq, node, query].count(None)
     if named > 1 or not (named or newest or scope != _EVERYTHING):
         raise InvalidInput("expand takes exactly one of seq, node and query, or else a filter")
     if seq is None and node is None:
-        hits = find(store, query, scope, 5, newest=newest)
+        hits = find(store, query, scope, 5, newest=newest, reader=reader)
         if not hits:
             wanted = [repr(query[:80])] if query is not None else []
             wanted += ["those filters"] if scope != _EVERYTHING or not wanted else []
@@ -75,12 +80,13 @@ def expand(
             seq = best.seq
             if offset is None and best.offset > chars // 2:
                 offset = best.offset
+    reading = Reading(store, reader)
     if node is not None:
-        return _node_page(store, store.node(node), offset or 0, chars, scope)
+        return _node_page(reading, store.node(node), offset or 0, chars, scope)
     assert seq is not None
     (row,) = store.events.originals([store.event_row(seq)])
-    passages = passages_of(store, row)
-    text = _as_shown(store, "".join(passage.text for passage in passages))
+    passages = store.passages_of(row)
+    text = reading.whole_text(passages)
     next_offset = _next_offset(offset := offset or 0, chars, len(text))
     origins = tuple((p.offset, p.origin.value) for p in _between(passages, offset, offset + chars))
     return Page(
@@ -104,17 +110,17 @@ def sources_under(store: SessionStore, node: Node) -> Iterator[Source]:
             yield from item
 
 
-def _node_page(store: SessionStore, node: Node, offset: int, chars: int, scope: Scope) -> Page:
+def _node_page(reading: Reading, node: Node, offset: int, chars: int, scope: Scope) -> Page:
     """Only the events on the page are read, and the user's, where others' text needs a heading of its own."""
+    store = reading.store
     sources = list(sources_under(store, node))
     rows = store.events.originals(store.event_rows([source.seq for source in sources]))
     held = [(row, source) for row, source in zip(rows, sources, strict=True) if scope.holds(row)]
     pieces: list[_PagePiece] = []
     at, last_day = 0, ""
-    for row, source in store.ahead(
-        held, lambda pair: pair[0].seq if pair[0].origin == Origin.USER else None, len(held)
-    ):
-        for origin, start, end in _stretches(store, row, source):
+    users = store.passages([row for row, _ in held if row.origin == Origin.USER])
+    for row, source in held:
+        for origin, start, end in _stretches(row, source, next(users) if row.origin == Origin.USER else None):
             if scope.origin not in (None, origin):
                 continue
             this_day = last_day if row.time is None else day(row.time)
@@ -127,8 +133,8 @@ def _node_page(store: SessionStore, node: Node, offset: int, chars: int, scope: 
                 )
             at += length
     text = "".join(
-        (piece.header + _as_shown(store, store.text(piece.row))[piece.stretch])[piece.on_page]
-        for piece in store.ahead(pieces, lambda piece: piece.row.seq, len(pieces))
+        (piece.header + reading.whole_text(passages)[piece.stretch])[piece.on_page]
+        for piece, passages in zip(pieces, store.passages([piece.row for piece in pieces]), strict=True)
     )
     return Page(
         text=text, offset=offset, next_offset=_next_offset(offset, chars, at), total=at, node=node.id,
@@ -136,17 +142,12 @@ def _node_page(store: SessionStore, node: Node, offset: int, chars: int, scope: 
     )  # fmt: skip
 
 
-def _as_shown(store: SessionStore, text: str) -> str:
-    """Only another session's reader gets less than the exact text."""
-    return store.masking()(text) if store.is_foreign else text
-
-
-def _stretches(store: SessionStore, row: EventRow, source: Source) -> list[tuple[str, int, int]]:
+def _stretches(row: EventRow, source: Source, passages: Sequence[Passage] | None) -> list[tuple[str, int, int]]:
     """The origin, start and end of each stretch of a source."""
     start, end, _ = slice(source.start, source.end).indices(row.chars)
-    if row.origin != Origin.USER:
+    if passages is None:
         return [(row.origin, start, end)]
-    return [(p.origin, p.offset, p.offset + len(p.text)) for p in _between(passages_of(store, row), start, end)]
+    return [(p.origin, p.offset, p.offset + len(p.text)) for p in _between(passages, start, end)]
 
 
 def _between(passages: Sequence[Passage], start: int, end: int) -> list[Passage]:
@@ -162,3 +163,61 @@ def _next_offset(offset: int, chars: int, total: int) -> int | None:
     if not 0 <= offset <= total:
         raise InvalidInput(f"offset {offset} is outside the text, which has {total} characters")
     return offset + chars if offset + chars < total else None
+
+
+def describe(store: SessionStore, node: str | None = None, *, reader: Reader = OWN_READER) -> str:
+    """Write out the DAG, or one node of it, for a model or a person."""
+    reading = Reading(store, reader)
+    return _describe_session(reading) if node is None else _describe_node(reading, reading.node(node))
+
+
+def _describe_session(reading: Reading) -> str:
+    store = reading.store
+    live = [row for row in store.events.in_view() if row.state == State.LIVE]
+    tail = f"{len(live)} events, {_runs(row.seq for row in live)}" if live else "empty"
+    lines = [f"Seqs end at #{store.row().next_seq - 1}. Live tail: {tail}."]
+    if earlier := store.events.earlier():
+        lines.append(f"Earlier conversations, which search still finds: {_runs(row.seq for row in earlier)}.")
+    if checkpoint := reading.current:
+        lines += ["Compacted history, oldest first:", *_tree(reading, checkpoint.roots)]
+        lines.append("Next: describe a node for its summary, or expand one for the exact text.")
+    else:
+        lines.append("Nothing has been compacted.")
+    return "\n".join(lines)
+
+
+def _describe_node(reading: Reading, node: Node) -> str:
+    lines = [tagged("node", f"\n{node.text}\n", id=node.id, kind=node.kind, seqs=f"{node.first_seq}-{node.last_seq}")]
+    if node.kind is NodeKind.DIGEST:
+        lines.append("A digest: excerpts picked by code, as no model could write a summary.")
+    if node.children:
+        lines += ["Children:", *(_line(child) for child in reading.nodes(node.children))]
+    if node.sources:
+        lines.append(f"Events: {_runs(source.seq for source in node.sources)}")
+    lines.append("Next: expand this node, or one seq, for the exact text.")
+    return "\n".join(lines)
+
+
+def _tree(reading: Reading, roots: tuple[Node, ...]) -> list[str]:
+    """List the roots, and their children while the list stays short."""
+    lines, spare = [], _LISTED_NODES - len(roots)
+    for root in roots:
+        lines.append(_line(root))
+        if (spare := spare - len(root.children)) >= 0:
+            lines += [f"  {_line(child)}" for child in reading.nodes(root.children)]
+    return lines
+
+
+def _line(node: Node) -> str:
+    return f"{node.id} {node.kind} #{node.first_seq}-#{node.last_seq}: {inert(one_line(node.text, 100))}"
+
+
+def _runs(seqs: Iterable[int]) -> str:
+    runs: list[list[int]] = []
+    for seq in seqs:
+        if runs and seq - runs[-1][1] in (0, 1):
+            runs[-1][1] = seq
+        else:
+            runs.append([seq, seq])
+    names = [f"#{first}" if first == last else f"#{first}-#{last}" for first, last in runs]
+    return " ".join(names if len(names) <= _LISTED_RUNS else [*names[: _LISTED_RUNS - 1], "…", names[-1]])

@@ -1,30 +1,17 @@
-"""Reading events by origin. A message may hold the text of several."""
+"""Looks phrases up in a session's index, within a scope."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from backscroll.history.events import Origin, Passage
+from backscroll.history.events import Passage
 from backscroll.recall import terms
 from backscroll.recall.escapes import meant
 from backscroll.recall.pool import Pool
-from backscroll.store.events import EventRow
+from backscroll.store.events import batches
 from backscroll.store.index import Phrase, Scope
-from backscroll.store.read_ahead import batches
 from backscroll.store.session import SessionStore
 
 _MOST_CANDIDATES = 20_000
-
-
-def passages_of(store: SessionStore, row: EventRow) -> tuple[Passage, ...]:
-    """The event's exact text, as `expand` counts it, cut where its origin changes."""
-    if row.origin == Origin.TOOL and (spill := store.events.spill(row.seq)) is not None:
-        return (Passage(Origin.TOOL, 0, spill),)
-    return store.format.read(store.message(row)).passages
-
-
-def origins_in(passages: Iterable[Passage]) -> str:
-    """As an event's row holds them."""
-    return " ".join(dict.fromkeys(passage.origin for passage in passages))
 
 
 class ScopedIndex:
@@ -53,22 +40,21 @@ class ScopedIndex:
         return {seq: found[seq] for seq in held}
 
     def _read(self, seqs: Iterable[int], wanted: int) -> Iterator[int]:
-        """Each seq, once its terms are known."""
+        """Yield each seq once its terms are known."""
         for batch in batches(seqs, wanted):
             unknown = [seq for seq in batch if seq not in self._terms]
             mixed = [row for row in self._store.event_rows(unknown) if row.origins != self._scope.origin]
             self._terms |= dict.fromkeys(unknown)
-            for row in self._store.ahead(mixed, lambda row: row.seq, len(mixed)):
-                self._terms[row.seq] = self._terms_in_scope(row)
+            for row, passages in zip(mixed, self._store.passages(mixed), strict=True):
+                self._terms[row.seq] = self._terms_in_scope(passages)
             yield from batch
 
     def _holds(self, seq: int, phrases: list[Phrase]) -> bool:
         cut = self._terms[seq]
         return cut is None or all(f" {' '.join(p.terms)}{'' if p.is_prefix else ' '}" in cut for p in phrases)
 
-    def _terms_in_scope(self, row: EventRow) -> str | None:
-        """None if the whole event is in scope, so that the index's answer stands."""
-        passages = passages_of(self._store, row)
+    def _terms_in_scope(self, passages: tuple[Passage, ...]) -> str | None:
+        """Cut the passages in scope into terms. Return None if all are, since the index's answer then holds."""
         texts = [passage.text for passage in passages if passage.origin == self._scope.origin]
         if len(texts) == len(passages):
             return None

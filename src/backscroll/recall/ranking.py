@@ -2,15 +2,18 @@
 
 import heapq
 import math
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from itertools import chain
 from typing import NamedTuple
 
+from backscroll.history.events import Origin
 from backscroll.limits import SEQ_LIMIT
 from backscroll.recall.passages import ScopedIndex
 from backscroll.recall.pool import Pool
 from backscroll.recall.query import Query, Word, phrase_of
-from backscroll.recall.weights import Weights
+from backscroll.store.events import EventRow
 from backscroll.store.index import Phrase, Scope
 from backscroll.store.session import SessionStore
 
@@ -20,19 +23,66 @@ _NAME_TERMS = 8  # a longer phrase is a sentence, and its last word is whole
 _OTHER_FORM = 0.8
 _IN_CONTEXT = 60
 _LENT = {1: 0.8, 2: 0.55, -1: 0.55, -2: 0.4}  # how much of its score an event lends, by distance; more to what follows
-_BORROWER_TOKENS = 150  # an event of this length takes half as much
+_NEIGHBOUR_TOKENS = 150  # an event of this length takes half as much
 _BEHIND = 0.99
 _TOPIC = 0.3  # of the best score nearby: a passage on the subject beats a stray match
 
 Scores = dict[int, float]  # by seq or node number
+_TOOL = 0.8
+_SUMMARY = 0.35  # below any event but an acknowledgement: the original outranks a summary that repeats it
+_ACKNOWLEDGEMENT = 0.12
+_ACKNOWLEDGEMENT_TOKENS = 100
+_REPEATS = 3
+_CHANGES_SOMETHING = re.compile("todo|plan|write|edit|patch|replace|update", re.IGNORECASE)
+_USUAL_TOKENS = 200
+_LONGEST = 0.45
+
+
+class Weights:
+    """How much each event counts, whatever the query: what was said outranks what a tool printed."""
+
+    def __init__(self, store: SessionStore) -> None:
+        self._store = store
+        self.rows: dict[int, EventRow] = {}
+        self._short_results: Counter[tuple[str, int]] = Counter()
+
+    def load(self, numbers: Iterable[int]) -> None:
+        wanted = [number for number in numbers if 0 <= number < SEQ_LIMIT and number not in self.rows]
+        for row in self._store.events.among(wanted).values():
+            self.rows[row.seq] = row
+            if _is_short_result(row):
+                self._short_results[row.tools, row.chars] += 1
+
+    def is_acknowledgement(self, row: EventRow) -> bool:
+        """Whether a short result only confirms a call: its tool changes something, or keeps saying the same."""
+        return _is_short_result(row) and (
+            self._short_results[row.tools, row.chars] >= _REPEATS or bool(_CHANGES_SOMETHING.search(row.tools))
+        )
+
+    def of(self, number: int, *, is_exact: bool = False) -> float:
+        if (row := self.rows.get(number)) is None:
+            return _SUMMARY
+        if self.is_acknowledgement(row):
+            return _ACKNOWLEDGEMENT
+        return (_TOOL if row.origin == Origin.TOOL else 1) * (1 if is_exact else _for_length(row))
+
+
+def _for_length(row: EventRow) -> float:
+    """A long event holds several of a question's words by chance, more often than BM25 allows for."""
+    steepness = 0.25 if row.origin == Origin.USER else 0.35
+    return max(_LONGEST, math.pow(1 + row.tokens / _USUAL_TOKENS, -steepness))
+
+
+def _is_short_result(row: EventRow) -> bool:
+    return row.tokens <= _ACKNOWLEDGEMENT_TOKENS and row.origin == Origin.TOOL and Origin.USER not in row.origins
 
 
 class Ranking(NamedTuple):
-    """Best first."""
+    """The scores of a session's entries, best first."""
 
     exact: Scores  # holds the terms of the whole query, as a phrase
     loose: Scores
-    borrowers: frozenset[int] = frozenset()  # among `loose`, found only through the events around them
+    neighbours: frozenset[int] = frozenset()  # among `loose`, found only through the events around them
 
 
 def rank(
@@ -44,7 +94,11 @@ def rank(
     most = max(4 * limit, _WEIGHED)
     few = max(4 * limit, 40) if query.has_punctuation else limit + 10
     exact = _exact(lookup, query, weights, most if query.is_quoted else few)
-    if len(exact) >= few and not (newest or query.is_quoted) and any(map(weights.is_receipt, weights.rows.values())):
+    if (
+        len(exact) >= few
+        and not (newest or query.is_quoted)
+        and any(map(weights.is_acknowledgement, weights.rows.values()))
+    ):
         exact = _exact(lookup, query, weights, max(most, _PER_CLAUSE))  # they may have crowded out the rest
     if exact and not query.is_quoted and len(exact) >= limit:
         return Ranking(exact, {})
@@ -61,7 +115,7 @@ def rank(
     for clause in clauses:
         for number, score in clause.items():
             totals[number] += score
-    borrowers: frozenset[int] = frozenset()
+    neighbours: frozenset[int] = frozenset()
     if len(clauses) > 1 and not newest:
         if any(len(clause) >= _PER_CLAUSE for clause in clauses):
             # An event that has every word need not be among the best for any one of them.
@@ -69,7 +123,7 @@ def rank(
                 totals[number] = max(totals[number], score)
         if scope == Scope() and not query.is_one_name:
             in_context = _read_in_context(clauses, totals, weights, store.format.seq_stride)
-            borrowers = frozenset(in_context.keys() - totals.keys())
+            neighbours = frozenset(in_context.keys() - totals.keys())
             totals.update(in_context)
     for phrase in query.phrases:
         for number, score in lookup.phrase(phrase).items():
@@ -79,7 +133,7 @@ def rank(
         best = max(loose.values(), default=0)
         lifted = {number: best + score for number, score in nearly.items()}
         loose = lifted | _without(loose, lifted)
-    return Ranking(exact, loose, borrowers)
+    return Ranking(exact, loose, neighbours)
 
 
 class _Lookup(NamedTuple):
@@ -87,12 +141,12 @@ class _Lookup(NamedTuple):
     newest: bool
 
     def expect(self, words: list[Word], phrases: list[Phrase]) -> None:
-        """The other forms of these words, and these phrases."""
+        """Tell the index that these phrases, and the other forms of these words, will be looked up next."""
         forms = (Phrase((form,)) for word in words for form in word.forms)
         self.scoped.expect(chain(forms, phrases), _PER_CLAUSE, newest=self.newest)
 
     def phrase(self, phrase: Phrase, most: int = _PER_CLAUSE) -> Scores:
-        """Or else what starts so."""
+        """Score the entries that hold a phrase, or if none does, those in which its last term starts a word."""
         found = self._scores(phrase, most)
         if not found and not phrase.is_prefix and len(phrase.terms[-1]) >= 3 and len(phrase.terms) <= _NAME_TERMS:
             found = self._scores(phrase._replace(is_prefix=True), most)
@@ -129,7 +183,9 @@ def _nearly(lookup: _Lookup, query: Query, weights: Weights, limit: int) -> Scor
         for number, score in lookup.scoped.scores([pair, *query.words], limit).items():
             found[number] += score
     found = _weighted(found, weights, len(found), is_exact=True)
-    return {n: score for n, score in found.items() if n in weights.rows and not weights.is_receipt(weights.rows[n])}
+    return {
+        n: score for n, score in found.items() if n in weights.rows and not weights.is_acknowledgement(weights.rows[n])
+    }
 
 
 def _read_in_context(clauses: list[Scores], totals: Scores, weights: Weights, stride: int) -> Scores:
@@ -138,7 +194,7 @@ def _read_in_context(clauses: list[Scores], totals: Scores, weights: Weights, st
     near = {seq + step for seq in best for step in range(-2 * stride, 2 * stride + 1)}
     weights.load(near)
     rows = weights.rows
-    seqs = sorted(seq for seq in near if seq in rows and not weights.is_receipt(rows[seq]))
+    seqs = sorted(seq for seq in near if seq in rows and not weights.is_acknowledgement(rows[seq]))
     scores = dict.fromkeys(seqs, 0.0)
     for clause in clauses:
         taken: Scores = {}
@@ -147,7 +203,7 @@ def _read_in_context(clauses: list[Scores], totals: Scores, weights: Weights, st
                 taken[seq] = max(taken.get(seq, 0), own)
                 for step, share in _LENT.items():
                     if 0 <= at + step < len(seqs) and abs((other := seqs[at + step]) - seq) <= 2 * stride:
-                        lent = own * share * _BORROWER_TOKENS / (_BORROWER_TOKENS + rows[other].tokens)
+                        lent = own * share * _NEIGHBOUR_TOKENS / (_NEIGHBOUR_TOKENS + rows[other].tokens)
                         taken[other] = max(taken.get(other, 0), lent)
         for seq, score in taken.items():
             scores[seq] += score

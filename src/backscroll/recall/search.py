@@ -1,25 +1,24 @@
-"""Search over one session's events and summaries."""
+"""Searches one session's events and summaries, or lists its events."""
 
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
-from operator import itemgetter
 
 from backscroll.history.events import RECALL_TOOL, Origin, Passage
+from backscroll.history.nodes import Node
 from backscroll.history.times import moment
 from backscroll.limits import SEQ_LIMIT
+from backscroll.masking import OWN_READER, Reader, Reading
 from backscroll.recall import terms
 from backscroll.recall.escapes import meant
-from backscroll.recall.masks import Mask
-from backscroll.recall.passages import passages_of
 from backscroll.recall.pool import Pool
 from backscroll.recall.query import Query
 from backscroll.recall.ranking import Scores, rank
 from backscroll.recall.semantic.fusion import with_meaning
 from backscroll.recall.snippets import holds, locate, snippet, stretch
-from backscroll.store.events import EventRow, State
+from backscroll.store.events import EventRow, State, batches
 from backscroll.store.index import Scope
 from backscroll.store.session import SessionStore
 
@@ -27,6 +26,7 @@ SCAN_CHARS = 16_000_000
 SCAN_SECONDS = 2.0
 _CHECKED_FOR_SPELLING = 40
 _FIRST_SCANNED = 256
+_LISTED_CHARS = 300
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,9 +48,39 @@ class Hit:
 
 
 class Hits(list[Hit]):
-    """Best first. `scan_stopped_at` is the seq at which a scan gave up, with older events unread."""
+    """Matches, best first. `scan_stopped_at` is the seq at which a scan gave up, with older events unread."""
 
     scan_stopped_at: int | None = None
+
+
+class Listing(Hits):
+    """Events in the order of their seqs, or its reverse. `next_seq` is the first that the limit left out."""
+
+    next_seq: int | None = None
+
+
+def find(
+    store: SessionStore,
+    query: str | None,
+    scope: Scope,
+    limit: int,
+    *,
+    newest: bool = False,
+    reader: Reader = OWN_READER,
+) -> Hits:
+    """Search for a query, or with none list the events in scope."""
+    if query is not None:
+        return search(store, query, scope, limit, newest=newest, reader=reader)
+    store.check_log()
+    rows = _rows_in_range(store, scope, newest_first=newest)
+    taken = list(islice((row for row in rows if scope.holds(row) and is_searched(row)), limit + 1))
+    reading, listing = Reading(store, reader), Listing()
+    for row, passages in zip(taken[:limit], reading.passages(taken[:limit], chars=_LISTED_CHARS + 1), strict=True):
+        passage = next((one for one in passages if one.origin == (scope.origin or row.origin)), passages[0])
+        text = passage.text[:_LISTED_CHARS] + "…" * (len(passage.text) > _LISTED_CHARS)
+        listing.append(_hit(reading, row, passage, text, 0, exact=True))
+    listing.next_seq = taken[limit].seq if len(taken) > limit else None
+    return listing
 
 
 def search(
@@ -62,24 +92,25 @@ def search(
     newest: bool = False,
     scan_until: float | None = None,
     pool: Pool | None = None,
+    reader: Reader = OWN_READER,
 ) -> Hits:
-    """`scan_until` is a time on the monotonic clock. With a `pool`, scores compare across its sessions."""
+    """Find a text. `scan_until` is on the monotonic clock. With a `pool`, scores compare across its sessions."""
     query = Query.parse(text)
     deadline = time.monotonic() + SCAN_SECONDS if scan_until is None else scan_until
     store.check_log()
-    hits = Hits()
+    reading, hits = Reading(store, reader), Hits()
     if not query.literal:
         return hits
-    exact, loose, borrowers = rank(store, query, scope, limit, newest=newest, pool=pool)
+    exact, loose, neighbours = rank(store, query, scope, limit, newest=newest, pool=pool)
     candidates = len(exact)
     if newest:
         exact = dict(sorted(exact.items(), key=_age))
     if query.is_quoted:
-        exact, alike = _verbatim_and_alike(store, query, scope, exact, limit)
+        exact, alike = _verbatim_and_alike(reading, query, scope, exact, limit)
         loose = alike | loose
     if newest:
         loose = {} if exact else dict(sorted(loose.items(), key=_age))
-    found = _hits(store, query, scope, exact, max(limit, _CHECKED_FOR_SPELLING * query.has_punctuation), exact=True)
+    found = _hits(reading, query, scope, exact, max(limit, _CHECKED_FOR_SPELLING * query.has_punctuation), exact=True)
     if newest or not query.has_punctuation:
         hits += islice(found, limit)
     else:
@@ -87,44 +118,57 @@ def search(
         hits += sorted(checked, key=lambda hit: not holds(hit.snippet, query, same_case=True))[:limit]
     may_be_unindexed = query.is_one_name or not loose or (query.is_quoted and candidates >= _CHECKED_FOR_SPELLING)
     if not hits and may_be_unindexed and not all(map(terms.is_unspaced, query.literal)):
-        _scan(store, query, scope, limit, deadline, hits)
+        _scan(reading, query, scope, limit, deadline, hits)
     elif hits and _is_drowned(query, hits, len(exact)):
         spelt = Hits()
-        _scan(store, query, scope, limit, deadline, spelt)
+        _scan(reading, query, scope, limit, deadline, spelt)
         hits[:] = [*spelt, *hits][:limit]
         hits.scan_stopped_at = spelt.scan_stopped_at
     seen = {hit.seq for hit in hits if not hit.node}
     is_settled = newest or len(hits) == limit or (hits and query.is_one_name)
-    loose, starts = (loose, {}) if is_settled else with_meaning(store, query, scope, loose, limit)
+    model = None if is_settled else reader.semantic_model
+    loose, starts = with_meaning(store, model, query, scope, loose, limit) if model else (loose, {})
     others = {number: score for number, score in loose.items() if number not in seen}
-    for hit in islice(_hits(store, query, scope, others, limit, exact=False), limit - len(hits)):
-        is_neighbour = not hit.node and hit.seq in borrowers and not _has_a_word(store, query, hit.seq)
-        hit = hit if hit.node or hit.seq not in starts else _opened_at(store, hit, starts[hit.seq])
+    for hit in islice(_hits(reading, query, scope, others, limit, exact=False), limit - len(hits)):
+        is_neighbour = not hit.node and hit.seq in neighbours and not _has_a_word(reading, query, hit.seq)
+        hit = hit if hit.node or hit.seq not in starts else _opened_at(reading, hit, starts[hit.seq])
         hits.append(replace(hit, neighbour=True) if is_neighbour else hit)
     return hits
 
 
+def _entries(
+    reading: Reading, scope: Scope, scores: Scores, wanted: int
+) -> Iterator[tuple[int, EventRow | Node, list[Passage]]]:
+    """Read what was scored, in order, with its passages in scope. `wanted` is how many are likely to be needed."""
+    for batch in batches(scores, wanted):
+        found, nodes = reading.store.events.among(batch), reading.numbered_nodes(batch)
+        rows = {seq: found[seq] for seq in batch if seq in found and is_searched(found[seq])}
+        texts = reading.passages(list(rows.values()))
+        for number in batch:
+            if number in rows:
+                yield number, rows[number], _in_scope(next(texts), scope)
+            elif number in nodes:
+                yield number, nodes[number], []
+
+
 def _verbatim_and_alike(
-    store: SessionStore, query: Query, scope: Scope, scores: Scores, limit: int
+    reading: Reading, query: Query, scope: Scope, scores: Scores, limit: int
 ) -> tuple[Scores, Scores]:
-    """Terms cannot tell a quoted phrase from its words in other forms, or with other punctuation."""
+    """Part the entries that hold a quoted phrase from those with its words in other forms, which terms cannot do."""
     verbatim: Scores = {}
     alike: Scores = {}
-    for number, score in store.ahead(scores.items(), itemgetter(0), limit + _CHECKED_FOR_SPELLING):
-        if number < SEQ_LIMIT:
-            text = "".join(passage.text for passage in _in_scope(store, store.event_row(number), scope))
-        else:
-            text = node.text if (node := store.graph.standing_node(number)) else ""
-        (verbatim if holds(store.masking()(text), query) else alike)[number] = score
+    for number, entry, passages in _entries(reading, scope, scores, limit + _CHECKED_FOR_SPELLING):
+        text = entry.text if isinstance(entry, Node) else "".join(passage.text for passage in passages)
+        (verbatim if holds(text, query) else alike)[number] = scores[number]
         if len(verbatim) == limit + _CHECKED_FOR_SPELLING:
             break
     return verbatim, alike
 
 
-def _has_a_word(store: SessionStore, query: Query, seq: int) -> bool:
+def _has_a_word(reading: Reading, query: Query, seq: int) -> bool:
     """The ranking saw only the best events for each word, so it cannot say that this one has none."""
-    text = "".join(passage.text for passage in passages_of(store, store.event_row(seq)))
-    held = set(terms.cut(meant(store.masking()(text))).split())
+    text = "".join(passage.text for passage in reading.passages_of(reading.store.event_row(seq)))
+    held = set(terms.cut(meant(text)).split())
     return any(held.intersection((*word.phrase.terms, *word.forms)) for word in query.telling)
 
 
@@ -138,47 +182,45 @@ def _age(item: tuple[int, float]) -> tuple[bool, int]:
     return item[0] >= SEQ_LIMIT, -item[0]
 
 
-def _hits(
-    store: SessionStore, query: Query, scope: Scope, scores: Scores, wanted: int, *, exact: bool
-) -> Iterator[Hit]:
-    if not scores:
-        return
-    mask = Mask(store)
-    for number, score in store.ahead(scores.items(), itemgetter(0), wanted):
-        if number < SEQ_LIMIT:
-            if (row := store.events.get(number)) and is_searched(row):
-                yield _event_hit(store, row, _in_scope(store, row, scope), query, exact, score)
-        elif node := store.graph.standing_node(number):
-            text, offset = snippet(mask.text(node.text), query)
+def _hits(reading: Reading, query: Query, scope: Scope, scores: Scores, wanted: int, *, exact: bool) -> Iterator[Hit]:
+    for number, entry, passages in _entries(reading, scope, scores, wanted):
+        if isinstance(entry, Node):
+            text, offset = snippet(entry.text, query)
             yield Hit(
-                session=store.name, seq=node.first_seq, snippet=text, offset=offset, origin="summary",
-                node=node.id, exact=exact, score=score,
+                session=reading.store.name, seq=entry.first_seq, snippet=text, offset=offset, origin="summary",
+                node=entry.id, exact=exact, score=scores[number],
             )  # fmt: skip
+        else:
+            yield _match(reading, entry, passages, query, exact, scores[number])
 
 
-def _in_scope(store: SessionStore, row: EventRow, scope: Scope) -> list[Passage]:
-    return [passage for passage in passages_of(store, row) if scope.origin in (None, passage.origin)]
+def _in_scope(passages: list[Passage], scope: Scope) -> list[Passage]:
+    return [passage for passage in passages if scope.origin in (None, passage.origin)]
 
 
-def _event_hit(
-    store: SessionStore, row: EventRow, passages: list[Passage], query: Query, exact: bool, score: float
-) -> Hit:
-    shown = store.masking()
-    passage = _best([passage._replace(text=shown(passage.text)) for passage in passages], query)
+def _match(reading: Reading, row: EventRow, passages: list[Passage], query: Query, exact: bool, score: float) -> Hit:
+    passage = _best(passages, query)
     text, offset = snippet(passage.text, query)
+    return _hit(reading, row, passage, text, offset, exact=exact, score=score)
+
+
+def _hit(
+    reading: Reading, row: EventRow, passage: Passage, text: str, start: int, *, exact: bool, score: float = 0.0
+) -> Hit:
+    # A message's tools are not those of the user's or the host's words in it.
+    tool = (row.tools or None) if passage.origin in (Origin.TOOL, Origin.ASSISTANT) else None
     return Hit(
-        session=store.name, seq=row.seq, snippet=text, offset=passage.offset + offset, origin=passage.origin.value,
-        tool=tool_of(row, passage), exact=exact, score=score, time=moment(row.time),
-        earlier=row.conversation is not None,
+        session=reading.store.name, seq=row.seq, snippet=text, offset=passage.offset + start, tool=tool, exact=exact,
+        origin=passage.origin.value, score=score, time=moment(row.time), earlier=row.conversation is not None,
     )  # fmt: skip
 
 
-def _opened_at(store: SessionStore, hit: Hit, start: int) -> Hit:
-    """For a hit by meaning alone, which has no word to centre on."""
-    row = store.event_row(hit.seq)
-    passage = [passage for passage in passages_of(store, row) if passage.offset <= start][-1]
-    text = stretch(store.masking()(passage.text), start - passage.offset)
-    return replace(hit, snippet=text, offset=start, origin=passage.origin.value, tool=tool_of(row, passage))
+def _opened_at(reading: Reading, hit: Hit, start: int) -> Hit:
+    """Move the snippet of a hit by meaning alone, which has no word to centre on, to an offset."""
+    row = reading.store.event_row(hit.seq)
+    passage = [passage for passage in reading.passages_of(row) if passage.offset <= start][-1]
+    start -= passage.offset
+    return _hit(reading, row, passage, stretch(passage.text, start), start, exact=hit.exact, score=hit.score)
 
 
 def _best(passages: list[Passage], query: Query) -> Passage:
@@ -190,32 +232,28 @@ def _best(passages: list[Passage], query: Query) -> Passage:
     return passages[-1]
 
 
-def _scan(store: SessionStore, query: Query, scope: Scope, limit: int, deadline: float, hits: Hits) -> None:
+def _scan(reading: Reading, query: Query, scope: Scope, limit: int, deadline: float, hits: Hits) -> None:
     """Read the text itself, newest first, for what no term starts with: a piece from inside a word."""
     chars = 0
-    rows = rows_in_range(store, scope, newest_first=True)
     first = _FIRST_SCANNED if time.monotonic() < deadline else 1
-    for row in store.ahead(rows, lambda row: row.seq if scope.holds(row) else None, first):
-        if chars > SCAN_CHARS or time.monotonic() > deadline:
-            hits.scan_stopped_at = row.seq
-            return
-        if scope.holds(row) and is_searched(row):
-            chars += row.chars
-            found = [passage for passage in _in_scope(store, row, scope) if holds(passage.text, query)]
-            if found := [passage for passage in found if holds(store.masking()(passage.text), query)]:
-                hits.append(_event_hit(store, row, found, query, True, 0))
-                if len(hits) == limit:
-                    return
+    for batch in batches(_rows_in_range(reading.store, scope, newest_first=True), first):
+        rows = {row.seq: row for row in batch if scope.holds(row) and is_searched(row)}
+        texts = reading.passages_that(lambda text: holds(text, query), list(rows.values()))
+        for row in batch:
+            if chars > SCAN_CHARS or time.monotonic() > deadline:
+                hits.scan_stopped_at = row.seq
+                return
+            if row.seq in rows:
+                chars += row.chars
+                if found := _in_scope(next(texts), scope):
+                    hits.append(_match(reading, row, found, query, True, 0))
+                    if len(hits) == limit:
+                        return
 
 
-def rows_in_range(store: SessionStore, scope: Scope, *, newest_first: bool) -> Iterator[EventRow]:
+def _rows_in_range(store: SessionStore, scope: Scope, *, newest_first: bool) -> Iterator[EventRow]:
     last = SEQ_LIMIT if scope.last_seq is None else scope.last_seq
     return store.events.between(min(scope.first_seq or 0, SEQ_LIMIT), last, newest_first=newest_first)
-
-
-def tool_of(row: EventRow, passage: Passage) -> str | None:
-    """A message's tools are not those of the user's or the host's words in it."""
-    return (row.tools or None) if passage.origin in (Origin.TOOL, Origin.ASSISTANT) else None
 
 
 def is_searched(row: EventRow) -> bool:

@@ -16,10 +16,9 @@ from backscroll.history.events import RECALL_TOOL, Origin
 from backscroll.history.quoting import tagged, well_formed
 from backscroll.history.times import day, minute, parse_bound, seconds_of
 from backscroll.history.tokens import estimate, head
-from backscroll.recall.browse import Listing, find
-from backscroll.recall.describe import describe
-from backscroll.recall.expand import Page, expand
-from backscroll.recall.search import Hit, Hits
+from backscroll.masking import OWN_READER, Reader
+from backscroll.recall.expand import Page, describe, expand
+from backscroll.recall.search import Hit, Hits, Listing, find
 from backscroll.settings import explain
 from backscroll.store.index import Scope
 from backscroll.store.session import SessionStore
@@ -54,7 +53,7 @@ SCHEMA: dict[str, Any] = {
 
 
 def nullable_schema() -> dict[str, Any]:
-    """For strict mode, which makes every field required: null is then the only way to leave one out."""
+    """Give the schema for strict mode, which requires every field, so that only null can leave one out."""
     fields = copy.deepcopy(SCHEMA["properties"])
     for field in fields.values():
         field["anyOf"] = [{key: field.pop(key) for key in ("type", "enum") if key in field}, {"type": "null"}]
@@ -105,7 +104,7 @@ class Arguments(BaseModel):
 
     @property
     def filters(self) -> dict[str, object]:
-        """As they were given."""
+        """The call's filters, as they were given."""
         return self.model_dump(mode="json", include=set(Scope._fields), exclude_none=True)
 
     @property
@@ -115,7 +114,7 @@ class Arguments(BaseModel):
 
 
 def scope_of(since: datetime | None, until: datetime | None, **others: object) -> Scope:
-    """From the API's keywords, which are checked as the tool's are."""
+    """Make a scope from the API's keywords, which are checked as the tool's are."""
     return Arguments.of(others).scope._replace(since=seconds_of(since, "since"), until=seconds_of(until, "until"))
 
 
@@ -124,20 +123,20 @@ def reply_tokens(context_window: int | None) -> int:
     return min(max((context_window or 24_000) // 8, 400), 3000)
 
 
-def recall(store: SessionStore, arguments: Mapping[str, Any] | str, tokens: int) -> str:
-    """Like `answer`, but a bad call gets a reply too, so that the model can mend it."""
+def recall(store: SessionStore, arguments: Mapping[str, Any] | str, tokens: int, reader: Reader = OWN_READER) -> str:
+    """Reply to one call. A bad call gets a reply too, so that the model can mend it."""
     try:
-        return answer(store, arguments, tokens)
+        return answer(store, arguments, tokens, reader)
     except (InvalidInput, NotFound) as error:
         return well_formed(f"Error: {error}")
 
 
-def answer(store: SessionStore, arguments: Mapping[str, Any] | str, tokens: int) -> str:
+def answer(store: SessionStore, arguments: Mapping[str, Any] | str, tokens: int, reader: Reader = OWN_READER) -> str:
     """The reply to one call, in about `tokens` at most."""
     with recall_span(store.name) as span:
         call = Arguments.of(arguments)
         span.set_attribute("backscroll.action", call.chosen_action)
-        return _reply(store, call, tokens)
+        return _reply(store, call, tokens, reader)
 
 
 def recall_span(session: str | None) -> AbstractContextManager[Span]:
@@ -145,17 +144,17 @@ def recall_span(session: str | None) -> AbstractContextManager[Span]:
     return traced(f"execute_tool {RECALL_TOOL}", {**tool, "gen_ai.conversation.id": session})
 
 
-def _reply(store: SessionStore, call: Arguments, tokens: int) -> str:
+def _reply(store: SessionStore, call: Arguments, tokens: int, reader: Reader) -> str:
     match call.chosen_action:
         case "expand":
-            return _expand(store, call, tokens)
+            return _expand(page_asked_for(store, call, tokens, reader), call, tokens)
         case "describe":
-            return _cut(describe(store, call.node), tokens)
-    hits = find(store, call.query, call.scope, min(call.limit, 50), newest=call.newest)
+            return _cut(describe(store, call.node, reader=reader), tokens)
+    hits = find(store, call.query, call.scope, min(call.limit, 50), newest=call.newest, reader=reader)
     return _listing_reply(hits, call, tokens) if isinstance(hits, Listing) else hits_reply(hits, tokens)
 
 
-def page_asked_for(store: SessionStore, call: Arguments, tokens: int) -> Page:
+def page_asked_for(store: SessionStore, call: Arguments, tokens: int, reader: Reader = OWN_READER) -> Page:
     node = call.node if call.seq is None else None
     query = call.query if call.seq is None and node is None else None
     # A query's page opens at the match when that lies past half of `chars`, which any page reaches.
@@ -168,8 +167,11 @@ def page_asked_for(store: SessionStore, call: Arguments, tokens: int) -> Page:
         chars=tokens,
         scope=call.scope,
         newest=call.newest,
+        reader=reader,
     )
-    return expand(store, seq=page.seq, node=page.node, offset=page.offset, chars=tokens * 4, scope=call.scope)
+    return expand(
+        store, seq=page.seq, node=page.node, offset=page.offset, chars=tokens * 4, scope=call.scope, reader=reader
+    )
 
 
 def _listing_reply(listing: Listing, call: Arguments, tokens: int) -> str:
@@ -225,8 +227,7 @@ def _hit(hit: Hit, name_session: bool) -> str:
     return tagged("event", hit.snippet, **{name: value for name, value in labels.items() if value is not None})
 
 
-def _expand(store: SessionStore, call: Arguments, tokens: int) -> str:
-    page = page_asked_for(store, call, tokens)
+def _expand(page: Page, call: Arguments, tokens: int) -> str:
     text = head(page.text, tokens - 80)
     end = page.offset + len(text)
     target: dict[str, object] = {"node": page.node, **call.filters} if page.node else {"seq": page.seq}

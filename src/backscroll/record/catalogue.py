@@ -1,4 +1,4 @@
-"""Finding, creating and listing sessions."""
+"""Finds, creates and lists sessions, with their families and what each has spent."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -9,11 +9,14 @@ from backscroll.compaction.usage import Usage
 from backscroll.errors import InvalidInput, NotFound, StoreError
 from backscroll.formats import format_named
 from backscroll.history.times import moment
-from backscroll.record.spending import usage_of
-from backscroll.store import connect_to, sessions
+from backscroll.store import connect_to
 from backscroll.store.connection import Connection
 from backscroll.store.location import Location
 from backscroll.store.session import SessionStore
+from backscroll.store.sessions import SessionRow, Sessions
+from backscroll.store.state import StateKey
+
+_USAGE = StateKey("usage", Usage, Usage())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,9 +43,9 @@ class OtherOwner(InvalidInput):
 
 
 def find_session(db: Connection, name: str, owner: str | None = None) -> SessionStore:
-    """For an owner, no other session exists."""
+    """Open a session that must exist. For an owner, the sessions of others do not."""
     with db.reading():
-        row = sessions.find(db, _checked(name))
+        row = Sessions(db).find(_checked(name))
     if row is None or checked_owner(owner) not in (None, row.owner):
         raise NotFound(f"there is no session {name!r} in {db.location}; `backscroll sessions` lists them")
     return SessionStore(db, row)
@@ -51,52 +54,52 @@ def find_session(db: Connection, name: str, owner: str | None = None) -> Session
 def open_session(
     db: Connection, name: str, format: str | None, parent: str | None = None, owner: str | None = None
 ) -> SessionStore:
-    """Find or create it, all or nothing. A format, a parent or an owner that is named must be the one stored."""
+    """Find or create a session, all or nothing. A format, a parent or an owner that is named must be the one stored."""
     if parent is not None and _checked(parent) == name:
         raise InvalidInput(f"session {name!r} cannot be its own parent")
     wanted, owner = format_named(format or "openai-chat").name, checked_owner(owner)
     with db.reading():
-        row = sessions.find(db, _checked(name))
+        row = Sessions(db).find(_checked(name))
     if row:
-        _check_terms(row, format, parent, owner)
+        _check_matches(row, format, parent, owner)
         if owner in (None, row.owner) and (parent in (None, row.parent) or db.is_read_only):
             return SessionStore(db, row)
     elif db.is_read_only:
         raise StoreError(f"{db.location}: there is no session {name!r}, and the database is read-only here")
     with db.writing():
-        _hold_family(db, name)
-        if sessions.find(db, name) is None:
-            sessions.create(db, name, wanted)
+        Sessions(db).hold_family(name)
+        if Sessions(db).find(name) is None:
+            Sessions(db).create(name, wanted)
         store = find_session(db, name)
-        _check_terms(store.row(), format, parent, owner)  # again, now under the lock
+        _check_matches(store.row(), format, parent, owner)  # again, now under the lock
         join_family(store, parent=parent, owner=owner)
     return store
 
 
 def join_family(store: SessionStore, *, parent: str | None = None, owner: str | None = None) -> None:
-    """Give it the parent and the owner that it lacks, or change nothing. Needs a transaction.
+    """Give a session the parent and the owner that it lacks, or change nothing. Needs a transaction.
 
     An owner passes down to all descendants, so forgetting a session never reaches those of another owner.
     """
-    db = store.db
-    _hold_family(db, store.name)
+    sessions = store.sessions
+    sessions.hold_family(store.name)
     row = store.row()
     owners = {owner, row.owner}
     if parent := row.parent or parent:
-        _hold_family(db, parent)
-        owners.add(sessions.owner_of(db, parent))
+        sessions.hold_family(parent)
+        owners.add(sessions.owner_of(parent))
     if owner := next(filter(None, owners), None):
-        names = [kin.name for kin in sessions.descendants(db, [store.name])]
-        family = [row, *filter(None, (sessions.find(db, name) for name in names if name != row.name))]
+        names = [kin.name for kin in sessions.descendants([store.name])]
+        family = [row, *filter(None, (sessions.find(name) for name in names if name != row.name))]
         if (owners | {kin.owner for kin in family}) - {None, owner}:
             raise OtherOwner(f"session {store.name!r}, its parent or a descendant belongs to another owner")
         for kin in family:
-            sessions.change(db, kin, owner=owner)
+            sessions.change(kin, owner=owner)
     store.change(parent=parent)
 
 
 def note_parent(store: SessionStore, parent: str | None) -> None:
-    """The parent that its log names, unless it has one or that is another owner's. Needs a transaction."""
+    """Give a session the parent that its log names, unless it has one or owners differ. Needs a transaction."""
     if parent and parent.isprintable() and parent != store.name and store.row().parent is None:
         with suppress(OtherOwner):
             join_family(store, parent=parent)
@@ -110,15 +113,15 @@ def checked_owner(owner: str | None) -> str | None:
 def with_descendants(db: Connection, stores: Sequence[SessionStore]) -> list[SessionStore]:
     """These sessions, and all that descend from them."""
     with db.reading():
-        rows = sessions.descendants(db, [store.name for store in stores])
+        rows = Sessions(db).descendants([store.name for store in stores])
     ids = {store.id for store in stores}
     return [*stores, *(SessionStore(db, row) for row in rows if row.id not in ids)]
 
 
 def every_session(db: Connection, owner: str | None = None) -> list[SessionStore]:
-    """All, or one owner's; the most recently active first."""
+    """Open all sessions, or one owner's, the most recently active first."""
     with db.reading():
-        return [SessionStore(db, row) for row in sessions.every(db, owner)]
+        return [SessionStore(db, row) for row in Sessions(db).every(owner)]
 
 
 @contextmanager
@@ -135,9 +138,9 @@ def reading_sessions(
 
 
 def info(store: SessionStore) -> SessionInfo:
-    with store.db.reading():
+    with store.reading():
         row = store.row()
-        events, tokens, size = sessions.size(store.db, row.id)
+        events, tokens, size = store.sessions.size(row)
         usage = usage_of(store)
     return SessionInfo(
         id=row.name, title=row.title, project=row.project, parent=row.parent, format=row.format, log=row.log,
@@ -154,7 +157,7 @@ def listed(
     since: float | None = None,
     until: float | None = None,
 ) -> list[SessionStore]:
-    """Those that were active between the two times, newest first. Needs a transaction."""
+    """Pick the sessions that were active between the two times, newest first. Needs a transaction."""
     rows = {store: store.row() for store in stores}
     chosen = (
         store for store, row in rows.items() if parent in (None, row.parent) and row.is_within(project, since, until)
@@ -163,7 +166,7 @@ def listed(
 
 
 def idle_since(stores: Sequence[SessionStore], time: float) -> list[SessionStore]:
-    """Those in whose whole family none has been active from then on. Needs a transaction."""
+    """Pick the sessions in whose whole family none has been active from then on. Needs a transaction."""
     rows = {store.name: store.row() for store in stores}
 
     def line_of(name: str | None) -> set[str]:
@@ -178,8 +181,8 @@ def idle_since(stores: Sequence[SessionStore], time: float) -> list[SessionStore
     return [store for store in stores if active.isdisjoint(line_of(store.name))]
 
 
-def _check_terms(row: sessions.SessionRow, format: str | None, parent: str | None, owner: str | None) -> None:
-    """The owner comes first, as the other errors tell something of the session."""
+def _check_matches(row: SessionRow, format: str | None, parent: str | None, owner: str | None) -> None:
+    """Raise if the stored session differs. The owner comes first, as the other errors tell something of it."""
     if owner and row.owner not in (None, owner):
         raise OtherOwner(f"session {row.name!r} belongs to another owner; choose another id")
     if format and row.format != format:
@@ -188,12 +191,17 @@ def _check_terms(row: sessions.SessionRow, format: str | None, parent: str | Non
         raise InvalidInput(f"session {row.name!r} is a child of {row.parent!r}, not of {parent!r}; choose another id")
 
 
-def _hold_family(db: Connection, name: str) -> None:
-    """By name, because a parent may have no row to lock yet."""
-    db.lock(f"family {name}")
-
-
 def _checked(name: str, role: str = "a session id") -> str:
     if not (isinstance(name, str) and 0 < len(name) <= 512 and name.isprintable()):
         raise InvalidInput(f"{role} is 1 to 512 printable characters, not {name!r:.60}")
     return name
+
+
+def usage_of(store: SessionStore) -> Usage:
+    """Read the total of a session's summary calls, from every process."""
+    return store.get(_USAGE)
+
+
+def add_usage(store: SessionStore, more: Usage) -> None:
+    store.row()  # locks it, so that no other process adds between the read and the write
+    store.put(_USAGE, usage_of(store) + more)

@@ -7,24 +7,24 @@ from typing import NamedTuple, overload
 
 from backscroll.compaction.checkpoint.notes import Notes
 from backscroll.compaction.draft import Draft, Report
-from backscroll.compaction.masking import masked_events, masked_marks, masked_notes
 from backscroll.history.events import Entry, Event
 from backscroll.history.nodes import Node, NodeKind, Source
 from backscroll.history.quoting import well_formed
 from backscroll.history.tokens import MESSAGE_TOKENS, estimate
 from backscroll.history.view import Checkpoint
-from backscroll.recall.masks import Mask
+from backscroll.masking import Mask
 from backscroll.record.indexing import Indexer
 from backscroll.store.events import EventRow, State
 from backscroll.store.graph import node_from_json
 from backscroll.store.session import SessionStore
+from backscroll.store.state import TOOL_TOKENS
 
 
 class _StoredSpan(Sequence[Event]):
     """Events as the notes may see them, each read when it is asked for: a host's span can be most of a long log."""
 
     def __init__(self, store: SessionStore, rows: Sequence[EventRow]) -> None:
-        self._store, self._rows, self._is_redacted = store, rows, store.is_redacted
+        self._store, self._rows, self._mask = store, rows, Mask(store)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -45,7 +45,7 @@ class _StoredSpan(Sequence[Event]):
         return self._events(self._rows[::-1])
 
     def _events(self, rows: Sequence[EventRow]) -> Iterator[Event]:
-        return (masked_events([event])[0] if self._is_redacted else event for event in self._store.whole_events(rows))
+        return iter(self._mask.events(self._store.whole_events(rows)))
 
 
 class _Adopted(NamedTuple):
@@ -67,15 +67,14 @@ def notes_of(store: SessionStore, checkpoint: Checkpoint | None) -> Notes:
         before = min(later, default=checkpoint.id + 1)
         rows = [row for row in store.events.between() if row.state == State.COVERED and (row.checkpoint or 0) < before]
         notes = replace(notes, state=notes.state.after(_StoredSpan(store, sorted(rows, key=lambda row: row.position))))
-    if store.is_redacted:
-        notes = masked_notes(notes, Mask(store).text)
+    notes = Mask(store).notes(notes)
     for id, rows in store.events.covered_by(later).items():
         notes = notes_after(store, notes, rows, store.graph.made_by(id))
     return notes
 
 
 def notes_after(store: SessionStore, notes: Notes, span: Sequence[EventRow], made: Iterable[Node]) -> Notes:
-    return notes.after(_StoredSpan(store, span)).with_marks(map(masked_marks, made) if store.is_redacted else made)
+    return notes.after(_StoredSpan(store, span)).with_marks(map(Mask(store).marks, made))
 
 
 def save(store: SessionStore, draft: Draft) -> Checkpoint:
@@ -117,10 +116,10 @@ def adopt(store: SessionStore, entry: Entry, event: Event) -> bool:
     span = _replaced([row for row in rows if row.state == State.LIVE], old, entry)
     if span is None or not (span or (old and old.roots)):
         return False
-    text = well_formed(entry.summary or "")
-    adopted = _offered(store, span, text) or _external(rows, old, span, text, event.tokens, store.tool_tokens)
+    text, tools = well_formed(entry.summary or ""), store.get(TOOL_TOKENS)
+    adopted = _offered(store, span, text) or _external(rows, old, span, text, event.tokens, tools)
     # A draft could only guess at what the host puts around its checkpoint.
-    after = sum(row.tokens for row in rows) - sum(row.tokens for row in span) + event.tokens + store.tool_tokens
+    after = sum(row.tokens for row in rows) - sum(row.tokens for row in span) + event.tokens + tools
     adopted = adopted._replace(report=replace(adopted.report, tokens_after=after))
     checkpoint = Checkpoint(event.content.text, event.tokens, adopted.roots, adopted.summary, seq=event.seq)
     # An imported log is seldom compacted again, so its notes are left for `notes_of` to work out.

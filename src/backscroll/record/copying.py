@@ -8,12 +8,13 @@ from backscroll.errors import InvalidInput, NotFound
 from backscroll.record import privacy
 from backscroll.record.catalogue import OtherOwner, find_session, join_family
 from backscroll.record.indexing import index_session
-from backscroll.store import copying, sessions
+from backscroll.store import copying
 from backscroll.store.connection import Connection
 from backscroll.store.session import SessionStore
-from backscroll.store.sessions import SessionRow
+from backscroll.store.sessions import SessionRow, Sessions
+from backscroll.store.state import StateKey
 
-_COPIED_AS = "copied as"  # a fact: the `_state` of the source's session at the time
+_COPIED_AS: StateKey[list[float]] = StateKey("copied as", list[float], [])  # the `_state` of the source at the time
 
 
 class Clash(InvalidInput):
@@ -27,37 +28,36 @@ class Fate(StrEnum):
 
 
 def chosen_sessions(source: Connection, names: Sequence[str], owner: str | None = None) -> list[SessionRow]:
-    """These and their descendants, or with no names all; of an owner, only that one's. Oldest first."""
+    """List the named sessions and their descendants, or else all, oldest first. An owner gets only its own."""
     with source.reading():
         if names:
             rows = {find_session(source, name, owner).row() for name in names}
-            rows |= {*sessions.descendants(source, names)}
+            rows |= {*Sessions(source).descendants(names)}
         else:
-            rows = {*sessions.every(source, owner)}
+            rows = {*Sessions(source).every(owner)}
     if not rows:
         raise NotFound(f"there are no sessions{f' of {owner!r}' if owner else ''} in {source.location}")
     return sorted(rows, key=lambda row: row.id)
 
 
 def copy_session(source: Connection, target: Connection, name: str, *, even_if_forgotten: bool = False) -> Fate:
-    """As it stands at one moment, and all or nothing."""
+    """Copy a session as it is at one moment, all or nothing."""
     with source.reading(), target.writing():
         copying.begin_snapshot(source)
-        if (row := sessions.find(source, name)) is None:
+        if (row := Sessions(source).find(name)) is None:
             return Fate.FORGOTTEN
-        if sessions.find(target, name) is None:
+        if Sessions(target).find(name) is None:
             if not even_if_forgotten and _was_forgotten(source, target, row):
                 return Fate.FORGOTTEN
             _check_ancestors(source, target, row)
             if copying.copy_session(source, target, row):
                 copy = find_session(target, name)
                 _keep_owner(copy, row)
-                copy.facts.set(_COPIED_AS, _state(row))
-                copy.facts.set(sessions.LEASE, None)  # its holder works on the source
+                copy.put(_COPIED_AS, _state(row))
                 index_session(copy)
                 return Fate.COPIED
         there = find_session(target, name)
-        if _state(row) in (_state(there.row()), there.facts.get(_COPIED_AS)):
+        if _state(row) in (_state(there.row()), there.get(_COPIED_AS)):
             _keep_owner(there, row)  # the source's may have got one since
             return Fate.PRESENT
         if there.row().created == row.created:
@@ -66,7 +66,7 @@ def copy_session(source: Connection, target: Connection, name: str, *, even_if_f
 
 
 def copy_tombstones(source: Connection, target: Connection) -> None:
-    """So that the target does not take in the logs that the source has forgotten."""
+    """Keep the target from taking in the logs that the source has forgotten."""
     with source.reading(), target.writing():
         copying.copy_store_facts(source, target, privacy.TOMBSTONE)
 
@@ -83,14 +83,14 @@ def _state(row: SessionRow) -> list[float]:
 
 
 def _was_forgotten(source: Connection, target: Connection, row: SessionRow) -> bool:
-    logs = [*([row.name] if row.log else []), *map(os.fsdecode, sessions.imported_files(source, row.id))]
+    logs = [*([row.name] if row.log else []), *map(os.fsdecode, Sessions(source).imported_files(row))]
     return any(privacy.is_forgotten(target, log) and not privacy.is_forgotten(source, log) for log in logs)
 
 
 def _check_ancestors(source: Connection, target: Connection, row: SessionRow) -> None:
     """A parent is known by name. Under a stranger, a session would be searched and forgotten with it."""
     seen = {row.name}
-    while row.parent and row.parent not in seen and (parent := sessions.find(source, row.parent)):
-        if (there := sessions.find(target, parent.name)) and there.created != parent.created:
+    while row.parent and row.parent not in seen and (parent := Sessions(source).find(row.parent)):
+        if (there := Sessions(target).find(parent.name)) and there.created != parent.created:
             raise Clash(f"it descends from {parent.name!r}, and the target has a different session of that name")
         seen.add((row := parent).name)

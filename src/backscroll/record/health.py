@@ -10,17 +10,16 @@ from backscroll.formats.encoding import message_hash
 from backscroll.history.events import Event
 from backscroll.history.nodes import Source
 from backscroll.history.tokens import estimate_content
+from backscroll.masking import note_secret_places
 from backscroll.recall.expand import sources_under
-from backscroll.recall.masks import note_secret_places
-from backscroll.recall.passages import origins_in, passages_of
 from backscroll.record import privacy
 from backscroll.record.catalogue import every_session
 from backscroll.record.indexing import entries_of, index_again, index_session
-from backscroll.record.log_labels import fill_in
+from backscroll.record.labels import fill_in
 from backscroll.store.connection import Connection
-from backscroll.store.events import State
+from backscroll.store.events import State, origins_in
 from backscroll.store.session import SessionStore
-from backscroll.store.sessions import UNREAD
+from backscroll.store.state import IS_UNREAD
 
 _REBUILD = "run `backscroll doctor --rebuild-index`"
 _MOST_TOLD = 5
@@ -88,14 +87,14 @@ def reread_events(db: Connection) -> None:
 
 def read_returned_log(store: SessionStore) -> None:
     """Work out all that a migration, a copy or a new index could not while the session's log was away."""
-    with store.db.reading():
-        is_unread = store.facts.get(UNREAD)
+    with store.reading():
+        is_unread = store.get(IS_UNREAD)
     if is_unread:
-        with store.db.writing():
+        with store.writing():
             store.change(revision=store.row().revision + 1)  # other handles hold the old times and sizes
             _note_from_text(store)
             index_again(store, {row.seq for row in store.events.between()})
-            store.facts.set(UNREAD, store.is_log_gone or None)
+            store.put(IS_UNREAD, store.is_log_gone)
 
 
 def _note_from_text(store: SessionStore) -> None:
@@ -106,13 +105,13 @@ def _note_from_text(store: SessionStore) -> None:
 
 
 def _reread(store: SessionStore) -> Iterator[Event]:
-    """Each event that can be read. After the last, their origins and sizes are set."""
+    """Yield each event that can be read, and after the last store their origins and sizes."""
     origins, sizes = {}, {}
     for row in store.events.between():
         with suppress(BackscrollError):
             event = store.event(row)
             if row.frame is None or message_hash(event.message) == row.hash:  # a host's log can change
-                passages = passages_of(store, row)
+                passages = store.passages_of(row)
                 origins[row.seq] = origins_in(passages)
                 sizes[row.seq] = estimate_content(event.content), sum(len(passage.text) for passage in passages)
                 yield event

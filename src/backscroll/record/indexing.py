@@ -9,12 +9,12 @@ from backscroll.errors import NotFound, StoreError
 from backscroll.history.events import RECALL_TOOL, Content, Kind, Origin, Part
 from backscroll.history.nodes import Node, NodeKind
 from backscroll.history.quoting import well_formed
+from backscroll.masking import Mask
 from backscroll.recall import terms
 from backscroll.recall.escapes import meant
-from backscroll.redaction import redact
 from backscroll.store.events import EventRow, State
 from backscroll.store.session import SessionStore
-from backscroll.store.sessions import UNREAD
+from backscroll.store.state import IS_UNREAD
 
 _OPEN_CALLS = 256
 
@@ -23,7 +23,7 @@ class Indexer:
     """Reads events in order, because most formats name a result's tool only in its call."""
 
     def __init__(self, store: SessionStore) -> None:
-        self._is_redacted = store.is_redacted
+        self._mask = Mask(store)
         self._tools: dict[str, str] = {}
 
     @classmethod
@@ -44,7 +44,7 @@ class Indexer:
         return well_formed(" ".join(dict.fromkeys(filter(None, tools))))
 
     def terms_of(self, content: Content) -> str:
-        """Without recall's own traffic, which would otherwise find itself."""
+        """Cut an event into terms, leaving out recall's own traffic, which would otherwise find itself."""
         return self._cut(
             "\n".join(
                 part.text
@@ -60,11 +60,7 @@ class Indexer:
         return part.tool or (self._tools.get(part.call_id, "") if part.kind is Kind.RESULT else "")
 
     def _cut(self, text: str) -> str:
-        if not self._is_redacted:
-            return terms.cut(meant(text))
-        masked = redact(text)
-        read = meant(masked)
-        return terms.cut(read if read == masked else redact(read))  # an escape may have hidden a secret
+        return terms.cut(self._mask.decoded(text, meant))
 
 
 def is_indexed(row: EventRow) -> bool:
@@ -87,7 +83,7 @@ def entries_of(store: SessionStore) -> Iterator[tuple[int, str]]:
 
 
 def index_again(store: SessionStore, seqs: set[int]) -> None:
-    """For events that are no longer retracted: an index rebuilt meanwhile left them out."""
+    """Index events that are no longer retracted, since an index rebuilt meanwhile left them out."""
     if missing := seqs - store.index.numbers():
         for number, cut in entries_of(store):
             if number in missing:
@@ -96,6 +92,6 @@ def index_again(store: SessionStore, seqs: set[int]) -> None:
 
 def index_session(store: SessionStore) -> None:
     if store.is_log_gone:
-        store.facts.set(UNREAD, True)
+        store.put(IS_UNREAD, True)
     for number, cut in entries_of(store):
         store.index.add(number, cut)

@@ -1,7 +1,6 @@
 """Pinning and unpinning, and the pins of a view. Each function runs inside the caller's transaction."""
 
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 
 from backscroll.compaction.checkpoint.pins import PinText, Shown, room_for, tokens_of, write
@@ -9,11 +8,9 @@ from backscroll.errors import InvalidInput, NotFound
 from backscroll.history.budget import Budget
 from backscroll.history.events import Kind, Origin, Passage
 from backscroll.history.fold import one_line
-from backscroll.recall.masks import Mask
-from backscroll.record.catalogue import find_session
+from backscroll.masking import Reading
 from backscroll.store.events import EventRow, State
-from backscroll.store.pins import PinRow
-from backscroll.store.session import SessionStore
+from backscroll.store.session import PinRow, SessionStore
 
 _CANNOT_BE_PINNED = {
     State.RETRACTED: "it has been retracted",
@@ -33,7 +30,7 @@ class Pin:
 
 
 def pin(store: SessionStore, budget: Budget, *, seq: int | None = None, text: str | None = None) -> int:
-    """Returns the pin's id. What is pinned already keeps the id that it has."""
+    """Pin an event or a note, and return the pin's id. What is pinned already keeps the id that it has."""
     if (seq is None) == (text is None):
         raise InvalidInput("pin either an event, by its seq, or a note, by its text")
     store.row()
@@ -48,7 +45,7 @@ def pin(store: SessionStore, budget: Budget, *, seq: int | None = None, text: st
     for old in store.pins.all():
         if (old.seq, old.hash, old.note) == (row.seq, row.hash, row.note):
             return old.id
-    others, new = _texts(store), _text_of(store, row, Mask(store))
+    others, new = _texts(store), _text_of(Reading(store), row)
     if (needed := tokens_of([*others, new])) > (room := room_for(budget)):
         taken, what = tokens_of(others), "the note" if seq is None else f"event {seq}"
         advice = f", and other pins take {taken:,}; unpin one, or" if others else ";"
@@ -63,14 +60,14 @@ def pin(store: SessionStore, budget: Budget, *, seq: int | None = None, text: st
 def unpin(store: SessionStore, id: int) -> None:
     store.row()
     if type(id) is not int or all(row.id != id for row in store.pins.all()):
-        known = ", ".join(str(row.id) for row in _standing(store))
+        known = ", ".join(str(row.id) for row in _in_force(store))
         cause = f"there is no pin {id!r:.20}; " + (f"the pins are {known}" if known else "nothing is pinned")
         raise NotFound(cause).worded_as("pin.unknown", id=f"{id!r:.20}")
     store.pins.remove(id)
 
 
 def listed(store: SessionStore) -> list[Pin]:
-    """Oldest first."""
+    """List the pins in force, oldest first."""
     return [
         Pin(
             id=pin.id, seq=pin.seq, origin="note" if pin.seq is None else store.event_row(pin.seq).origin, text=pin.text
@@ -86,21 +83,20 @@ def line_of(pin: Pin) -> str:
 
 def pinned_seqs(store: SessionStore) -> set[int]:
     """The events that nothing should shorten in the view."""
-    return {row.seq for row in _standing(store) if row.seq is not None}
+    return {row.seq for row in _in_force(store) if row.seq is not None}
 
 
 def shown(store: SessionStore, budget: Budget | None) -> Shown:
-    """`budget` is the one that the session would have with no pins. Where none is known, all are shown."""
+    """Write the pins for a view, within the budget that it would have without them. With none, all are shown."""
     return write(_texts(store), budget)
 
 
 def inherit(store: SessionStore, parent: str, forked: float) -> None:
     """Give a fork the pins that its parent had at the time. One of an event that the fork lacks never shows."""
-    if not store.pins.last_id():
-        with suppress(NotFound):
-            for row in find_session(store.db, parent).pins.all():
-                if row.created <= forked:
-                    store.pins.add(row)
+    if not store.pins.last_id() and (other := store.relative(parent)):
+        for row in other.pins.all():
+            if row.created <= forked:
+                store.pins.add(row)
 
 
 def _pinnable(store: SessionStore, seq: int) -> EventRow:
@@ -117,27 +113,28 @@ def _pinnable(store: SessionStore, seq: int) -> EventRow:
     return row
 
 
-def _standing(store: SessionStore) -> list[PinRow]:
-    """Without those whose event has left the conversation. Such a pin holds again if its event returns."""
+def _in_force(store: SessionStore) -> list[PinRow]:
+    """List the pins but for those whose event has left the conversation, which hold again if it returns."""
 
-    def stands(row: PinRow) -> bool:
+    def holds(row: PinRow) -> bool:
         if row.seq is None:
             return True
         event = store.events.get(row.seq)
         return event is not None and event.state != State.RETRACTED and event.hash.hex() == row.hash
 
-    return list(filter(stands, store.pins.all()))
+    return list(filter(holds, store.pins.all()))
 
 
 def _texts(store: SessionStore) -> list[PinText]:
-    mask = Mask(store)
-    return [_text_of(store, row, mask) for row in _standing(store)]
+    reading = Reading(store)
+    return [_text_of(reading, row) for row in _in_force(store)]
 
 
-def _text_of(store: SessionStore, row: PinRow, mask: Mask) -> PinText:
+def _text_of(reading: Reading, row: PinRow) -> PinText:
     if row.seq is None:
-        return PinText(row.id, None, (Passage(Origin.HOST, 0, mask.text(row.note)),))
-    event = store.event_row(row.seq)
-    passages = tuple(passage._replace(text=mask.text(passage.text)) for passage in store.event(event).content.passages)
+        return PinText(row.id, None, (Passage(Origin.HOST, 0, reading.derived(row.note)),))
+    event = reading.store.event_row(row.seq)
+    exact = reading.store.event(event).content.passages
+    passages = tuple(passage._replace(text=reading.derived(passage.text)) for passage in exact)
     is_live = event.state in (State.LIVE, State.PINNED) and event.clearing is None
     return PinText(row.id, row.seq, passages, is_live)

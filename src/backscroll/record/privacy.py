@@ -6,51 +6,54 @@ from collections.abc import Sequence
 
 from backscroll import redaction
 from backscroll.errors import InvalidInput, NotFound
-from backscroll.recall.masks import note_secret_places
+from backscroll.masking import note_secret_places
 from backscroll.record.catalogue import every_session, find_session, with_descendants
 from backscroll.record.indexing import index_session
 from backscroll.record.labels import mask_title
-from backscroll.store import erasing, sessions
+from backscroll.store import erasing
 from backscroll.store.connection import Connection
 from backscroll.store.session import SessionStore
+from backscroll.store.sessions import Sessions
+from backscroll.store.state import REDACT, StateKey
 
-TOMBSTONE = "forgotten "  # how the name of such a fact begins
-_UNSCRUBBED = "unscrubbed"  # a fact: the erased sessions whose bytes may remain, as a hash of the name by id
+TOMBSTONE = "forgotten "  # how the name of each key that `_tombstone` makes begins
+# The erased sessions whose bytes may remain, as a hash of the name by id.
+_UNSCRUBBED: StateKey[dict[str, str]] = StateKey("unscrubbed", dict[str, str], {})
 
 
 def forget(db: Connection, stores: Sequence[SessionStore]) -> None:
-    """Remove them and their descendants from the file's bytes, and finish any `forget` that was interrupted.
+    """Remove sessions and their descendants from the file's bytes, and finish any `forget` that was interrupted.
 
     Only a hash stays, so that their logs are not taken in again.
     """
-    facts = sessions.Facts(db)
+    sessions = Sessions(db)
     with db.writing():
-        db.lock(_UNSCRUBBED)
+        db.lock(_UNSCRUBBED.name)
         # Another process may have forgotten some since they were chosen.
         stores = with_descendants(db, [store for store in stores if store.exists()])
         stores = [store for store in stores if store.exists()]
         erased = _unscrubbed(db) | {str(store.id): _hash(store.name) for store in stores}
-        facts.set(_UNSCRUBBED, erased or None)
+        sessions.put(_UNSCRUBBED, erased)
         for store in stores:
             names = [os.fsencode(store.name)] if store.row().log else []
-            for name in (*names, *sessions.imported_files(db, store.id)):
-                facts.set(_tombstone(name), True)
+            for name in (*names, *sessions.imported_files(store.row())):
+                sessions.put(_tombstone(name), True)
         erasing.erase_sessions(db, [store.id for store in stores])
     db.scrub()
     with db.writing():  # another process may have erased more meanwhile
-        db.lock(_UNSCRUBBED)
-        facts.set(_UNSCRUBBED, {id: name for id, name in _unscrubbed(db).items() if id not in erased} or None)
+        db.lock(_UNSCRUBBED.name)
+        sessions.put(_UNSCRUBBED, {id: name for id, name in _unscrubbed(db).items() if id not in erased})
 
 
 def family_named(db: Connection, name: str, owner: str | None) -> list[SessionStore]:
-    """The session, if there is one, and its descendants; of an owner, only that one's."""
+    """Open the session, if there is one, and its descendants. An owner gets only its own."""
     with db.reading():
-        rows = {*filter(None, [sessions.find(db, name)]), *sessions.descendants(db, [name])}
+        rows = {*filter(None, [Sessions(db).find(name)]), *Sessions(db).descendants([name])}
     return [SessionStore(db, row) for row in sorted(rows) if owner in (None, row.owner)]
 
 
 def forget_named(db: Connection, name: str | None, owner: str | None = None) -> None:
-    """A session's family, or with no name all of an owner's sessions."""
+    """Forget a session's family, or with no name all of an owner's sessions."""
     if name is None:
         if owner is None:
             raise InvalidInput("pass a session's id, an owner, or both")
@@ -72,9 +75,9 @@ def is_unfinished(db: Connection, name: str | None = None) -> bool:
 
 
 def is_forgotten(db: Connection, name: str | os.PathLike[str]) -> bool:
-    """Of a linked session's id, or an imported file's resolved path."""
+    """Whether a linked session's id, or an imported file's resolved path, has been forgotten."""
     with db.reading():
-        return bool(sessions.Facts(db).get(_tombstone(os.fsencode(name))))
+        return Sessions(db).get(_tombstone(os.fsencode(name)))
 
 
 def set_redaction(store: SessionStore, redact: bool | None) -> None:
@@ -82,43 +85,43 @@ def set_redaction(store: SessionStore, redact: bool | None) -> None:
     if redact:
         _start_redacting(store)
         return
-    with store.db.reading():
-        if store.facts.get("redact") in (True, redact) or store.db.is_read_only:
+    with store.reading():
+        if store.get(REDACT) in (True, redact) or store.is_read_only:
             return
-    with store.db.writing():
+    with store.writing():
         store.row()
         if not store.is_redacted:
-            store.facts.set("redact", redact)
+            store.put(REDACT, redact)
             mask_title(store)
 
 
 def _start_redacting(store: SessionStore) -> None:
     redaction.patterns()
-    with store.db.reading():  # a read-only database may have it on already
+    with store.reading():  # a read-only database may have it on already
         if store.is_redacted:
             return
-    with store.db.writing():
+    with store.writing():
         store.row()
         if store.is_redacted:
             return
-        store.facts.set("redact", True)
+        store.put(REDACT, True)
         note_secret_places(store)
         store.vectors.erase()
         mask_title(store)
         if next_seq := store.row().next_seq:
-            store.index.erase_sessions(store.db, [store.id])
+            store.erase_index()
             index_session(store)
         store.advance(next_seq)
 
 
 def _unscrubbed(db: Connection) -> dict[str, str]:
     with db.reading():
-        return dict(sessions.Facts(db).get(_UNSCRUBBED, {}))
+        return Sessions(db).get(_UNSCRUBBED)
 
 
 def _hash(name: str) -> str:
     return hashlib.sha256(name.encode(errors="replace")).hexdigest()
 
 
-def _tombstone(name: bytes) -> str:
-    return f"{TOMBSTONE}{hashlib.sha256(name).hexdigest()}"
+def _tombstone(name: bytes) -> StateKey[bool]:
+    return StateKey(f"{TOMBSTONE}{hashlib.sha256(name).hexdigest()}", bool, False)

@@ -16,15 +16,14 @@ from backscroll.history.times import plausible
 from backscroll.history.tokens import estimate_content
 from backscroll.history.view import View
 from backscroll.limits import SEQ_LIMIT
-from backscroll.recall.masks import Mask
-from backscroll.recall.passages import origins_in
+from backscroll.masking import Mask
 from backscroll.record import checkpoints
 from backscroll.record.indexing import Indexer, index_again, is_indexed
 from backscroll.record.labels import Labeller
-from backscroll.store import sessions
 from backscroll.store.clearings import ClearingRow
-from backscroll.store.events import EventRow, State
+from backscroll.store.events import EventRow, State, origins_in
 from backscroll.store.session import LATER_PROMPT, SessionStore
+from backscroll.store.sessions import SessionRow
 from backscroll.view.stubbing import stubbed
 
 LEFT_BRANCHES = "left branches"  # a fact of `sync`'s, which any other retraction ends
@@ -155,7 +154,7 @@ class Record:
             view = self.view()
             if not batch.applies_to(view):
                 return None
-            events = stubbed(batch, self.store.format, self.store.masking())
+            events = stubbed(batch, self.store.format, Mask(self.store).quoted)
             by_seq = {event.seq: event for event in events}
             self._view = View.of(view.pinned, view.checkpoint, [by_seq.get(event.seq, event) for event in view.live])
             after, saved = size(self._view), view.tokens - self._view.tokens
@@ -187,7 +186,7 @@ class Record:
         """Whether an undo came after the last compaction."""
         return bool(self.store.facts.get(_UNDONE))
 
-    def reopen(self, row: sessions.SessionRow) -> None:
+    def reopen(self, row: SessionRow) -> None:
         """Go on with the session that has the name of this one, which was forgotten."""
         self.store.point_at(row)
         self._invalidate_view()

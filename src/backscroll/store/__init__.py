@@ -1,4 +1,4 @@
-"""All that is stored. The tables here are plain SQL over one `Connection`; `sqlite` and `postgres` have the rest."""
+"""Opens a store. `Sessions` and `SessionStore` are its interface, and the other modules hold its SQL."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from backscroll.store.sqlite.connection import SqliteConnection
 
 
 def check_exists(location: Location) -> None:
-    """Raise unless a store has been made there. It creates nothing."""
+    """Raise unless a store has been made at the location. Nothing is created."""
     if not isinstance(location, Path):
         connect_to(location, read_only=True).close()
     elif not (location.exists() and location.stat().st_size):

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from backscroll.store.connection import Connection
-from backscroll.store.sessions import SessionRow, id_range
+from backscroll.store.sessions import LEASE, Facts, SessionRow, id_range
 
 _PAGE_ROWS = 1000
 _PAGE_BYTES = 4 * 2**20
@@ -52,22 +52,23 @@ TABLES = (_CHECKPOINTS, _CLEARINGS, *_OTHERS)
 
 
 def begin_snapshot(db: Connection) -> None:
-    """First in a reading transaction. PostgreSQL's holds one moment only from its second round trip on."""
+    """Call this first in a reading transaction. PostgreSQL's holds one moment only from its second round trip on."""
     db.execute("SELECT 1").fetchall()
 
 
 def copy_session(source: Connection, target: Connection, row: SessionRow) -> bool:
-    """Inside a transaction on each. False, with nothing written, if the target has a session of that name."""
+    """Copy within a transaction on each store. Return False, and write nothing, if the target has that name."""
     fields = {name: value for name, value in row._asdict().items() if name != "id"}
     if not (made := target.execute(f"{_insert('sessions', fields)} RETURNING id", [*fields.values()]).fetchall()):
         return False
     _Copier(source, target, row.id, made[0][0]).run()
+    Facts(target, made[0][0]).set(LEASE, None)  # its holder works on the source
     target.memo.clear()
     return True
 
 
 def copy_store_facts(source: Connection, target: Connection, prefix: str) -> None:
-    """Those of no session, whose names begin so."""
+    """Copy the database's own state whose names start with a prefix."""
     rows = source.execute("SELECT name, value FROM facts WHERE session = 0 AND name LIKE ?", (f"{prefix}%",))
     target.executemany("INSERT INTO facts VALUES (0, ?, ?) ON CONFLICT DO NOTHING", rows)
 
@@ -108,7 +109,7 @@ class _Copier:
         return row
 
     def _rows(self, table: Table) -> Iterator[Row]:
-        """In pages of bounded size, since a server sends the whole of a result at once."""
+        """Read a table in pages of bounded size, since a server sends the whole of a result at once."""
         key, after = table.columns[0], table.before_first
         if "session" in table.columns:
             own, owner = "session = ?1", self._old

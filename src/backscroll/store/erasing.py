@@ -1,4 +1,4 @@
-"""The only code that removes anything."""
+"""Deletes events and whole sessions from every table that holds a part of them."""
 
 from collections.abc import Sequence
 
@@ -21,11 +21,6 @@ def erase_from(db: Connection, session: int, seq: int) -> None:
     db.execute("DELETE FROM clearings WHERE session = ? AND last_seq >= ?", (session, seq))
     db.execute(f"DELETE FROM nodes WHERE {dropped}", (session,))
     db.execute("DELETE FROM checkpoints WHERE session = ? AND standing = 0", (session,))
-
-
-def erase_dropped_checkpoint(db: Connection, checkpoint: int) -> None:
-    """For one that has been committed again, with its nodes."""
-    db.execute("DELETE FROM checkpoints WHERE id = ? AND standing = 0", (checkpoint,))
 
 
 def erase_sessions(db: Connection, sessions: Sequence[int]) -> None:

@@ -1,15 +1,18 @@
-"""A session's events. A body is written once; only an event's state ever changes."""
+"""A session's events: their rows, their bodies, and sums over them.
+
+An event's text never changes. Its row also says where it is now: in the view, under a checkpoint, or retracted.
+"""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
-from itertools import takewhile
-from typing import NamedTuple
+from itertools import islice, takewhile
+from typing import NamedTuple, TypeVar
 
+from backscroll.history.events import Passage
 from backscroll.limits import SEQ_LIMIT
 from backscroll.store import blobs
 from backscroll.store.connection import Connection
-from backscroll.store.read_ahead import Lookup
 from backscroll.store.sessions import HAS_RETRACTIONS, Facts
 
 
@@ -45,6 +48,17 @@ class EventRow(NamedTuple):
         return self.state == State.RETRACTED and self.conversation is None
 
 
+class Bar(NamedTuple):
+    """Neighbouring events, and their estimated tokens by where they are now."""
+
+    first: int
+    last: int
+    live: int
+    covered: int
+    other: int
+    has_user: bool
+
+
 Standing = list[tuple[int, bytes]]  # the seq and hash of each event that is not retracted
 
 _COLUMNS = f"id & {SEQ_LIMIT - 1}, {', '.join(EventRow._fields[1:])}"
@@ -53,7 +67,24 @@ _INSERT = (
     f"INSERT INTO events (id, {', '.join(EventRow._fields[1:])}) VALUES ({', '.join('?' * len(EventRow._fields))})"
 )
 NOT_DROPPED = "(state != 'retracted' OR conversation IS NOT NULL)"
-EVENT_LOOKUPS = _ROW, _BODY, _SPILL = Lookup("events", _COLUMNS), Lookup("bodies"), Lookup("spills")
+_IN_VIEW = "state IN ('pinned', 'live')"
+_LARGEST_BATCH = 512
+_LARGEST_BATCHED_BODY = 65_536  # keeps a batch small; a larger one takes longer to fetch than a round trip does
+
+Item = TypeVar("Item")
+
+
+def batches(items: Iterable[Item], first: int) -> Iterator[list[Item]]:
+    """Group items for reading. The batches start at the size `first` and grow, since many loops stop early."""
+    rest, size = iter(items), max(first, 1)
+    while batch := list(islice(rest, min(size, _LARGEST_BATCH))):
+        yield batch
+        size *= 4
+
+
+def origins_in(passages: Iterable[Passage]) -> str:
+    """List the passages' origins as `EventRow.origins` holds them."""
+    return " ".join(dict.fromkeys(passage.origin for passage in passages))
 
 
 class Events:
@@ -72,7 +103,7 @@ class Events:
     def get(self, seq: int) -> EventRow | None:
         if not 0 <= seq < SEQ_LIMIT:
             return None
-        row = _ROW.row(self._db, self._base + seq)
+        row = self._db.execute(f"{_SELECT} WHERE id = ?", (self._base + seq,)).fetchone()
         return EventRow(*row) if row else None
 
     def among(self, seqs: Iterable[int]) -> dict[int, EventRow]:
@@ -82,7 +113,7 @@ class Events:
         return {row[0]: EventRow(*row) for row in self._db.execute(query, (self._listed(wanted),))}
 
     def originals(self, rows: Iterable[EventRow]) -> list[EventRow]:
-        """Each row, or if it is a host's shortened copy, that of its original."""
+        """Replace the row of each shortened copy that a host made by that of its original."""
         found = list(rows)
         while copied := {row.original for row in found if row.original is not None and row.original < row.seq}:
             if not (earlier := self.among(copied)):
@@ -94,7 +125,7 @@ class Events:
         return self._paged(f"{_SELECT} WHERE", max(first, 0), min(last, SEQ_LIMIT - 1), newest_first)
 
     def unretracted(self, limit: int | None = None) -> list[EventRow]:
-        """Oldest first: all, or the newest `limit`."""
+        """List the events that are not retracted, or the newest `limit` of them, oldest first."""
         query = f"{_SELECT} WHERE id BETWEEN ? AND ? AND state != 'retracted' ORDER BY id DESC LIMIT ?"
         rows = self._db.execute(query, (*self._ids, SEQ_LIMIT if limit is None else max(limit, 0))).fetchall()
         return [EventRow(*row) for row in reversed(rows)]
@@ -132,7 +163,7 @@ class Events:
         return bool(self._db.execute(query, (*self._ids, hash)).fetchone())
 
     def hashes(self) -> dict[int, bytes]:
-        """By seq, in order, retracted or not."""
+        """Map every seq, retracted or not, to its event's hash, in order."""
         return dict(
             self._db.execute("SELECT id - ?1, hash FROM events WHERE id BETWEEN ?1 AND ?2 ORDER BY id", self._ids)
         )
@@ -148,7 +179,7 @@ class Events:
         return spans
 
     def has_history(self) -> bool:
-        """Whether anything but a system prompt stands."""
+        """Whether the conversation holds anything but a system prompt."""
         query = """SELECT 1 FROM events WHERE id BETWEEN ? AND ? AND state IN ('live', 'covered')
                    ORDER BY id DESC LIMIT 1"""
         return bool(self._db.execute(query, self._ids).fetchone())
@@ -159,8 +190,7 @@ class Events:
         return self._db.execute(query, self._ids).fetchall()
 
     def body(self, seq: int) -> bytes | None:
-        row = _BODY.row(self._db, self._base + seq)
-        return row[0] if row else None
+        return self._blob("bodies", seq)
 
     def bodies(self, seqs: Iterable[int]) -> dict[int, bytes]:
         query = f"SELECT id - ?, body FROM bodies WHERE id IN ({self._db.dialect.numbers})"
@@ -170,14 +200,27 @@ class Events:
         self._db.execute("INSERT INTO spills VALUES (?, ?)", (self._base + seq, blobs.pack(text)))
 
     def spill(self, seq: int) -> str | None:
-        row = _SPILL.row(self._db, self._base + seq)
-        return blobs.unpack(row[0]) if row else None
+        blob = self._blob("spills", seq)
+        return None if blob is None else str(blobs.unpack(blob))
+
+    def with_blobs(self, rows: Sequence[EventRow]) -> Iterator[tuple[EventRow, bytes | None, bytes | None]]:
+        """Pair each row with its packed body and spill. A batch of them takes one round trip to a server."""
+        small = f"SELECT id - ?, CASE WHEN length(body) <= {_LARGEST_BATCHED_BODY} THEN body END"
+        among = f"WHERE id IN ({self._db.dialect.numbers})"
+        for batch in batches(rows, _LARGEST_BATCH):
+            seqs = self._base, self._listed(row.seq for row in batch)
+            results = [self._db.execute(f"{small} FROM {table} {among}", seqs) for table in ("bodies", "spills")]
+            bodies, spills = map(dict, results)
+            for row in batch:
+                body = (bodies[row.seq] or self.body(row.seq)) if row.seq in bodies else None
+                spill = (spills[row.seq] or self._blob("spills", row.seq)) if row.seq in spills else None
+                yield row, body, spill
 
     def move(self, seq: int, frame: int) -> None:
         self._db.execute("UPDATE events SET frame = ? WHERE id = ?", (frame, self._base + seq))
 
     def rewrite(self, seq: int, encoded: bytes, hash: bytes) -> None:
-        """Only for an upgrade that leaves the event's text as it is."""
+        """Store another encoding of the same text. Only a migration may do so."""
         self._db.execute("UPDATE events SET hash = ? WHERE id = ?", (hash, self._base + seq))
         self._db.execute("UPDATE bodies SET body = ? WHERE id = ?", (blobs.compress(encoded), self._base + seq))
 
@@ -190,7 +233,7 @@ class Events:
         self._db.executemany(query, ((time, self._base + seq) for seq, time in times.items()))
 
     def set_sizes(self, sizes: Mapping[int, tuple[int, int]]) -> None:
-        """The tokens and characters of each seq."""
+        """Set the tokens and the characters of each seq."""
         query = "UPDATE events SET tokens = ?, chars = ? WHERE id = ?"
         self._db.executemany(query, ((*size, self._base + seq) for seq, size in sizes.items()))
 
@@ -218,15 +261,49 @@ class Events:
         query = "UPDATE events SET state = 'retracted', checkpoint = NULL WHERE id BETWEEN ? AND ?"
         self._db.execute(query, (self._base + from_seq, self._ids[1]))
 
+    def totals(self) -> tuple[int, int]:
+        """The number of events, and their estimated tokens."""
+        query = "SELECT count(*), sum(tokens) FROM events WHERE id BETWEEN ? AND ?"
+        events, tokens = self._db.execute(query, self._ids).fetchone()
+        return events, tokens or 0
+
+    def bars(self, first: int, last: int, step: int) -> list[Bar]:
+        """Sum the events of a range into one bar for each `step` seqs that hold any."""
+        query = f"""SELECT min(id) - ?1, max(id) - ?1, sum(CASE WHEN {_IN_VIEW} THEN tokens ELSE 0 END),
+                           sum(CASE WHEN state = 'covered' THEN tokens ELSE 0 END),
+                           sum(CASE WHEN {_IN_VIEW} OR state = 'covered' THEN 0 ELSE tokens END),
+                           max(CASE WHEN origin = 'user' THEN 1 ELSE 0 END)
+                    FROM events WHERE id BETWEEN ?2 AND ?3 GROUP BY (id - ?2) / ?4 ORDER BY 1"""
+        rows = self._db.execute(query, (self._base, self._base + first, self._base + last, step))
+        return list(map(Bar._make, rows))
+
+    def seqs(self, offset: int, limit: int) -> list[int]:
+        query = "SELECT id - ?1 FROM events WHERE id BETWEEN ?1 AND ?2 ORDER BY id LIMIT ?3 OFFSET ?4"
+        return [seq for (seq,) in self._db.execute(query, (*self._ids, limit, offset))]
+
+    def count_before(self, seq: int) -> int:
+        query = "SELECT count(*) FROM events WHERE id >= ? AND id < ?"
+        count: int = self._db.execute(query, (self._base, self._base + seq)).fetchone()[0]
+        return count
+
+    def copies(self) -> dict[int, int]:
+        """The seq of a host's shortened copy, by that of the event that it replaced."""
+        query = "SELECT original, id - ?1 FROM events WHERE id BETWEEN ?1 AND ?2 AND original < id - ?1"
+        return dict(self._db.execute(query, self._ids))
+
     @property
     def _in_view(self) -> str:
-        return f"{_SELECT} {self._db.dialect.by_view_index} WHERE state IN ('pinned', 'live') AND"
+        return f"{_SELECT} {self._db.dialect.by_view_index} WHERE {_IN_VIEW} AND"
+
+    def _blob(self, table: str, seq: int) -> bytes | None:
+        row = self._db.execute(f"SELECT body FROM {table} WHERE id = ?", (self._base + seq,)).fetchone()
+        return row[0] if row else None
 
     def _listed(self, seqs: Iterable[int]) -> str:
         return json.dumps([self._base + seq for seq in seqs if 0 <= seq < SEQ_LIMIT])
 
     def _paged(self, select: str, first: int, last: int, newest_first: bool = False) -> Iterator[EventRow]:
-        """In pages that grow, since most callers stop after a few rows."""
+        """Read rows in pages that grow, since most callers stop after a few."""
         query, size = f"{select} id BETWEEN ? AND ? ORDER BY id {'DESC' if newest_first else 'ASC'} LIMIT ?", 4
         while first <= last:
             rows = self._db.execute(query, (self._base + first, self._base + last, size)).fetchall()

@@ -1,4 +1,4 @@
-"""A session's nodes and checkpoints."""
+"""A session's summaries: its nodes and checkpoints, and the drafts that are not committed yet."""
 
 import hashlib
 import json
@@ -12,11 +12,13 @@ from backscroll.history.view import Checkpoint
 from backscroll.limits import SEQ_LIMIT
 from backscroll.store import blobs
 from backscroll.store.connection import Connection
-from backscroll.store.read_ahead import Lookup
 from backscroll.store.sessions import STILL_THERE, id_range
 
 _THINNING = 16
-STANDING_NODE = Lookup("nodes", joined="JOIN checkpoints ON checkpoints.id = checkpoint AND standing = 1")
+KEEP_SECONDS = 7 * 24 * 3600
+SESSION_ENTRIES = 128
+ALL_ENTRIES = 512
+ENTRY_BYTES = 128 * 1024
 
 
 class CheckpointRow(NamedTuple):
@@ -43,7 +45,7 @@ class Graph:
         self._base = session << 32
 
     def add_node(self, node: Node, checkpoint: int) -> int | None:
-        """Returns the number under which to index it; None if a dropped checkpoint had made it already."""
+        """Store a node, and return its number in the index, or None if a dropped checkpoint had made it already."""
         query = "UPDATE nodes SET checkpoint = ? WHERE session = ? AND name = ?"
         if self._db.execute(query, (checkpoint, self._session, node.id)).rowcount:
             return None
@@ -59,14 +61,19 @@ class Graph:
         return self.named([name]).get(name)
 
     def named(self, names: Iterable[str]) -> dict[str, Node]:
-        """Those that there are, in the same order."""
+        """Read the nodes that have these names, in the same order. An unknown name is left out."""
         query = "SELECT body FROM nodes WHERE session = ? AND name = ?"
         results = {name: self._db.execute(query, (self._session, name)) for name in names}
         return {name: node_from_json(blobs.unpack(body)) for name, result in results.items() for (body,) in result}
 
-    def standing_node(self, number: int) -> Node | None:
-        row = STANDING_NODE.row(self._db, self._base + number)
-        return node_from_json(blobs.unpack(row[0])) if row else None
+    def numbered(self, numbers: Iterable[int]) -> dict[int, Node]:
+        """Read nodes by their numbers in the index. Seqs, and the nodes of dropped checkpoints, are left out."""
+        if not (ids := [self._base + number for number in numbers if number >= SEQ_LIMIT]):
+            return {}
+        query = f"""SELECT nodes.id, nodes.body FROM nodes JOIN checkpoints ON checkpoints.id = checkpoint
+                    WHERE standing = 1 AND nodes.id IN ({self._db.dialect.numbers})"""
+        rows = self._db.execute(query, (json.dumps(ids),))
+        return {id - self._base: node_from_json(blobs.unpack(body)) for id, body in rows}
 
     def nodes(self) -> Iterator[tuple[int, Node]]:
         for id, body in self._db.execute(
@@ -151,7 +158,7 @@ class Graph:
         return self._db.execute(query, (self._session,)).fetchall()
 
     def checkpoint_ids(self) -> list[int]:
-        """Newest first, with the dropped ones."""
+        """List all checkpoints, dropped ones too, newest first."""
         query = "SELECT id FROM checkpoints WHERE session = ? ORDER BY id DESC"
         return [id for (id,) in self._db.execute(query, (self._session,))]
 
@@ -170,14 +177,18 @@ class Graph:
         )
 
     def offered(self, key: bytes) -> Any:
-        """From any session: the key hashes the sources, so only a fork can share it."""
+        """Find an offered draft in any session. The key hashes its sources, so only a fork can share it."""
         query = "SELECT body FROM offers WHERE key = ? ORDER BY session = ? DESC"
         row = self._db.execute(query, (key, self._session)).fetchone()
         return blobs.unpack(row[0]) if row else None
 
     def reject(self, checkpoint: int) -> None:
-        """Unlike one that a retraction dropped, it does not come back with its events."""
+        """Drop a checkpoint for good. One that a retraction dropped would come back with its events."""
         self._db.execute("UPDATE checkpoints SET standing = -1 WHERE id = ?", (checkpoint,))
+
+    def erase_dropped(self, checkpoint: int) -> None:
+        """Remove a dropped checkpoint whose nodes have passed to one that was committed in its place."""
+        self._db.execute("DELETE FROM checkpoints WHERE id = ? AND standing = 0", (checkpoint,))
 
     def was_rejected(self, checkpoint: int) -> bool:
         query = "SELECT 1 FROM checkpoints WHERE id = ? AND standing = -1"
@@ -187,3 +198,42 @@ class Graph:
         """Drop the checkpoints that cover this seq or a later one."""
         query = "UPDATE checkpoints SET standing = 0 WHERE session = ? AND standing = 1 AND last_seq >= ? RETURNING id"
         return [id for (id,) in self._db.execute(query, (self._session, seq))]
+
+
+class SummaryCache:
+    """Finished summaries that no commit has made live yet."""
+
+    def __init__(self, db: Connection, session: int) -> None:
+        self._db, self._session = db, session
+
+    def hold(self, seconds: float) -> dict[str, str]:
+        """Return the session's entries, and keep them from eviction while its job may run."""
+        self._db.lock("cache")  # or two evictions could each wait for the other's rows
+        self._evict()
+        query = "UPDATE cache SET held_until = ? WHERE session = ? RETURNING key, text"
+        return dict(self._db.execute(query, (time.time() + seconds, self._session)))
+
+    def save(self, key: str, text: str, hold_seconds: float) -> None:
+        if len(text.encode()) <= ENTRY_BYTES:
+            now = time.time()
+            self._db.execute(
+                f"""INSERT INTO cache SELECT ?1, ?2, ?3, ?4, ?5 WHERE {STILL_THERE}
+                    ON CONFLICT (session, key) DO UPDATE SET text = excluded.text, created = ?4, held_until = ?5""",
+                (self._session, key, text, now, now + hold_seconds),
+            )
+
+    def release(self) -> None:
+        self._db.lock("cache")
+        self._db.execute("UPDATE cache SET held_until = 0 WHERE session = ?", (self._session,))
+        self._evict()
+
+    def _evict(self) -> None:
+        now = time.time()
+        for among, kept in (("PARTITION BY session", SESSION_ENTRIES), ("", ALL_ENTRIES)):
+            self._db.execute(
+                f"""DELETE FROM cache WHERE held_until < ? AND (created < ? OR (session, key) IN (
+                        SELECT session, key FROM (
+                            SELECT session, key, row_number() OVER ({among} ORDER BY created DESC) AS age FROM cache
+                        ) AS aged WHERE age > ?))""",
+                (now, now - KEEP_SECONDS, kept),
+            )

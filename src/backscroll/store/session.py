@@ -1,44 +1,77 @@
-"""All that is stored for one session."""
+"""The interface to all that is stored for one session."""
 
-import copy
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 from backscroll.errors import InvalidInput, NotFound
 from backscroll.formats import format_named
 from backscroll.formats.logs.frames import read_frames
-from backscroll.history.events import Event, Message, Origin
+from backscroll.history.events import Event, Message, Origin, Passage
 from backscroll.history.nodes import Node
 from backscroll.history.view import View
-from backscroll.limits import SEQ_LIMIT
-from backscroll.redaction import mask_shapes, redact
-from backscroll.store import blobs, sessions
-from backscroll.store.cache import SummaryCache
+from backscroll.store import blobs, erasing
 from backscroll.store.clearings import Clearings
 from backscroll.store.connection import Connection
-from backscroll.store.events import EVENT_LOOKUPS, EventRow, Events, State
-from backscroll.store.graph import STANDING_NODE, Graph
-from backscroll.store.pins import Pins
-from backscroll.store.read_ahead import Item, batches, holding
-from backscroll.store.state import StateKey, T
+from backscroll.store.events import EventRow, Events, State
+from backscroll.store.graph import Graph, SummaryCache
+from backscroll.store.location import Location
+from backscroll.store.sessions import Facts, SessionRow, Sessions
+from backscroll.store.state import REDACT, StateKey, T
 from backscroll.store.vectors import Vectors
 
 LATER_PROMPT = "later prompt"  # a fact
 
 
+class PinRow(NamedTuple):
+    id: int
+    created: float
+    seq: int | None = None
+    hash: str = ""  # the event's: a host whose log was cut gives its seq to another
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class _PinList:
+    last_id: int = 0
+    rows: tuple[PinRow, ...] = ()
+
+
+_PINS = StateKey("pins", _PinList, _PinList())
+
+
+class Pins:
+    """A session's pins. They are few and are read together, so they are one value of its state."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+
+    def all(self) -> list[PinRow]:
+        """List the pins, oldest first."""
+        return list(self._facts.read(_PINS).rows)
+
+    def last_id(self) -> int:
+        """Return the newest id, or 0 if nothing was ever pinned. An id is never used again."""
+        return self._facts.read(_PINS).last_id
+
+    def add(self, row: PinRow) -> None:
+        self._facts.write(_PINS, _PinList(row.id, (*self.all(), row)))
+
+    def remove(self, id: int) -> None:
+        self._facts.write(_PINS, _PinList(self.last_id(), tuple(row for row in self.all() if row.id != id)))
+
+
 class SessionStore:
-    def __init__(self, db: Connection, row: sessions.SessionRow) -> None:
-        self.db = db
-        self.semantic_model: str | None = None  # set by a front door whose searches go by meaning too
-        self.is_foreign = False  # it is read on behalf of another session
-        self.reader_redact: bool | None = None  # False if that reader has turned masking off
+    """One session's rows, text and state. The text is exact: `backscroll.masking` gives it as it may be shown."""
+
+    def __init__(self, db: Connection, row: SessionRow) -> None:
+        self.db, self.sessions = db, Sessions(db)
         self.point_at(row)
 
-    def point_at(self, row: sessions.SessionRow) -> None:
+    def point_at(self, row: SessionRow) -> None:
         db, self.id, self.name = self.db, row.id, row.name
         self.format = format_named(row.format)
         self.events = Events(db, row.id)
@@ -47,12 +80,12 @@ class SessionStore:
         self.index = db.dialect.search_index(db, row.id)
         self.vectors = Vectors(db, row.id)
         self.cache = SummaryCache(db, row.id)
-        self.facts = sessions.Facts(db, row.id)
+        self.facts = Facts(db, row.id)
         self.pins = Pins(self.facts)
         self._frame: tuple[int, dict[int, Message]] = (-1, {})  # the last one read from a host's log
 
-    def row(self) -> sessions.SessionRow:
-        row = sessions.find(self.db, self.name)
+    def row(self) -> SessionRow:
+        row = self.sessions.find(self.name)
         if row is None or row.id != self.id:
             raise NotFound(f"session {self.name!r} has been forgotten").worded_as("error.forgotten")
         return row
@@ -67,23 +100,42 @@ class SessionStore:
     def is_read_only(self) -> bool:
         return self.db.is_read_only
 
+    @property
+    def location(self) -> Location:
+        return self.db.location
+
+    def on_rollback(self, undo: Callable[[], None]) -> None:
+        self.db.on_rollback(undo)
+
     def get(self, key: StateKey[T]) -> T:
-        return key.parse(self.facts.get(key.name))
+        return self.facts.read(key)
 
     def put(self, key: StateKey[T], value: T) -> None:
-        self.facts.set(key.name, key.dump(value))
+        self.facts.write(key, value)
+
+    def relative(self, name: str) -> "SessionStore | None":
+        """Open another session of the same database, if there is one of that name."""
+        row = self.sessions.find(name)
+        return row and SessionStore(self.db, row)
 
     def exists(self) -> bool:
-        row = sessions.find(self.db, self.name)
+        row = self.sessions.find(self.name)
         return row is not None and row.id == self.id
 
     def change(self, **columns: Any) -> None:
-        """Set fields of its row."""
-        sessions.change(self.db, self.row(), **columns)
+        """Set fields of the session's row."""
+        self.sessions.change(self.row(), **columns)
 
     def advance(self, next_seq: int) -> None:
-        """After any change to the view, so that other handles read it again."""
+        """Note a change to the view, so that other handles read it again."""
         self.change(next_seq=next_seq, revision=self.row().revision + 1, updated=time.time())
+
+    def erase_from(self, seq: int) -> None:
+        """Delete the events from a seq on, and the dropped checkpoints with their nodes."""
+        erasing.erase_from(self.db, self.id, seq)
+
+    def erase_index(self) -> None:
+        self.index.erase_sessions(self.db, [self.id])
 
     def event_row(self, seq: int) -> EventRow:
         row = self.events.get(seq)
@@ -94,28 +146,29 @@ class SessionStore:
             raise NotFound(cause).worded_as("error.no_event", seq=str(seq))
         return row
 
-    def ahead(self, items: Iterable[Item], number_of: Callable[[Item], int | None], first: int) -> Iterator[Item]:
-        """The items, for a loop that reads the event or node with each one's number, and changes none.
-
-        From a server those come in batches. `first` is how many the loop is likely to need.
-        """
-        if not self.db.dialect.is_remote:
-            yield from items
-            return
-        base, _ = sessions.id_range(self.id)
-        for batch in batches(items, first):
-            numbers = {number for number in map(number_of, batch) if number is not None}
-            events = [base + number for number in numbers if number < SEQ_LIMIT]
-            nodes = [base + number for number in numbers if number >= SEQ_LIMIT]
-            with holding(self.db, {**dict.fromkeys(EVENT_LOOKUPS, events), STANDING_NODE: nodes}):
-                yield from batch
-
     def message(self, row: EventRow) -> Message:
         return self._unpacked(row, self.events.body(row.seq))
 
     def messages_of(self, rows: Sequence[EventRow]) -> list[Message]:
         bodies = self.events.bodies(row.seq for row in rows) if rows else {}
         return [self._unpacked(row, bodies.get(row.seq)) for row in rows]
+
+    def each_message(self, rows: Sequence[EventRow]) -> Iterator[Message]:
+        """Read the messages of any number of rows, a batch at a time."""
+        return (self._unpacked(row, body) for row, body, _ in self.events.with_blobs(rows))
+
+    def passages(self, rows: Sequence[EventRow]) -> Iterator[tuple[Passage, ...]]:
+        """Read each event's whole text, cut where its origin changes, a batch at a time."""
+        for row, body, spill in self.events.with_blobs(rows):
+            if spill is not None and row.origin == Origin.TOOL:
+                yield (Passage(Origin.TOOL, 0, blobs.unpack(spill)),)
+            else:
+                yield self.format.read(self._unpacked(row, body)).passages
+
+    def passages_of(self, row: EventRow) -> tuple[Passage, ...]:
+        if row.origin == Origin.TOOL and (spill := self.events.spill(row.seq)) is not None:
+            return (Passage(Origin.TOOL, 0, spill),)
+        return self.format.read(self.message(row)).passages
 
     def _unpacked(self, row: EventRow, body: bytes | None) -> Message:
         if body is None and row.frame is not None:
@@ -136,10 +189,10 @@ class SessionStore:
         return [rows.get(seq) or self.event_row(seq) for seq in seqs]
 
     def whole_events(self, rows: Sequence[EventRow]) -> Iterator[Event]:
-        """Each under its own seq, but with the text of its original if it is a host's shortened copy."""
-        pairs = zip(rows, self.events.originals(rows), strict=True)
-        for row, original in self.ahead(pairs, lambda pair: pair[1].seq, len(rows)):
-            event = self.event(original)
+        """Read events, each under its own seq, but with the text of its original if it is a host's shortened copy."""
+        originals = self.events.originals(rows)
+        for row, original, message in zip(rows, originals, self.each_message(originals), strict=True):
+            event = self._event(original, message)
             yield event if event.seq == row.seq else replace(event, seq=row.seq)
 
     def text(self, row: EventRow) -> str:
@@ -157,7 +210,7 @@ class SessionStore:
         return [found.get(name) or self.node(name) for name in names]
 
     def view(self, known: Sequence[Event] = ()) -> View:
-        """Those of the `known` events that it still holds are not read again."""
+        """Read the view. Those of the `known` events that it still holds are not read again."""
         rows, later = self.events.in_view(), self.later_prompt()
         pinned = [self.event(row) for row in rows if row.state == State.PINNED] if later is None else later
         return View.of(
@@ -165,7 +218,7 @@ class SessionStore:
         )
 
     def shown(self, rows: Sequence[EventRow], known: Sequence[Event] = ()) -> list[Event]:
-        """The events as a view has them: with their stubs, if they are cleared."""
+        """Read events as a view has them: with their stubs, if they are cleared."""
         stubbed = self.clearings.stubbed({row.clearing for row in rows if row.clearing})
         held = {(event.seq, event.hash, event.time): event for event in known if not event.is_cleared}
         events = {row.seq: held.get((row.seq, row.hash, row.time)) for row in rows}
@@ -199,25 +252,8 @@ class SessionStore:
         return messages if limit is None else messages[max(len(messages) - limit, 0) :]
 
     @property
-    def tool_tokens(self) -> int:
-        """The estimate for the tools' definitions in a host's last request. Its figures count them."""
-        return int(self.facts.get("header", {}).get("tools", 0))
-
-    @property
     def is_redacted(self) -> bool:
-        return bool(self.facts.get("redact"))
-
-    def as_foreign(self) -> Self:
-        """The session as another one may read it."""
-        foreign = copy.copy(self)
-        foreign.is_foreign = True
-        return foreign
-
-    def masking(self, *, for_new_party: bool = False) -> Callable[[str], str]:
-        """What hides credentials in text that is derived from the session."""
-        if (setting := self.facts.get("redact")) is None:
-            return mask_shapes if for_new_party or (self.is_foreign and self.reader_redact is not False) else str
-        return redact if setting else str
+        return bool(self.get(REDACT))
 
     @property
     def is_log_gone(self) -> bool:
@@ -228,7 +264,7 @@ class SessionStore:
             raise NotFound(f"the log of session {self.name!r} is gone ({self.row().log}), and only it held the text")
 
     def forget_frame(self) -> None:
-        """For when the host's log may hold other rows at the same offset."""
+        """Drop the frame that was read last, since the host's log may now hold other rows at its offset."""
         self._frame = -1, {}
 
     def _logged(self, seq: int, offset: int) -> Message:

@@ -1,4 +1,4 @@
-"""The list of sessions, and small facts about each."""
+"""The list of a database's sessions, and the table that holds their state."""
 
 import json
 import re
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
 
 from backscroll.store.connection import Connection
+from backscroll.store.state import StateKey, T
 
 _LAST_ACTIVE = "coalesce(last_time, updated)"
 HAS_RETRACTIONS = "has retractions"  # a fact
@@ -68,109 +69,122 @@ def id_range(session: int) -> tuple[int, int]:
     return session << 32, (session + 1 << 32) - 1
 
 
-def find(db: Connection, name: str) -> SessionRow | None:
-    """A writer holds the session from here on. Its facts are read with it, since most transactions need some."""
-    if (row := db.memo.get(name)) is None:
-        if db.dialect.session_lock and db.is_writing:
-            db.execute(db.dialect.session_lock, (name,))
-        session = db.execute(f"SELECT {_COLUMNS} FROM sessions WHERE name = ?", (name,))
-        facts = db.execute(
-            "SELECT facts.name, value FROM sessions JOIN facts ON session = id WHERE sessions.name = ?", (name,)
+class Sessions:
+    """A database's sessions, and the state that belongs to none of them."""
+
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+
+    def get(self, key: StateKey[T]) -> T:
+        return Facts(self._db).read(key)
+
+    def put(self, key: StateKey[T], value: T) -> None:
+        Facts(self._db).write(key, value)
+
+    def hold_family(self, name: str) -> None:
+        """Keep other writers from this session's family. The lock goes by name, since a parent may have no row yet."""
+        self._db.lock(f"family {name}")
+
+    def find(self, name: str) -> SessionRow | None:
+        """Look a session up, with its state, which most transactions need. A writer holds it from here on."""
+        db = self._db
+        if (row := db.memo.get(name)) is None:
+            if db.dialect.session_lock and db.is_writing:
+                db.execute(db.dialect.session_lock, (name,))
+            session = db.execute(f"SELECT {_COLUMNS} FROM sessions WHERE name = ?", (name,))
+            facts = db.execute(
+                "SELECT facts.name, value FROM sessions JOIN facts ON session = id WHERE sessions.name = ?", (name,)
+            )
+            if (found := session.fetchone()) is None:
+                return None
+            row = db.memo[name] = SessionRow(*found)
+            db.memo[row.id] = dict(facts.fetchall())
+        return cast(SessionRow, row)
+
+    def every(self, owner: str | None = None) -> list[SessionRow]:
+        """List all sessions, or one owner's, with the most recently active first."""
+        where = "" if owner is None else "WHERE owner IS NULL" if owner == NOBODY else "WHERE owner = ?"
+        query = f"SELECT {_COLUMNS} FROM sessions {where} ORDER BY {_LAST_ACTIVE} DESC"
+        rows = [SessionRow(*row) for row in self._db.execute(query, (owner,) if owner else ())]
+        if not self._db.is_writing:
+            self._db.memo.update((row.name, row) for row in rows)
+        return rows
+
+    def count(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM sessions").fetchone()[0])
+
+    def create(self, name: str, format: str, log: str | None = None) -> None:
+        # If another writer was quicker, the idle update holds that one's row, so that it cannot be forgotten meanwhile.
+        query = """INSERT INTO sessions (name, format, log, created, updated) VALUES (?, ?, ?, ?4, ?4)
+                   ON CONFLICT (name) DO UPDATE SET format = sessions.format"""
+        self._db.execute(query, (name, format, log, time.time()))
+
+    def owner_of(self, name: str) -> str | None:
+        """Read a session's owner without holding the session, as `find` would."""
+        row = self._db.execute("SELECT owner FROM sessions WHERE name = ?", (name,)).fetchone()
+        return row[0] if row else None
+
+    def change(self, row: SessionRow, **fields: Any) -> None:
+        """Set fields of a session. `row` must be as this transaction last found it."""
+        if changed := {name: value for name, value in fields.items() if value != getattr(row, name)}:
+            assignments = ", ".join(f"{name} = ?" for name in changed)
+            self._db.execute(f"UPDATE sessions SET {assignments} WHERE id = ?", (*changed.values(), row.id))
+            self._db.memo[row.name] = row._replace(**changed)
+
+    def descendants(self, names: Sequence[str]) -> list[SessionRow]:
+        found: dict[str, SessionRow] = {}
+        parents, query = list(names), f"SELECT {_COLUMNS} FROM sessions WHERE parent = ?"
+        while parents:
+            results = [self._db.execute(query, (name,)) for name in parents]
+            children = {row[1]: SessionRow(*row) for result in results for row in result if row[1] not in found}
+            found |= children
+            parents = list(children)
+        return list(found.values())
+
+    def size(self, row: SessionRow) -> tuple[int, int, int]:
+        """Count a session's events, their estimated tokens, and the bytes that it takes outside the index."""
+        parameters = *id_range(row.id), row.id
+        counts = self._db.execute(
+            # An imported session counts what its file holds, however many imports it took to get there.
+            """SELECT count(*), sum(tokens) FROM events WHERE id BETWEEN ? AND ?
+               AND (state != 'retracted' OR NOT EXISTS (SELECT 1 FROM imports WHERE session = ?))""",
+            parameters,
         )
-        if (found := session.fetchone()) is None:
-            return None
-        row = db.memo[name] = SessionRow(*found)
-        db.memo[row.id] = dict(facts.fetchall())
-    return cast(SessionRow, row)
+        sizes = self._db.execute(
+            """SELECT (SELECT sum(length(body)) FROM bodies WHERE id BETWEEN ?1 AND ?2),
+                      (SELECT sum(length(body)) FROM spills WHERE id BETWEEN ?1 AND ?2),
+                      (SELECT sum(length(body)) FROM nodes WHERE session = ?3),
+                      (SELECT sum(length(body) + length(notes)) FROM checkpoints WHERE session = ?3)""",
+            parameters,
+        )
+        events, tokens = counts.fetchone()
+        return events, tokens or 0, sum(filter(None, sizes.fetchone())) + 48 * events
 
+    def last_import(self, path: bytes) -> tuple[SessionRow, str] | None:
+        """Find the session that a file was imported into, and the file's stamp at that time."""
+        query = f"SELECT {_COLUMNS}, stamp FROM imports JOIN sessions ON id = session WHERE path = ?"
+        row = self._db.execute(query, (path,)).fetchone()
+        return (SessionRow(*row[:-1]), row[-1]) if row else None
 
-def every(db: Connection, owner: str | None = None) -> list[SessionRow]:
-    """All, or one owner's."""
-    where = "" if owner is None else "WHERE owner IS NULL" if owner == NOBODY else "WHERE owner = ?"
-    query = f"SELECT {_COLUMNS} FROM sessions {where} ORDER BY {_LAST_ACTIVE} DESC"
-    rows = [SessionRow(*row) for row in db.execute(query, (owner,) if owner else ())]
-    if not db.is_writing:
-        db.memo.update((row.name, row) for row in rows)
-    return rows
+    def imported_files(self, row: SessionRow) -> list[bytes]:
+        return [path for (path,) in self._db.execute("SELECT path FROM imports WHERE session = ?", (row.id,))]
 
-
-def count_sessions(db: Connection) -> int:
-    return int(db.execute("SELECT count(*) FROM sessions").fetchone()[0])
-
-
-def create(db: Connection, name: str, format: str, log: str | None = None) -> None:
-    """If another writer was quicker, the idle update holds that one's row, so that it cannot be forgotten meanwhile."""
-    query = """INSERT INTO sessions (name, format, log, created, updated) VALUES (?, ?, ?, ?4, ?4)
-               ON CONFLICT (name) DO UPDATE SET format = sessions.format"""
-    db.execute(query, (name, format, log, time.time()))
-
-
-def owner_of(db: Connection, name: str) -> str | None:
-    """Unlike `find`, it does not hold the session."""
-    row = db.execute("SELECT owner FROM sessions WHERE name = ?", (name,)).fetchone()
-    return row[0] if row else None
-
-
-def change(db: Connection, row: SessionRow, **columns: Any) -> None:
-    """`row` is as this transaction last found it."""
-    if changed := {name: value for name, value in columns.items() if value != getattr(row, name)}:
-        assignments = ", ".join(f"{name} = ?" for name in changed)
-        db.execute(f"UPDATE sessions SET {assignments} WHERE id = ?", (*changed.values(), row.id))
-        db.memo[row.name] = row._replace(**changed)
-
-
-def descendants(db: Connection, names: Sequence[str]) -> list[SessionRow]:
-    found: dict[str, SessionRow] = {}
-    parents = list(names)
-    while parents:
-        results = [db.execute(f"SELECT {_COLUMNS} FROM sessions WHERE parent = ?", (name,)) for name in parents]
-        children = {row[1]: SessionRow(*row) for result in results for row in result if row[1] not in found}
-        found |= children
-        parents = list(children)
-    return list(found.values())
-
-
-def size(db: Connection, session: int) -> tuple[int, int, int]:
-    """Its events, their estimated tokens, and the bytes that it takes outside the index."""
-    ids = id_range(session)
-    counts = db.execute(
-        # An imported session counts what its file holds, however many imports it took to get there.
-        """SELECT count(*), sum(tokens) FROM events WHERE id BETWEEN ? AND ?
-           AND (state != 'retracted' OR NOT EXISTS (SELECT 1 FROM imports WHERE session = ?))""",
-        (*ids, session),
-    )
-    sizes = db.execute(
-        """SELECT (SELECT sum(length(body)) FROM bodies WHERE id BETWEEN ?1 AND ?2),
-                  (SELECT sum(length(body)) FROM spills WHERE id BETWEEN ?1 AND ?2),
-                  (SELECT sum(length(body)) FROM nodes WHERE session = ?3),
-                  (SELECT sum(length(body) + length(notes)) FROM checkpoints WHERE session = ?3)""",
-        (*ids, session),
-    )
-    events, tokens = counts.fetchone()
-    return events, tokens or 0, sum(filter(None, sizes.fetchone())) + 48 * events
-
-
-def last_import(db: Connection, path: bytes) -> tuple[SessionRow, str] | None:
-    """The session that a file went into, and its stamp then."""
-    query = f"SELECT {_COLUMNS}, stamp FROM imports JOIN sessions ON id = session WHERE path = ?"
-    row = db.execute(query, (path,)).fetchone()
-    return (SessionRow(*row[:-1]), row[-1]) if row else None
-
-
-def imported_files(db: Connection, session: int) -> list[bytes]:
-    return [path for (path,) in db.execute("SELECT path FROM imports WHERE session = ?", (session,))]
-
-
-def note_import(db: Connection, path: bytes, session: int, stamp: str) -> None:
-    query = "INSERT INTO imports VALUES (?1, ?2, ?3) ON CONFLICT (path) DO UPDATE SET session = ?2, stamp = ?3"
-    db.execute(query, (path, session, stamp))
+    def note_import(self, path: bytes, row: SessionRow, stamp: str) -> None:
+        query = "INSERT INTO imports VALUES (?1, ?2, ?3) ON CONFLICT (path) DO UPDATE SET session = ?2, stamp = ?3"
+        self._db.execute(query, (path, row.id, stamp))
 
 
 class Facts:
-    """Named JSON values, such as a session's calibration and back-off."""
+    """The JSON values behind each `StateKey`, for one session, or with session 0 for the whole database."""
 
     def __init__(self, db: Connection, session: int = 0) -> None:
         self._db, self._session = db, session
+
+    def read(self, key: StateKey[T]) -> T:
+        return key.parse(self.get(key.name))
+
+    def write(self, key: StateKey[T], value: T) -> None:
+        self.set(key.name, key.dump(value))
 
     def get(self, name: str, default: Any = None) -> Any:
         db = self._db

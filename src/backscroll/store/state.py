@@ -26,3 +26,9 @@ class StateKey(Generic[T]):
     @cached_property
     def _adapter(self) -> TypeAdapter[T]:
         return TypeAdapter(self.type)
+
+
+# The keys that several layers share. Any other key lives beside the code that uses it.
+REDACT: StateKey[bool | None] = StateKey("redact", bool, None)  # the setting, as it was last given
+TOOL_TOKENS = StateKey("tool tokens", int, 0)  # of the tools' definitions in the last request; figures count them
+IS_UNREAD = StateKey("unread", bool, False)  # something is still to be worked out from a log that was away

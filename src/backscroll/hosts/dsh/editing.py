@@ -18,7 +18,7 @@ from backscroll.errors import BackscrollError
 from backscroll.history.view import View
 from backscroll.hosts.dsh.linked_door import LinkedDoor, LinkedSession
 from backscroll.hosts.dsh.phrases import phrase_of
-from backscroll.recall.masks import Mask
+from backscroll.masking import Mask
 
 METHODS = ("editing", "preview", "discardPreview", "compactAsPreviewed", "redo")
 

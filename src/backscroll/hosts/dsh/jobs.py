@@ -12,7 +12,7 @@ from backscroll.compaction.summary_calls import Progress
 from backscroll.errors import BackscrollError, CompactionError, Failure
 from backscroll.hosts.dsh.gate import Gate
 from backscroll.hosts.dsh.phrases import phrase_of
-from backscroll.recall.masks import Mask
+from backscroll.masking import Mask
 from backscroll.store.session import SessionStore
 from backscroll.store.worker import Worker
 

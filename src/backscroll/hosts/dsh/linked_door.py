@@ -25,6 +25,7 @@ from backscroll.hosts.dsh.host import Host, HostModel, provider_and_model
 from backscroll.hosts.dsh.jobs import Jobs
 from backscroll.hosts.dsh.linked_reader import WRAPPER_TOKENS, LinkedReader, NextRequest
 from backscroll.hosts.dsh.rpc import RemoteError
+from backscroll.masking import Mask
 from backscroll.record import checkpoints
 from backscroll.record.pins import pinned_seqs
 from backscroll.store.session import SessionStore
@@ -155,7 +156,7 @@ class LinkedDoor:
         if not session.jobs.gate.is_step_held:
             return None
         edits = await worker.read(
-            lambda: edits_for(batch.view, stubbed(batch, store.format, store.masking(), is_quoted=True))
+            lambda: edits_for(batch.view, stubbed(batch, store.format, Mask(store).quoted, is_quoted=True))
         )
         if not (edits and await self._edit_view(edits)):
             return None

@@ -14,7 +14,7 @@ from backscroll.hosts.dsh.hooks import Hooks
 from backscroll.hosts.dsh.phrases import CodedText, phrase, phrase_of
 from backscroll.hosts.dsh.rotation import LONGEST_WAIT
 from backscroll.limits import MIB
-from backscroll.record.spending import usage_of
+from backscroll.record.catalogue import usage_of
 
 
 async def status_of(hooks: Hooks) -> dict[str, Any]:

@@ -9,10 +9,11 @@ from contextlib import closing, nullcontext, suppress
 from backscroll.errors import BackscrollError, NotFound
 from backscroll.recall.semantic import loading
 from backscroll.recall.semantic.embedding import embed
-from backscroll.store import connect_to, sessions
+from backscroll.store import connect_to
 from backscroll.store.connection import Connection
 from backscroll.store.location import Location
 from backscroll.store.session import SessionStore
+from backscroll.store.sessions import Sessions
 
 _POLL_SECONDS = 2.0
 
@@ -24,7 +25,7 @@ def embed_now(path: Location, session: str, model: str) -> None:
     encoder = loading.load(model)
     with closing(connect_to(path)) as db:
         with db.reading():
-            row = sessions.find(db, session)
+            row = Sessions(db).find(session)
         if row:
             sum(embed(SessionStore(db, row), encoder))
 
@@ -90,7 +91,7 @@ class Embedder:
             servers[path] = db
         with nullcontext() if path in servers else closing(db):
             with db.reading():
-                rows = [] if db.is_read_only else sessions.every(db)
+                rows = [] if db.is_read_only else Sessions(db).every()
             for row in rows:
                 model = self._models.get(row.name) or self._models.get(None)
                 if model and model in ready and self._done.get((path, row.id, model)) != row.revision:

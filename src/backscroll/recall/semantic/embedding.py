@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from backscroll.errors import NotFound, StoreError
 from backscroll.history.events import RECALL_TOOL, Passage
 from backscroll.history.tokens import estimate
-from backscroll.recall.passages import passages_of
+from backscroll.masking import Mask
 from backscroll.store.events import EventRow, State
 from backscroll.store.session import SessionStore
 from backscroll.store.vectors import Piece
@@ -43,7 +43,7 @@ def _embed_batch(store: SessionStore, encoder: "Encoder", should_stop: Callable[
         store.check_log()
         store.forget_frame()
         batch, next_seq = _read_batch(store, vector_set.next_seq)
-        shown = store.masking()
+        shown = Mask(store).quoted
     pieces: list[Piece] = []
     for seq, passages in batch.items():
         if should_stop():
@@ -68,7 +68,7 @@ def _read_batch(store: SessionStore, first_seq: int) -> tuple[dict[int, tuple[Pa
         if _is_embedded(row):
             chars += row.chars
             with suppress(NotFound, StoreError):  # one damaged event must not hold up the rest
-                batch[row.seq] = passages_of(store, row)
+                batch[row.seq] = store.passages_of(row)
     return batch, store.row().next_seq
 
 

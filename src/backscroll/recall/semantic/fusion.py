@@ -9,8 +9,8 @@ from operator import mul
 from typing import NamedTuple
 
 from backscroll.recall.query import Query
+from backscroll.recall.ranking import Weights
 from backscroll.recall.semantic import loading
-from backscroll.recall.weights import Weights
 from backscroll.store.index import Scope
 from backscroll.store.session import SessionStore
 from backscroll.store.vectors import Nearness, VectorSet

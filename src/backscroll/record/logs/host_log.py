@@ -12,7 +12,7 @@ from backscroll.history.events import Message
 from backscroll.record import privacy
 from backscroll.record.catalogue import find_session, note_parent, open_session, reading_sessions
 from backscroll.record.health import read_returned_log
-from backscroll.record.log_labels import label_from_log
+from backscroll.record.labels import label_from_log
 from backscroll.record.logs.bookmark import Bookmark
 from backscroll.record.logs.rewinding import rewind
 from backscroll.record.record import Record

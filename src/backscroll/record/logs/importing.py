@@ -12,15 +12,15 @@ from backscroll.formats.base import WireFormat
 from backscroll.formats.logs.folders import names_of, older_formats
 from backscroll.formats.reader.files import TranscriptFile, open_transcript
 from backscroll.record.catalogue import note_parent, open_session
-from backscroll.record.log_labels import label_from_log, retitle_if_undone
+from backscroll.record.labels import label_from_log, retitle_if_undone
 from backscroll.record.logs.rewinding import rewind
 from backscroll.record.privacy import is_forgotten, set_redaction
 from backscroll.record.reconcile.log_sync import OlderCopy, sync_log
 from backscroll.record.reconcile.sync import Change, sync_file
 from backscroll.record.record import Record
-from backscroll.store import sessions
 from backscroll.store.connection import Connection
 from backscroll.store.session import SessionStore
+from backscroll.store.sessions import Sessions
 
 _READERS = "v2"  # part of each stamp: raise it when the importers read more, and unchanged files are read again
 
@@ -44,7 +44,7 @@ def import_file(
     """All of what is new in the file, or nothing."""
     key, stamp = os.fsencode(path.resolve()), stamp_of(path, format)
     with db.reading():
-        last, last_stamp = sessions.last_import(db, key) or (None, None)
+        last, last_stamp = Sessions(db).last_import(key) or (None, None)
     if last and owner and last.owner not in (None, owner):  # the path has held another owner's file
         last = None
     is_same = last and session in (None, last.name) and owner in (None, last.owner)
@@ -60,7 +60,7 @@ def import_file(
             if not last and transcript.format.name == "dsh" and _holds_older_format(store, path):
                 rewind(Record(store), 0)  # the upgrade has numbered its events anew
             change = _sync(Record(store), transcript, may_retract=may_retract)
-            sessions.note_import(db, key, store.id, f"{stamp} {store.row().next_seq}")
+            store.sessions.note_import(key, store.row(), f"{stamp} {store.row().next_seq}")
         return Imported(name, len(change.added), [*transcript.warnings, *_warnings(change, path, name)])
 
     with open_transcript(path, format) as transcript:
@@ -111,13 +111,13 @@ def _warnings(change: Change, path: Path, name: str) -> Iterator[str]:
 
 
 def _holds_older_format(store: SessionStore, log: Path) -> bool:
-    imported = set(sessions.imported_files(store.db, store.id))
+    imported = set(store.sessions.imported_files(store.row()))
     return store.row().log is None and any(os.fsencode(old) in imported for old in older_formats(log.resolve()))
 
 
 def _format_to_hold(db: Connection, name: str, recognised: str) -> str:
     """Plain text messages are the same in every wire format, so a list may show its own only later."""
-    stored = sessions.find(db, name)
+    stored = Sessions(db).find(name)
     if stored and {stored.format, recognised} == {"openai-chat", "anthropic"}:
         return stored.format
     return recognised

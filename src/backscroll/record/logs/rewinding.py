@@ -3,7 +3,6 @@
 from backscroll.history.events import Origin
 from backscroll.limits import SEQ_LIMIT
 from backscroll.record.record import Record
-from backscroll.store.erasing import erase_from
 from backscroll.store.events import State
 from backscroll.store.session import SessionStore
 
@@ -19,7 +18,7 @@ def rewind(record: Record, seq: int) -> None:
         if seq >= store.row().next_seq:
             return
         record.retract(seq)
-        erase_from(store.db, store.id, seq)
+        store.erase_from(seq)
         _undo_replacements(store)
         store.advance(seq)
 

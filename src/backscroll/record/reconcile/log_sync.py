@@ -8,7 +8,7 @@ from itertools import chain, groupby
 from backscroll.errors import InvalidInput
 from backscroll.formats.encoding import message_hash
 from backscroll.history.events import Content, Entry, Message
-from backscroll.recall.masks import note_secret_places
+from backscroll.masking import note_secret_places
 from backscroll.record.indexing import index_again
 from backscroll.record.reconcile.sync import Change
 from backscroll.record.record import Record

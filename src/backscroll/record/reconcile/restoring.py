@@ -11,7 +11,6 @@ from backscroll.history.view import Checkpoint
 from backscroll.recall.expand import sources_under
 from backscroll.record.checkpoints import notes_after, notes_of
 from backscroll.record.record import Record
-from backscroll.store.erasing import erase_dropped_checkpoint
 from backscroll.store.events import Standing, State
 from backscroll.store.session import SessionStore
 
@@ -84,7 +83,7 @@ def _stand(
     _show(record, prompt, covered)
     record.reinstate([], tail)
     record.commit(_draft(record, checkpoint, covered[-1]))
-    erase_dropped_checkpoint(record.store.db, checkpoint.id)
+    record.store.graph.erase_dropped(checkpoint.id)
 
 
 def _show(record: Record, prompt: Sequence[bytes], history: list[int]) -> None:

@@ -15,7 +15,7 @@ from backscroll.history.events import RECALL_TOOL, Content, Entry, Event, Kind, 
 from backscroll.history.nodes import NodeKind
 from backscroll.history.quoting import well_formed
 from backscroll.history.view import Checkpoint
-from backscroll.recall.masks import checkpoint_shown_as
+from backscroll.masking import checkpoint_shown_as
 from backscroll.record.reconcile.recognition import FOLD_MARK, is_filler, is_rendering_of, noted_calls
 from backscroll.store.events import State
 from backscroll.store.session import SessionStore
