@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 import backscroll
+from backscroll.masking import Reading
 from backscroll.explorer.api import answer
 from backscroll.explorer.seen import Kept
 from backscroll.formats.wire.openai_chat import OpenAIChat
@@ -86,4 +87,4 @@ def test_a_short_message_is_kept_only_where_it_is_quoted(path, checkpoint, is_ke
         db.session("s").extend([user("yes"), assistant("Done.")])
     with closing(connect_to(path)) as db, db.reading():
         (store,) = every_session(db)
-        assert Kept(store, checkpoint).holds(store.event_row(0)) is is_kept
+        assert Kept(Reading(store), checkpoint).holds(store.event_row(0)) is is_kept

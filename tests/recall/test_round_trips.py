@@ -83,7 +83,7 @@ def test_compacting_cleared_events(trips):
     assert trips(MANY, compact, clear, **settings) <= trips(4 * FEW, compact, clear, **settings) + 20
 
 
-def test_event_too_large_to_read_ahead_is_read_by_itself(db):
+def test_event_too_large_for_a_batch_is_read_by_itself(db):
     session, text = db.session("s"), f"zebra {random.Random(0).randbytes(100_000).hex()}"
     session.extend([user(text), user("zebra")])
     assert sorted(hit.snippet[:10] for hit in session.search("zebra")) == ["zebra", text[:10]]

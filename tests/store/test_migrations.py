@@ -95,8 +95,8 @@ def assert_whole(location, number, model, run):
 
 @pytest.fixture
 def messages_read(monkeypatch):
-    seqs, read = [], SessionStore.message
-    monkeypatch.setattr(SessionStore, "message", lambda store, row: seqs.append(row.seq) or read(store, row))
+    seqs, read = [], SessionStore._unpacked
+    monkeypatch.setattr(SessionStore, "_unpacked", lambda store, row, body: seqs.append(row.seq) or read(store, row, body))
     return seqs
 
 

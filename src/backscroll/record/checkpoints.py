@@ -63,10 +63,6 @@ def notes_of(store: SessionStore, checkpoint: Checkpoint | None) -> Notes:
         return Notes()
     kept, later = store.graph.nearest_notes(checkpoint.id)
     notes = Notes.from_json(kept) if kept else Notes()
-    if kept and "state" not in kept:  # format 1 did not follow it
-        before = min(later, default=checkpoint.id + 1)
-        rows = [row for row in store.events.between() if row.state == State.COVERED and (row.checkpoint or 0) < before]
-        notes = replace(notes, state=notes.state.after(_StoredSpan(store, sorted(rows, key=lambda row: row.position))))
     notes = Mask(store).notes(notes)
     for id, rows in store.events.covered_by(later).items():
         notes = notes_after(store, notes, rows, store.graph.made_by(id))
