@@ -68,6 +68,16 @@ def test_library_and_command_line_show_no_secret(session, run):
     assert run("doctor").code == 0
 
 
+def test_sentence_that_a_summary_marks_as_a_rule_shows_no_secret(db, model, server, run):
+    server.on_summary = lambda _: Reply("Goal: reach the zeppelin.\nRULE #0 Always use")
+    early = db.session("s", context_window=16_000, summary_model=model, redact=False)
+    early.extend([user(f"Always use {KEY} here."), *turns(12)])
+    early.compact()
+    assert KEY in run("describe", "--session", "s", "--json").out
+    db.session("s", redact=True)
+    assert TELLING not in run("describe", "--session", "s", "--json").out
+
+
 def test_view_is_masked_at_once_and_sync_still_knows_it(session):
     view = session.context()
     checkpoint = checkpoint_of(view)

@@ -6,11 +6,11 @@ from contextlib import closing
 import pytest
 
 import backscroll
-from backscroll.masking import Reading
 from backscroll.explorer.api import answer
 from backscroll.explorer.seen import Kept
 from backscroll.formats.wire.openai_chat import OpenAIChat
 from backscroll.history.tokens import estimate_content
+from backscroll.masking import Reading
 from backscroll.record.catalogue import every_session
 from backscroll.store import connect_to
 from tests.support.shared import TRANSCRIPTS, needs_data

@@ -96,7 +96,9 @@ def assert_whole(location, number, model, run):
 @pytest.fixture
 def messages_read(monkeypatch):
     seqs, read = [], SessionStore._unpacked
-    monkeypatch.setattr(SessionStore, "_unpacked", lambda store, row, body: seqs.append(row.seq) or read(store, row, body))
+    monkeypatch.setattr(
+        SessionStore, "_unpacked", lambda store, row, body: seqs.append(row.seq) or read(store, row, body)
+    )
     return seqs
 
 

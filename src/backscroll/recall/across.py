@@ -10,7 +10,7 @@ from backscroll.recall.query import Query
 from backscroll.recall.search import SCAN_SECONDS, Hit, Hits, find, search
 from backscroll.recall.semantic.fusion import nearest_sessions
 from backscroll.store.index import Scope
-from backscroll.store.session import SessionStore
+from backscroll.store.session import SessionStore, with_best_entries
 from backscroll.store.sessions import Sessions
 
 _FEW_SESSIONS = 20
@@ -62,7 +62,7 @@ def search_across(
     parsed = Query.parse(query or "")
     is_narrowed = len(stores) > _FEW_SESSIONS and scope == Scope() and not (newest or project)
     # The shortlist is of whole stores, in which other owners' sessions would crowd these out.
-    is_narrowed = is_narrowed and len(stores) >= sum(Sessions(db).count() for db in {store.db for store in stores})
+    is_narrowed = is_narrowed and len(stores) >= sum(map(Sessions.count, {store.sessions for store in stores}))
     likeliest = _likeliest(stores, parsed, limit, reader.semantic_model) if is_narrowed else []
     pool = Pool(stores, likeliest) if len(stores) > 1 else None
     found, problems, unscanned = attempt(likeliest if is_narrowed else stores, 0)
@@ -79,13 +79,7 @@ def search_across(
 
 def _likeliest(stores: Sequence[SessionStore], query: Query, limit: int, model: str | None) -> list[SessionStore]:
     """One look at the indexes spares a search of every session."""
-    chosen = {
-        (db, session)
-        for db in {store.db for store in stores}
-        for phrases in {(query.whole,) if query.whole else (), tuple(query.words)}
-        if phrases
-        for session in db.dialect.search_index.best_sessions(db, phrases, 20 * limit)[: max(limit, _FEW_SESSIONS)]
-    }
-    if model:
-        chosen |= {(store.db, store.id) for store in nearest_sessions(stores, model, query, limit)}
-    return [store for store in stores if (store.db, store.id) in chosen]
+    chosen = set(nearest_sessions(stores, model, query, limit) if model else ())
+    for phrases in filter(None, {(query.whole,) if query.whole else (), tuple(query.words)}):
+        chosen.update(with_best_entries(stores, phrases, 20 * limit, max(limit, _FEW_SESSIONS)))
+    return [store for store in stores if store in chosen]

@@ -114,8 +114,8 @@ def with_descendants(db: Connection, stores: Sequence[SessionStore]) -> list[Ses
     """These sessions, and all that descend from them."""
     with db.reading():
         rows = Sessions(db).descendants([store.name for store in stores])
-    ids = {store.id for store in stores}
-    return [*stores, *(SessionStore(db, row) for row in rows if row.id not in ids)]
+    known = {store.name for store in stores}
+    return [*stores, *(SessionStore(db, row) for row in rows if row.name not in known)]
 
 
 def every_session(db: Connection, owner: str | None = None) -> list[SessionStore]:

@@ -32,13 +32,14 @@ def forget(db: Connection, stores: Sequence[SessionStore]) -> None:
         # Another process may have forgotten some since they were chosen.
         stores = with_descendants(db, [store for store in stores if store.exists()])
         stores = [store for store in stores if store.exists()]
-        erased = _unscrubbed(db) | {str(store.id): _hash(store.name) for store in stores}
+        rows = [store.row() for store in stores]
+        erased = _unscrubbed(db) | {str(row.id): _hash(row.name) for row in rows}
         sessions.put(_UNSCRUBBED, erased)
-        for store in stores:
-            names = [os.fsencode(store.name)] if store.row().log else []
-            for name in (*names, *sessions.imported_files(store.row())):
+        for row in rows:
+            names = [os.fsencode(row.name)] if row.log else []
+            for name in (*names, *sessions.imported_files(row)):
                 sessions.put(_tombstone(name), True)
-        erasing.erase_sessions(db, [store.id for store in stores])
+        erasing.erase_sessions(db, [row.id for row in rows])
     db.scrub()
     with db.writing():  # another process may have erased more meanwhile
         db.lock(_UNSCRUBBED.name)

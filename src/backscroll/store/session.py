@@ -18,6 +18,7 @@ from backscroll.store.clearings import Clearings
 from backscroll.store.connection import Connection
 from backscroll.store.events import EventRow, Events, State
 from backscroll.store.graph import Graph, SummaryCache
+from backscroll.store.index import Phrase
 from backscroll.store.location import Location
 from backscroll.store.sessions import Facts, SessionRow, Sessions
 from backscroll.store.state import REDACT, StateKey, T
@@ -279,3 +280,15 @@ class SessionStore:
         if seq not in self._frame[1]:
             raise NotFound(f"event {seq} is no longer where it was in {log}: the log was cut or replaced")
         return self._frame[1][seq]
+
+
+def with_best_entries(
+    stores: Sequence[SessionStore], phrases: Sequence[Phrase], entries: int, most: int
+) -> list[SessionStore]:
+    """Pick the sessions of the best `entries` that hold any of the phrases: at most `most` from each database."""
+    best = {
+        (db, session)
+        for db in {store.db for store in stores}
+        for session in db.dialect.search_index.best_sessions(db, phrases, entries)[:most]
+    }
+    return [store for store in stores if (store.db, store.id) in best]

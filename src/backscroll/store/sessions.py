@@ -4,6 +4,7 @@ import json
 import re
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
 from backscroll.store.connection import Connection
@@ -69,11 +70,11 @@ def id_range(session: int) -> tuple[int, int]:
     return session << 32, (session + 1 << 32) - 1
 
 
+@dataclass(frozen=True)
 class Sessions:
-    """A database's sessions, and the state that belongs to none of them."""
+    """A database's sessions, and the state that belongs to none of them. Those of one connection are equal."""
 
-    def __init__(self, db: Connection) -> None:
-        self._db = db
+    _db: Connection
 
     def get(self, key: StateKey[T]) -> T:
         return Facts(self._db).read(key)
