@@ -83,8 +83,8 @@ def test_filters(session):
 
 def test_retracted_events_are_not_found(db):
     session = db.session("s")
-    session.sync([user("a zebra")])
-    session.sync([user("a horse")])
+    session.sync([*turns(1), user("a zebra")])
+    session.sync([*turns(1), user("a horse")])
     assert session.search("zebra") == []
 
 

@@ -15,11 +15,11 @@ from backscroll.engine.driver import OnCompaction, check_callback
 from backscroll.engine.stored import OpenSession
 from backscroll.errors import InvalidInput, NotFound, StoreError
 from backscroll.history.times import seconds_of
+from backscroll.masking import Reader
 from backscroll.models.protocol import Model
 from backscroll.recall.across import search_across
 from backscroll.recall.search import Hits
 from backscroll.recall.semantic.background import Embedder
-from backscroll.recall.semantic.fusion import search_by
 from backscroll.recall.semantic.loading import check_extra, try_to_load
 from backscroll.recall.tool import scope_of
 from backscroll.record import privacy
@@ -95,7 +95,7 @@ class AsyncDatabase:
         self._keep_warm(store.id, shared)
         shared.remember(row, is_redacted=is_redacted)
         if chosen.semantic:
-            search_by(chosen.semantic_model, shared.record.store)
+            shared.reader = Reader(chosen.semantic_model)
             self._semantic_model = chosen.semantic_model
             self._embedder.watch(store.name, chosen.semantic_model)
         return AsyncSession(shared, RequestShape(chosen, model or ""), summary_model, on_compaction)
@@ -138,8 +138,7 @@ class AsyncDatabase:
 
         def read() -> Hits:
             stores = every_session(self._worker.db, checked_owner(owner))
-            search_by(self._semantic_model, *stores)
-            return search_across(stores, query, scope, limit, newest=newest, project=project)[0]
+            return search_across(stores, query, scope, limit, newest=newest, project=project, reader=Reader(model))[0]
 
         return await self._worker.lane().read(read)
 

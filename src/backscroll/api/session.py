@@ -222,9 +222,11 @@ class AsyncSession:
     ) -> Hits:
         """The best matches. With no query, the events that pass the filters, in their order or its reverse."""
         scope = scope_of(since, until, origin=origin, tool=tool, first_seq=first_seq, last_seq=last_seq, limit=limit)
-        if model := self._store.semantic_model:
+        if model := self._session.reader.semantic_model:
             await aside(lambda: try_to_load(model, may_download=False))
-        return await self._session.read(lambda: find(self._store, query, scope, limit, newest=newest))
+        return await self._session.read(
+            lambda: find(self._store, query, scope, limit, newest=newest, reader=self._session.reader)
+        )
 
     async def embed(self) -> None:
         """Wait until every event can be found by its meaning. Without this, that comes about in the background."""
@@ -253,7 +255,16 @@ class AsyncSession:
         """
         scope = scope_of(since, until, origin=origin, tool=tool, first_seq=first_seq, last_seq=last_seq)
         return await self._session.read(
-            lambda: expand(self._store, seq=seq, node=node, query=query, offset=offset, scope=scope, newest=newest)
+            lambda: expand(
+                self._store,
+                seq=seq,
+                node=node,
+                query=query,
+                offset=offset,
+                scope=scope,
+                newest=newest,
+                reader=self._session.reader,
+            )
         )
 
     async def describe(self, node: str | None = None) -> str:
@@ -265,7 +276,9 @@ class AsyncSession:
         """Answer a call of `lcm_recall`. Its arguments may be a mapping or their JSON."""
         tokens = reply_tokens(self._shape.settings.context_window)
         caller = copy_context()  # holds its span, which the store's thread knows nothing of
-        return await self._session.read(lambda: caller.run(recall, self._store, arguments, tokens))
+        return await self._session.read(
+            lambda: caller.run(recall, self._store, arguments, tokens, self._session.reader)
+        )
 
     def _log_for(self, tools: Any, system: Any, max_output_tokens: int | None) -> StoredLog:
         """Take the shape of the next request, which later calls go by too."""

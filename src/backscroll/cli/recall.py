@@ -12,13 +12,12 @@ from backscroll.cli.output import complain, show, show_json
 from backscroll.engine.backoff import backoff_of
 from backscroll.history.events import Origin
 from backscroll.history.times import minute
-from backscroll.masking import Mask
+from backscroll.masking import Mask, Reader
 from backscroll.recall import expand as describing
 from backscroll.recall import expand as expanding
 from backscroll.recall.across import search_across
 from backscroll.recall.query import Query
 from backscroll.recall.search import Listing, find
-from backscroll.recall.semantic.fusion import search_by
 from backscroll.recall.tool import EARLIER, Arguments
 from backscroll.record.catalogue import info, listed
 from backscroll.record.logs.host_log import reading_caught_up
@@ -56,16 +55,14 @@ def search(
     model = embed_before_search(home, session, assignments) if query else None
     if session is None:
         with reading_caught_up(home.databases, owner=owner, read_only=False) as (stores, outdated):
-            search_by(model, *stores)
-            redact = reader_settings(home, assignments).redact
-            for store in stores:
-                store.reader_redact = redact
-            hits, problems = search_across(stores, query, scope, limit, newest=newest, project=_folder(project))
+            reader = Reader(model, redact=reader_settings(home, assignments).redact)
+            hits, problems = search_across(
+                stores, query, scope, limit, newest=newest, project=_folder(project), reader=reader
+            )
         problems += outdated if stores else [home.no_sessions]
     else:
         with home.reading(session) as store:
-            search_by(model, store)
-            hits, problems = find(store, query, scope, limit, newest=newest), []
+            hits, problems = find(store, query, scope, limit, newest=newest, reader=Reader(model)), []
     if as_json:
         show_json([asdict(hit) for hit in hits])
     else:

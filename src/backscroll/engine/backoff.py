@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from backscroll.errors import CompactionError, Failure, ModelError
-from backscroll.recall.masks import Mask
+from backscroll.masking import Mask
 from backscroll.store.session import SessionStore
 from backscroll.store.state import StateKey
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from backscroll.compaction.usage import Usage
 from backscroll.errors import CompactionError, Failure, NotFound, StoreError
-from backscroll.record.spending import add_usage
+from backscroll.record.catalogue import add_usage
 from backscroll.store.session import SessionStore
 from backscroll.store.sessions import LEASE
 from backscroll.store.worker import Worker

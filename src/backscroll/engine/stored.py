@@ -18,6 +18,7 @@ from backscroll.engine.sizing import Sized, sized
 from backscroll.errors import CompactionError, Failure
 from backscroll.history.events import Message
 from backscroll.history.view import View
+from backscroll.masking import Reader
 from backscroll.models.protocol import Model
 from backscroll.record import privacy
 from backscroll.record.catalogue import open_session
@@ -39,6 +40,7 @@ class OpenSession:
         self.worker, self.record = worker, Record(copy.copy(store))
         self.drafter = Drafter(worker, store)  # with a store of its own: a running job must not follow a restart
         self.scheduler = Scheduler(store.name)
+        self.reader = Reader()
         self._parent: str | None = None
         self._owner: str | None = None
         self._is_redacted = False

@@ -13,9 +13,9 @@ from backscroll.errors import BackscrollError, InvalidInput, NotFound
 from backscroll.history.events import RECALL_TOOL
 from backscroll.history.quoting import tagged
 from backscroll.history.times import minute
+from backscroll.masking import Reader
 from backscroll.recall import tool
 from backscroll.recall.across import search_across
-from backscroll.recall.semantic.fusion import search_by
 from backscroll.record.catalogue import info, listed
 from backscroll.record.logs.host_log import reading_caught_up
 from backscroll.store.location import Location
@@ -44,18 +44,16 @@ def serve(
     """
     if owner is None and session is None:
         owner = NOBODY
+    reader = Reader(semantic_model, is_foreign=session is None, redact=redact)
 
     def answer(name: str, arguments: dict[str, Any]) -> str:
         behind = catch_up()
         named = session or arguments.get("session") or None
         with reading_caught_up(databases(), named, owner=owner) as (stores, problems):
-            search_by(semantic_model, *stores)
-            for store in stores:
-                store.reader_redact = redact
             if name == RECALL_TOOL and session is not None:
-                reply = tool.answer(_named(stores, session), arguments, _REPLY_TOKENS)
+                reply = tool.answer(_named(stores, session), arguments, _REPLY_TOKENS, reader)
             elif name == RECALL_TOOL:
-                reply = _recall_anywhere(stores, dict(arguments))
+                reply = _recall_anywhere(stores, dict(arguments), reader)
             elif name == _LIST_TOOL and session is None:
                 reply = _listing(stores, dict(arguments))
             else:
@@ -102,23 +100,20 @@ def _tools(*, is_confined: bool) -> list[types.Tool]:
     return [recall, listing]
 
 
-def _recall_anywhere(stores: Sequence[SessionStore], arguments: dict[str, Any]) -> str:
+def _recall_anywhere(stores: Sequence[SessionStore], arguments: dict[str, Any], reader: Reader) -> str:
     project = _take_project(arguments)
     if session := arguments.pop("session", None):
-        return (
-            tool.answer(_named(stores, session).as_foreign(), arguments, _REPLY_TOKENS)
-            + "\nGive the same session again."
-        )
+        return tool.answer(_named(stores, session), arguments, _REPLY_TOKENS, reader) + "\nGive the same session again."
     with tool.recall_span(None) as span:
         span.set_attribute("backscroll.action", "search")
-        return _search_all(stores, tool.Arguments.of(arguments), project)
+        return _search_all(stores, tool.Arguments.of(arguments), project, reader)
 
 
-def _search_all(stores: Sequence[SessionStore], call: tool.Arguments, project: str | None) -> str:
+def _search_all(stores: Sequence[SessionStore], call: tool.Arguments, project: str | None, reader: Reader) -> str:
     if call.chosen_action != "search":
         raise InvalidInput(f"give a session to expand or describe; each hit names its own, and {_LIST_TOOL} lists them")
     hits, problems = search_across(
-        stores, call.query, call.scope, min(call.limit, 50), newest=call.newest, project=project
+        stores, call.query, call.scope, min(call.limit, 50), newest=call.newest, project=project, reader=reader
     )
     reply = tool.hits_reply(hits, _REPLY_TOKENS, name_sessions=True)
     return "\n".join([reply, *(["Give the hit's session too."] if hits else []), *problems[:5]])

@@ -101,8 +101,8 @@ class LoadedTools:
         known = store.facts.get(_FACT, {"read_to": -1, "seqs": []})
         seqs: list[int] = known["seqs"]
         if known["read_to"] < last:
-            rows = store.ahead(store.events.between(known["read_to"] + 1, last), lambda row: row.seq, _MOST_BETWEEN)
-            seqs += [row.seq for row in rows if loads_in(store.message(row))]
+            rows = list(store.events.between(known["read_to"] + 1, last))
+            seqs += [row.seq for row, message in zip(rows, store.each_message(rows), strict=True) if loads_in(message)]
             self._unsaved = store.id, {"read_to": last, "seqs": seqs}
         return [seq for seq in seqs if seq <= last]
 

@@ -17,7 +17,7 @@ from backscroll.history.view import weigh
 from backscroll.history.working_state import Topic
 from backscroll.hosts.core.host import HostModel
 from backscroll.hosts.core.jobs import Compaction, Jobs
-from backscroll.hosts.core.reader import NextRequest, Reader
+from backscroll.hosts.core.reader import NextRequest, SessionReader
 from backscroll.record.pins import pinned_seqs
 from backscroll.store.state import StateKey
 
@@ -39,7 +39,7 @@ class HostedLog(ABC):
 
     NO_MODEL_ADVICE: ClassVar[str] = "No summary model is chosen: set summary_model."
 
-    reader: Reader
+    reader: SessionReader
     drafter: Drafter
     jobs: Jobs
     state: HostState

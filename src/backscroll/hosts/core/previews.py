@@ -16,7 +16,7 @@ from backscroll.errors import BackscrollError
 from backscroll.hosts.core.contract import phrase_of
 from backscroll.hosts.core.jobs import Compaction, Jobs
 from backscroll.hosts.core.log import HostedLog
-from backscroll.recall.masks import Mask
+from backscroll.masking import Mask
 
 METHODS = ("editing", "preview", "discardPreview", "compactAsPreviewed", "redo")
 

@@ -11,7 +11,7 @@ from backscroll.hosts.core.contract import HostSettings, ModelInfo, SessionFacts
 from backscroll.hosts.core.host import Host
 from backscroll.models.failures import window_named_in
 from backscroll.record.record import Record
-from backscroll.store.state import StateKey
+from backscroll.store.state import TOOL_TOKENS, StateKey
 from backscroll.store.worker import Worker
 
 
@@ -46,7 +46,7 @@ class NextRequest:
         return self.view.tokens + self.tools
 
 
-class Reader(ABC):
+class SessionReader(ABC):
     """Its methods that are not async run on the store's thread."""
 
     def __init__(self, host: Host, worker: Worker, record: Record, facts: SessionFacts, settings: HostSettings) -> None:
@@ -152,3 +152,4 @@ class Reader(ABC):
         if header != self._logged:
             self._logged = header
             self.store.put(_HEADER, header)
+            self.store.put(TOOL_TOKENS, header.tools)

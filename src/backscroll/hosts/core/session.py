@@ -16,7 +16,7 @@ from backscroll.hosts.core.contract import AfterReply, Call, HostSettings
 from backscroll.hosts.core.jobs import Compaction, Jobs
 from backscroll.hosts.core.log import HostedLog, HostState
 from backscroll.hosts.core.previews import Previews
-from backscroll.hosts.core.reader import Reader
+from backscroll.hosts.core.reader import SessionReader
 
 logger = logging.getLogger("backscroll")
 
@@ -24,7 +24,7 @@ AWAITED = (Trigger.REQUEST, Trigger.STEP)  # a turn waits for such a job
 
 
 class HostedSession:
-    def __init__(self, reader: Reader, log_type: Callable[..., HostedLog]) -> None:
+    def __init__(self, reader: SessionReader, log_type: Callable[..., HostedLog]) -> None:
         self.reader, self.store, self.worker = reader, reader.store, reader.worker
         self.jobs, self.state = Jobs(self.worker, self.store), HostState()
         self.previews = Previews(self.log, self.jobs)

@@ -15,8 +15,8 @@ from backscroll.hosts.core.contract import PROTOCOL, AfterReply, Call, Compact, 
 from backscroll.hosts.core.peer import Peer
 from backscroll.hosts.core.session import HostedSession
 from backscroll.hosts.core.status import status_of
+from backscroll.masking import Reader
 from backscroll.recall.semantic.background import Embedder
-from backscroll.recall.semantic.fusion import search_by
 from backscroll.recall.tool import recall, reply_tokens
 from backscroll.record.pins import inherit
 from backscroll.record.privacy import set_redaction
@@ -72,7 +72,6 @@ class Sidecar(ABC):
         session = await self._session(call.session, settings)
         if settings.redact != session.reader.configured.redact:
             await self.worker.run(lambda: set_redaction(session.store, settings.redact))
-        search_by(settings.embedding_model, session.store)
         self._embedder.watch(call.session.id, settings.embedding_model)
         session.update(call, settings, params)
         return await self.dispatch(method, params, session) or {}
@@ -108,7 +107,7 @@ class Sidecar(ABC):
         return None
 
     def recalled(self, session: HostedSession, arguments: Any, tokens: int) -> Params:
-        return {"text": recall(session.store, arguments, tokens)}
+        return {"text": recall(session.store, arguments, tokens, reader_of(session))}
 
     async def _answer_a_person(self, method: str, params: Params, session: HostedSession) -> Params:
         """The calls behind a host's buttons and commands."""
@@ -129,7 +128,10 @@ class Sidecar(ABC):
                 return await commands.unpin(session, params.get("id", 0))
             case "explore":
                 await session.reader.catch_up()
-                return {"answer": await self.worker.read(lambda: api.answer(session.store, params["request"]))}
+                request = params["request"]
+                return {
+                    "answer": await self.worker.read(lambda: api.answer(session.store, request, reader_of(session)))
+                }
             case _ if method in previews.METHODS:
                 return await session.previews.answer(method, params["focus"])
         raise InvalidInput(f"unknown method {method}")
@@ -158,6 +160,10 @@ class Sidecar(ABC):
         except BackscrollError:
             self._sessions.pop(facts.id, None)
             raise
+
+
+def reader_of(session: HostedSession) -> Reader:
+    return Reader(session.reader.configured.embedding_model)
 
 
 async def _stop(opening: "asyncio.Task[HostedSession] | None") -> None:

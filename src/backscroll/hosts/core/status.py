@@ -15,9 +15,9 @@ from backscroll.hosts.core.contract import CodedText, phrase, phrase_of
 from backscroll.hosts.core.jobs import LAST_ERROR
 from backscroll.hosts.core.log import FAILED_RESCUE
 from backscroll.hosts.core.session import HostedSession
-from backscroll.recall.masks import Mask
+from backscroll.masking import Mask
 from backscroll.record import pins
-from backscroll.record.spending import usage_of
+from backscroll.record.catalogue import usage_of
 from backscroll.store.session import SessionStore
 
 

@@ -20,6 +20,7 @@ from backscroll.hosts.core.reader import NextRequest
 from backscroll.hosts.dsh.clearing import Edit, KeptWhole, edits_for
 from backscroll.hosts.dsh.neighbours import Route, reported
 from backscroll.hosts.dsh.reader import DshReader
+from backscroll.masking import Mask
 from backscroll.record import checkpoints
 from backscroll.record.pins import pinned_seqs
 from backscroll.view.stubbing import stubbed
@@ -71,7 +72,7 @@ class DshLog(HostedLog):
         if not reader.gate.is_step_held:
             return None
         edits = await reader.worker.read(
-            lambda: edits_for(batch.view, stubbed(batch, store.format, store.masking(), is_quoted=True))
+            lambda: edits_for(batch.view, stubbed(batch, store.format, Mask(store).quoted, is_quoted=True))
         )
         if not (edits and await self._edit(edits)):
             return None

@@ -11,7 +11,7 @@ from backscroll.history.events import Message
 from backscroll.history.tokens import estimate_json
 from backscroll.hosts.core.contract import HostSettings, Usage
 from backscroll.hosts.core.jobs import Compaction
-from backscroll.hosts.core.reader import Reader
+from backscroll.hosts.core.reader import SessionReader
 from backscroll.hosts.dsh.neighbours import Route
 from backscroll.record.logs.host_log import catch_up
 
@@ -55,7 +55,7 @@ class Gate:
         return self._held_steps > 0
 
 
-class DshReader(Reader):
+class DshReader(SessionReader):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.gate = Gate()

@@ -19,7 +19,7 @@ from backscroll.hosts.core.peer import Peer, RemoteError
 from backscroll.hosts.dsh.neighbours import CodedError, reported
 from backscroll.hosts.dsh.settings import PluginSettings
 from backscroll.limits import MIB
-from backscroll.recall.masks import Mask
+from backscroll.masking import Mask
 from backscroll.store.session import SessionStore
 from backscroll.store.state import StateKey
 from backscroll.store.worker import Worker

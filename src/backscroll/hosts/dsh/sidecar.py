@@ -10,7 +10,7 @@ from backscroll.hosts.core.contract import HostSettings, SessionFacts, off
 from backscroll.hosts.core.host import Host
 from backscroll.hosts.core.peer import Peer
 from backscroll.hosts.core.session import HostedSession
-from backscroll.hosts.core.sidecar import Params, Sidecar
+from backscroll.hosts.core.sidecar import Params, Sidecar, reader_of
 from backscroll.hosts.dsh.reader import DshReader
 from backscroll.hosts.dsh.session import DshSession
 from backscroll.hosts.dsh.settings import PluginSettings, check_settings
@@ -18,7 +18,6 @@ from backscroll.hosts.dsh.switching import offer_for
 from backscroll.models.failure_table import DSH_STATUSES
 from backscroll.recall.tool import Arguments, page_asked_for
 from backscroll.record.logs.host_log import link
-from backscroll.store.session import SessionStore
 
 _MOST_IMAGES = 4
 
@@ -65,14 +64,15 @@ class DshSidecar(Sidecar):
 
     def recalled(self, session: HostedSession, arguments: Any, tokens: int) -> Params:
         """An expanded event comes with its images, as the host's attachments."""
-        return {**super().recalled(session, arguments, tokens), "images": _images(session.store, arguments, tokens)}
+        return {**super().recalled(session, arguments, tokens), "images": _images(session, arguments, tokens)}
 
 
-def _images(store: SessionStore, arguments: Any, tokens: int) -> list[dict[str, Any]]:
+def _images(session: HostedSession, arguments: Any, tokens: int) -> list[dict[str, Any]]:
+    store = session.store
     with suppress(InvalidInput, NotFound):  # the text says what is wrong
         call = Arguments.of(arguments)
         if call.chosen_action == "expand" and not call.offset:
-            page = page_asked_for(store, call, tokens)
+            page = page_asked_for(store, call, tokens, reader_of(session))
             data = {} if page.seq is None else mapping(store.message(store.event_row(page.seq)), "data")
             blocks = objects(mapping(data, "message") or data, "content")
             return [mapping(block, "attachment") for block in blocks if block.get("type") == "image"][:_MOST_IMAGES]

@@ -33,15 +33,11 @@ class _Meaning(NamedTuple):
     among: VectorSet
 
 
-def search_by(model: str | None, *stores: SessionStore) -> None:
-    """From now on, searches of these go by this model too, or with None by words alone."""
-    for store in stores:
-        store.semantic_model = model
-
-
-def with_meaning(store: SessionStore, query: Query, scope: Scope, by_words: dict[int, float], limit: int) -> Fused:
+def with_meaning(
+    store: SessionStore, model: str, query: Query, scope: Scope, by_words: dict[int, float], limit: int
+) -> Fused:
     """Similarity is added as it is, and not scaled to this session's best, so that sessions' scores compare."""
-    meaning, most = _meaning(store, query), max(_CANDIDATES, limit)
+    meaning, most = _meaning(store, model, query), max(_CANDIDATES, limit)
     if meaning is None or not (near := store.vectors.nearest(meaning.among, meaning.vector, scope, most)):
         return Fused(by_words, {})
     mean = store.vectors.mean(meaning.among)
@@ -64,12 +60,12 @@ def with_meaning(store: SessionStore, query: Query, scope: Scope, by_words: dict
     return Fused(dict(sorted(scores.items(), key=lambda item: -item[1])), {seq: near[seq].start for seq in unmatched})
 
 
-def nearest_sessions(stores: Sequence[SessionStore], query: Query, limit: int) -> list[SessionStore]:
+def nearest_sessions(stores: Sequence[SessionStore], model: str, query: Query, limit: int) -> list[SessionStore]:
     """Those that hold the events nearest to the query."""
     best = {
         store: piece.similarity
         for store in stores
-        if (meaning := _meaning(store, query))
+        if (meaning := _meaning(store, model, query))
         for piece in store.vectors.nearest(meaning.among, meaning.vector, Scope(), 1).values()
     }
     return sorted(best, key=best.__getitem__, reverse=True)[:limit]
@@ -82,14 +78,14 @@ def _telling(piece: Nearness, mean: list[float]) -> float:
     return piece.similarity - max(0, typicality - math.hypot(*mean) ** 2)
 
 
-def _meaning(store: SessionStore, query: Query) -> _Meaning | None:
+def _meaning(store: SessionStore, model: str, query: Query) -> _Meaning | None:
     is_name = query.is_one_name and not (query.literal.isalpha() and query.literal[1:] == query.literal[1:].lower())
-    if store.semantic_model is None or is_name:  # a hash or a path means nothing but itself
+    if is_name:  # a hash or a path means nothing but itself
         return None
-    encoder = loading.if_loaded(store.semantic_model)
+    encoder = loading.if_loaded(model)
     if encoder is None or (vector_set := store.vectors.set_of(encoder.id)) is None:
         return None
-    vector = _vector_of(store.semantic_model, query.literal)
+    vector = _vector_of(model, query.literal)
     return _Meaning(vector, vector_set) if vector else None
 
 

@@ -150,8 +150,9 @@ def migrate(db: Connection, schema: str, *, may_create: bool) -> None:
             db.execute(statement)
         db.execute("UPDATE backscroll_format SET version = ?", (max(MIGRATIONS),))
         if version == 2:
-            from backscroll.record.upgrading import mend_format_2  # text is read above the store
+            from backscroll.record.upgrading import mend_format_2, mend_state  # text is read above the store
 
+            mend_state(db)
             mend_format_2(db)
 
 

@@ -30,7 +30,9 @@ def migrate(db: "Connection", version: int) -> None:
         migration.apply(db)
     if version:
         from backscroll.record.health import rebuild_index, reread_events  # text is read above the store
+        from backscroll.record.upgrading import mend_state
 
+        mend_state(db)
         if any(migration.rereads_events for migration in pending):
             reread_events(db)
         if any(migration.rebuilds_index for migration in pending):
