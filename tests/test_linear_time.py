@@ -11,8 +11,8 @@ import pytest
 
 import backscroll
 from backscroll import redaction
-from backscroll.compaction.checks import accept
 from backscroll.compaction.chunks import Chunk
+from backscroll.compaction.prompts import accept
 from backscroll.formats.logs.spill import unspilled
 from backscroll.history.events import Content, Kind, Origin, Part
 from backscroll.models.failures import classify

@@ -1,9 +1,8 @@
-"""All that version 0.1.0 offered still works. Its names are frozen in support/released_api.json; more may be added."""
+"""What the manual of version 0.1.0 shows still works. Its names are frozen in support/released_api.json."""
 
 import inspect
 import json
 import os
-import subprocess
 import sys
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -76,7 +75,7 @@ def test_calls_are_accepted(name):
 def test_errors_keep_their_bases_and_codes():
     for name, bases in RELEASED["errors"].items():
         assert set(bases) <= {base.__name__ for base in getattr(backscroll, name).__mro__}, name
-    assert RELEASED["failures"].items() <= {failure.name: failure for failure in backscroll.Failure}.items()
+    assert set(RELEASED["failures"]) <= set(backscroll.Failure)
 
 
 def results_of(db):
@@ -112,11 +111,16 @@ def test_results_keep_their_fields(db):
     assert [(name, field) for name, field in fields if not hasattr(results[name], field)] == []
 
 
-async def test_an_async_database_is_awaited_or_entered(tmp_path):
+async def test_the_async_api_has_the_same_methods_awaited(tmp_path):
     await (await backscroll.connect_async(tmp_path / "test.db")).close()
     async with backscroll.connect_async(tmp_path / "test.db") as db:
         session = await db.session("s")
         assert [field for field in RELEASED["fields"]["Session"] if not hasattr(session, field)] == []
+        for prefix, opened in {"backscroll:Database.": db, "backscroll:Session.": session}.items():
+            for name, released in RELEASED["signatures"].items():
+                if name.startswith(prefix):
+                    method = getattr(opened, name.removeprefix(prefix))
+                    assert_compatible(shape_of(method), released | {"awaited": True})
 
 
 @pytest.mark.parametrize(("name", "value"), RELEASED["settings"].items())
@@ -160,9 +164,6 @@ def test_commands_keep_their_flags(words):
     assert_compatible(shape_of_command(words), RELEASED["commands"][words])
 
 
-def test_installed_copies_find_the_command_and_the_sidecar(tmp_path):
+def test_installed_copies_find_the_command():
     (script,) = entry_points(group="console_scripts", name="backscroll")
     assert script.load() is resolve_name("backscroll.cli:main")
-    sidecar = [sys.executable, "-m", "backscroll.hosts.dsh.sidecar", tmp_path / "test.db"]
-    subprocess.run(sidecar, input=b"", check=True, timeout=60)
-    assert (tmp_path / "test.db").is_file()

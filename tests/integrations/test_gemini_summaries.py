@@ -10,9 +10,9 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 import backscroll
-from backscroll.integrations.langchain.summariser import LangChainSummariser
-from backscroll.integrations.openai_agents.summariser import AgentsSummariser
-from backscroll.integrations.pydantic_ai.summariser import PydanticAISummariser
+from backscroll.integrations.langchain.middleware import LangChainSummariser
+from backscroll.integrations.openai_agents.session import AgentsSummariser
+from backscroll.integrations.pydantic_ai.capability import PydanticAISummariser
 from tests.engine.test_refusals import filtering, gemini_limit
 from tests.support.server import Reply
 from tests.support.talk import assistant, prose, turns, user

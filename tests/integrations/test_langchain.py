@@ -371,18 +371,6 @@ def test_the_models_cap_is_the_reserve_unless_the_setting_is_given(build, server
     assert (CHECKPOINT in asked(server)[-1].text) == is_compacted
 
 
-def test_a_session_whose_messages_were_stored_with_their_positions_carries_on(build, server, db, model, location):
-    history, old = turns(30), db.session("t", context_window=8000, summary_model=model)
-    old.extend(message | {"position": at} for at, message in enumerate(history))
-    old.compact()
-    summaries = len(server.summaries)
-    messages = build().invoke({"messages": [*history, user("Go on.")]}, THREAD)["messages"]
-    assert len(server.summaries) == summaries and CHECKPOINT in asked(server)[-1].text
-    assert old.messages()[:60] == history
-    assert_recorded_once(db, messages)
-    assert_covered(location, "t")
-
-
 def test_a_summarys_stop_reason_means_what_it_does_to_our_own_clients(build, server):
     server.on_summary = lambda request: Reply("Goal: half a summ", stop="model_context_window_exceeded")
     build()

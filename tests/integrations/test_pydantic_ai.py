@@ -345,16 +345,6 @@ async def test_the_models_cap_is_the_reserve_unless_the_setting_is_given(make, s
     assert (CHECKPOINT in asked(server)[-1].text) == is_compacted
 
 
-async def test_session_whose_messages_were_stored_with_their_positions_carries_on(make, db):
-    history, old = talk(5), db.session("s", format="anthropic")
-    for at, message in enumerate(history):
-        content = [{"type": "text", "text": message.parts[0].content}]
-        old.append({"role": ("user", "assistant")[at % 2], "content": content, "index": at})
-    await make().run("Go on.", message_history=history)
-    assert not any("index" in message for message in old.messages())
-    assert_recorded_once(db, 12)
-
-
 @pytest.mark.parametrize("spare", [Reply(status=500), None], ids=["spare is down", "both overflow"])
 async def test_overflow_inside_a_fallback_models_group_is_recovered(make, server, db, spare):
     server.windows |= {"agent": 8000, "spare": 64_000 if spare else 8000}

@@ -8,7 +8,7 @@ from backscroll.formats.own_text import NEW_TURN
 from backscroll.history.fold import fold
 from backscroll.integrations.langchain.messages import from_view, to_records
 from backscroll.integrations.pydantic_ai.transcript import MessageHistory
-from backscroll.integrations.views import sources
+from backscroll.integrations.shared import sources
 from tests.support.talk import prose, user
 
 STUB = "[Cleared; lcm_recall expand seq=2]"

@@ -4,8 +4,14 @@ from datetime import UTC, datetime
 import pytest
 
 from backscroll.errors import Failure, ModelError
-from backscroll.models.failures import classify, classify_exception, is_overflow, parse_retry_after, window_named_in
-from backscroll.models.stops import is_truncated
+from backscroll.models.failures import (
+    classify,
+    classify_exception,
+    is_overflow,
+    is_truncated,
+    parse_retry_after,
+    window_named_in,
+)
 
 
 @pytest.mark.parametrize("status", [400, 500, None])

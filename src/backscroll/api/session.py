@@ -16,7 +16,6 @@ from backscroll.api.open_session import OpenSession
 from backscroll.api.stored_door import StoredDoor
 from backscroll.compaction.draft import Preview, Report
 from backscroll.compaction.summary_calls import Progress
-from backscroll.compaction.usage import Usage
 from backscroll.engine.backoff import Backoff
 from backscroll.engine.calibration import Calibration, Terms
 from backscroll.engine.observing import OnCompaction
@@ -35,7 +34,7 @@ from backscroll.history.times import plausible, seconds_of
 from backscroll.history.tokens import estimate_json
 from backscroll.history.view import View, weigh
 from backscroll.models.failures import classify_exception
-from backscroll.models.protocol import Model
+from backscroll.models.protocol import Model, Usage
 from backscroll.recall.browse import find
 from backscroll.recall.describe import describe
 from backscroll.recall.expand import Page, expand

@@ -1,4 +1,4 @@
-"""`doctor` and `forget`."""
+"""The commands that look after a database: `doctor` and `forget`."""
 
 import math
 import re
@@ -13,6 +13,7 @@ import typer
 from backscroll.cli.options import Home, Owner
 from backscroll.cli.output import complain, counted, show
 from backscroll.errors import InvalidInput, NotFound, StoreError
+from backscroll.hosts.dsh.health import install_faults, installed_profiles
 from backscroll.record import health, privacy
 from backscroll.record.catalogue import every_session, idle_since
 from backscroll.store import connect_to
@@ -27,8 +28,6 @@ def doctor(
     rebuild_index: Annotated[bool, typer.Option("--rebuild-index", help="First index every session anew.")] = False,
 ) -> None:
     """Check coverage, pointers, the index and any DSH install. Exits 0 when all hold."""
-    from backscroll.hosts.dsh.health import install_faults, installed_profiles
-
     home, faults = Home.of(context), 0
     if not home.databases:
         show(f"{home.db}: no database yet")

@@ -1,4 +1,4 @@
-"""`embed`, and search by meaning for the commands that search."""
+"""The `embed` command, and how the other commands get ready to search by meaning."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -47,7 +47,7 @@ def embed(
 
 
 def embed_while_serving(home: Home, session: str | None, assignments: Sequence[str] | None) -> str | None:
-    """For a command that keeps running. Returns the model, if search is to go by meaning."""
+    """Embed in the background of a command that keeps running. Returns the model, if search goes by meaning."""
     model = _model_for_search(home, assignments)
     Embedder(lambda: home.databases).watch(session, model)
     return model
@@ -82,7 +82,7 @@ def embed_before_search(home: Home, session: str | None, assignments: Sequence[s
 
 
 def reader_settings(home: Home, assignments: Sequence[str] | None) -> Settings:
-    """The rest of the config file is about compaction, and a fault there must not stop a search."""
+    """Read only the settings for search and masking, so that a fault in the others cannot stop a search."""
     config = {name: value for name, value in home.config().items() if name.startswith(("semantic", "redact"))}
     return Settings.of({**config, **parse_assignments(assignments or [])})
 

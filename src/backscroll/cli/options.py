@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,7 +17,7 @@ from backscroll.record.logs.host_log import catch_up
 from backscroll.record.record import Record
 from backscroll.settings import read_config
 from backscroll.store import check_exists, connect_to
-from backscroll.store.location import Location
+from backscroll.store.location import Location, location_of
 from backscroll.store.session import SessionStore
 
 SessionId = Annotated[str, typer.Option("--session", metavar="ID", help="The session.")]
@@ -35,6 +35,8 @@ Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VAL
 
 @dataclass(frozen=True)
 class Home:
+    """Where a command finds its databases and settings, and the owner that it acts for."""
+
     named_db: Location | None
     named_config: Path | None
     owner: str | None = None
@@ -42,7 +44,8 @@ class Home:
     @classmethod
     def of(cls, context: typer.Context, owner: str | None = None, *, may_create: bool = False) -> "Home":
         """A database that is named must exist, unless the command is one that stores transcripts."""
-        home: Home = replace(context.obj, owner=checked_owner(owner))
+        db, config = context.obj
+        home = cls(location_of(db) if db else None, config, checked_owner(owner))
         if home.named_db and not may_create:
             check_exists(home.named_db)
         return home
@@ -57,7 +60,7 @@ class Home:
 
     @property
     def databases(self) -> list[Location]:
-        """Those that exist. Unless one is named, the DSH plugin's is looked in too."""
+        """The databases that exist. Unless one is named, the DSH plugin's is among them."""
         return [path for path in ([self.db] if self.named_db else [self.db, plugin_database()]) if path.exists()]
 
     @property

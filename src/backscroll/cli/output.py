@@ -4,17 +4,20 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Generator, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from backscroll.errors import InvalidInput
-from backscroll.store.location import Location
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+
+    from backscroll.store.location import Location
+
+T = TypeVar("T")
 
 _PRIVATE = 0o600
 # Control codes but for tab and line ends, the marks that reorder text, and lone surrogates.
@@ -47,13 +50,13 @@ def show_json(value: Any, path: Path | None = None, mode: int = _PRIVATE) -> Non
         raise type(error)(f"{path}: {error.strerror}") from None
 
 
-def mode_of(database: Location) -> int:
+def mode_of(database: "Location") -> int:
     """The mode for a file that holds text from this database, so that no more people can read it."""
     return _PRIVATE | (database.stat().st_mode & 0o666 if isinstance(database, Path) else 0)
 
 
-def check_output(path: Path | None, *precious: Location) -> None:
-    """Before any work is paid for."""
+def check_output(path: Path | None, *precious: "Location") -> None:
+    """Refuse an output that cannot be written, or that would overwrite an input, before any work is paid for."""
     if path is None:
         return
     if path.is_dir() or not path.parent.is_dir():
@@ -63,13 +66,22 @@ def check_output(path: Path | None, *precious: Location) -> None:
 
 
 @contextmanager
-def progress_bar(*, is_shown: bool = True) -> Iterator["Progress"]:
+def progress_bar() -> Iterator["Progress"]:
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False, disable=not is_shown) as bar:
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
         yield bar
+
+
+def tracked(items: Collection[T], description: str) -> Generator[T, None, None]:
+    """Yield the items under a progress bar. A single item gets none, which saves loading the library that draws it."""
+    if len(items) < 2:
+        yield from items
+        return
+    with progress_bar() as bar:
+        yield from bar.track(items, description=description)
 
 
 def counted(number: int, noun: str) -> str:

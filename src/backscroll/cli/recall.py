@@ -1,4 +1,4 @@
-"""`search`, `expand`, `describe` and `sessions`."""
+"""The commands that read what is stored: `search`, `expand`, `describe` and `sessions`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -9,7 +9,6 @@ import typer
 from backscroll.cli.embed import embed_before_search, reader_settings
 from backscroll.cli.options import AsJson, Assignments, Home, Owner, SessionId
 from backscroll.cli.output import complain, show, show_json
-from backscroll.engine.compactor import stored_backoff
 from backscroll.history.events import Origin
 from backscroll.history.times import minute
 from backscroll.recall import describe as describing
@@ -124,6 +123,8 @@ def describe(
     owner: Owner = None,
 ) -> None:
     """Show a session's summaries, or one of them."""
+    from backscroll.engine.compactor import stored_backoff  # a search must not wait for the engine to load
+
     with Home.of(context, owner).reading(session) as store:
         backoff, mask = stored_backoff(store), Mask(store)
         if not as_json:

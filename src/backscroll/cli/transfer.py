@@ -1,8 +1,8 @@
-"""`import` and `export`."""
+"""The commands that move sessions in and out of a database: `import`, `export` and `copy`."""
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from itertools import groupby
 from pathlib import Path
 from typing import Annotated
@@ -10,17 +10,22 @@ from typing import Annotated
 import typer
 
 from backscroll.cli.options import Assignments, FormatName, Home, NewSessionId, Output, Owner, SessionId
-from backscroll.cli.output import check_output, complain, counted, mode_of, progress_bar, show, show_json
-from backscroll.errors import InvalidInput
+from backscroll.cli.output import check_output, complain, counted, mode_of, show, show_json, tracked
+from backscroll.errors import InvalidInput, NotFound
 from backscroll.formats.base import WireFormat
 from backscroll.formats.logs.folders import SUFFIXES, logs_under
 from backscroll.formats.reader.files import NoMessages
 from backscroll.formats.wire.openai_chat import OpenAIChat
 from backscroll.history.events import Message
+from backscroll.record.catalogue import checked_owner
+from backscroll.record.copying import Clash, Fate, chosen_sessions, copy_session, copy_tombstones
 from backscroll.record.logs.importing import import_file, was_forgotten
 from backscroll.settings import Settings, parse_assignments
 from backscroll.store import connect_to
+from backscroll.store.location import Location, location_of
 from backscroll.store.session import SessionStore
+
+_NOT_COPIED = "not copied"
 
 
 def import_files(
@@ -44,8 +49,8 @@ def import_files(
         raise InvalidInput("--session names one session, and each file is one: import them one at a time")
     tally: Counter[str] = Counter()
     lines = []
-    with closing(connect_to(home.db)) as db, progress_bar(is_shown=len(files) > 1) as bar:
-        for file, is_found in bar.track(files.items(), description="Importing"):
+    with closing(connect_to(home.db)) as db, closing(tracked(files.items(), "Importing")) as each_file:
+        for file, is_found in each_file:
             if is_found and was_forgotten(db, file):
                 tally["forgotten"] += 1
                 continue
@@ -73,7 +78,7 @@ def import_files(
 
 
 def _earlier_conversations(store: SessionStore) -> Iterator[Message]:
-    """Each between two notes. They are marked as a host's, so that no reader takes them for the user's words."""
+    """Yield each earlier conversation between two notes, marked as a host's so that none is taken for the user's."""
     format = store.format if isinstance(store.format, WireFormat) else OpenAIChat()
     for _, rows in groupby(store.events.earlier(), key=lambda row: row.conversation):
         yield format.user_message("<system-reminder>An earlier conversation begins here.</system-reminder>")
@@ -85,5 +90,55 @@ def export(context: typer.Context, session: SessionId, output: Output = None, ow
     """Write a session's original messages as a JSON list, after those of any earlier conversation."""
     home = Home.of(context, owner)
     check_output(output, home.db, *home.databases)
+    mode = mode_of(home.holding(session))
     with home.reading(session) as store:
-        show_json([*_earlier_conversations(store), *store.messages()], output, mode_of(store.db.location))
+        show_json([*_earlier_conversations(store), *store.messages()], output, mode)
+
+
+def copy(
+    context: typer.Context,
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A file, or a postgresql:// URL. It is only read.")],
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="A file or a URL. It is made if need be.")],
+    names: Annotated[
+        list[str] | None,
+        typer.Option("--session", metavar="ID", help="This one and its descendants; repeatable. Default: all."),
+    ] = None,
+    owner: Owner = None,
+) -> None:
+    """Copy sessions whole to another store. Nothing there is overwritten, so it is safe to run again."""
+    if context.args:
+        raise InvalidInput("copy takes one SOURCE and one TARGET; choose sessions with --session ID")
+    origin, destination = _locations(source, target)
+    tally: Counter[str] = Counter()
+    warnings, linked = [], 0
+    with ExitStack() as stack:
+        reader = stack.enter_context(closing(connect_to(origin, read_only=True)))
+        rows = chosen_sessions(reader, names or [], checked_owner(owner))
+        writer = stack.enter_context(closing(connect_to(destination)))
+        for row in stack.enter_context(closing(tracked(rows, "Copying"))):
+            try:
+                fate = copy_session(reader, writer, row.name, even_if_forgotten=bool(names))
+            except Clash as clash:
+                tally[_NOT_COPIED] += 1
+                warnings.append(f"session {row.name!r} was not copied: {clash}")
+            else:
+                tally[fate] += 1
+                linked += fate is Fate.COPIED and row.log is not None
+        if not (names or owner):
+            copy_tombstones(reader, writer)
+    if linked:
+        warnings.append(f"the text of {counted(linked, 'linked session')} stays in DSH's logs, which the copy needs")
+    for warning in warnings:  # only now, or they would break into the bar
+        complain(f"warning: {warning}")
+    show(f"{counted(len(rows), 'session')}: {', '.join(f'{count:,} {fate}' for fate, count in tally.items())}")
+    if tally[_NOT_COPIED]:
+        raise typer.Exit(1)
+
+
+def _locations(source: str, target: str) -> tuple[Location, Location]:
+    origin, destination = location_of(source, "SOURCE"), location_of(target, "TARGET")
+    if not origin.exists():
+        raise NotFound(f"{origin}: there is no such file")
+    if origin.resolve() == destination.resolve():
+        raise InvalidInput(f"{origin} is both the source and the target")
+    return origin, destination

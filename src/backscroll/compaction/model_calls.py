@@ -8,16 +8,13 @@ from typing import Protocol
 
 from opentelemetry.trace import Span, SpanKind
 
-from backscroll.compaction.checks import accept
 from backscroll.compaction.chunks import Chunk, Piece
-from backscroll.compaction.prompts import Brief
-from backscroll.compaction.usage import Usage
+from backscroll.compaction.prompts import Brief, accept
 from backscroll.errors import Failure, InvalidInput, ModelError
 from backscroll.history.budget import default_output
 from backscroll.history.tokens import estimate
 from backscroll.models.failures import classify_exception
-from backscroll.models.protocol import Model, ModelReply, ModelRequest
-from backscroll.models.reasoning import LeastReasoning
+from backscroll.models.protocol import LeastReasoning, Model, ModelReply, ModelRequest, Usage
 from backscroll.settings import DEFAULT_LEAF_TOKENS, Settings
 from backscroll.tracing import known, traced
 

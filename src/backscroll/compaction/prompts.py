@@ -1,8 +1,11 @@
-"""What the summariser is told."""
+"""What the summary model is told, and what its reply must pass to count as a summary."""
 
+import re
 from dataclasses import dataclass
 
 from backscroll.compaction.chunks import Chunk
+from backscroll.compaction.rule_marks import without_marks
+from backscroll.errors import Failure, ModelError
 from backscroll.history.events import Origin
 from backscroll.history.quoting import well_formed
 
@@ -59,3 +62,78 @@ class Brief:
         if self.focus:
             lines.append(f"Give most room to: {self.focus}")
         return well_formed("\n".join(lines))
+
+
+# A thought or a quote that is never closed matches too, so that its text is scanned only once.
+_THOUGHT = re.compile(r"<(think|thinking)>.*?(?:(?P<close></\1>)|\Z)", re.DOTALL)
+_THOUGHT_END = re.compile(r"^</think>", re.MULTILINE)
+_OPEN_THOUGHT = re.compile(r"^[^\S\n]*<(?:think|thinking)>", re.MULTILINE)
+_OUR_MARKUP = re.compile(r'<transcript>|<user-sample>|<event seq="')
+_RETOLD_TURN = re.compile(r"^<(?:user|assistant|tool)>", re.MULTILINE)
+_USER_QUOTE = re.compile(
+    r"(?:\buser (?:said|says|asked|wrote|requested|stated)\b|用户(?:说|要求|表示))"
+    r'[^"“「\n]{0,20}["“「]([^"”」\n]{8,})(["”」]?)',
+    re.IGNORECASE,
+)
+_NOT_WORDS = re.compile(r"\W+")
+_SHINGLE = 40
+_MOST_CHARS_PER_TOKEN = 16  # prose has about 4
+
+
+def accept(reply: str, chunk: Chunk, cap: int) -> str:
+    """The reply as it may be stored. Raises `ModelError` if it is no summary. `cap` is the request's, in tokens."""
+    if len(reply) > cap * _MOST_CHARS_PER_TOKEN:
+        cause = f"the summary model sent {len(reply):,} characters, far beyond its cap of {cap:,} tokens"
+        raise ModelError(Failure.OVERSIZED, cause)
+    text = _THOUGHT.sub(lambda thought: "" if thought["close"] else thought[0], well_formed(reply))
+    # Some chat templates open the block themselves, so that only its end is in the reply.
+    text = _THOUGHT_END.split(text)[-1]
+    if _OPEN_THOUGHT.search(text):
+        raise ModelError(Failure.EMPTY, "the summary model's reasoning never ended in a summary")
+    kept = _without_invented_quotes(text, chunk).strip()
+    text = without_marks(kept)
+    if not any(character.isalnum() for character in text):
+        raise ModelError(Failure.EMPTY, "the summary model's reply was empty, or held only reasoning")
+    if _loops(text) or _loops(text[-1200:]):
+        raise ModelError(Failure.DEGENERATE, "the summary model repeated itself in a loop")
+    if _echoes(text, chunk):
+        raise ModelError(Failure.DEGENERATE, "the summary model echoed its input")
+    return kept
+
+
+def _loops(text: str) -> bool:
+    shingles = len(text) - _SHINGLE
+    return shingles > 200 and len({text[at : at + _SHINGLE] for at in range(shingles)}) < shingles / 4
+
+
+def _echoes(text: str, chunk: Chunk) -> bool:
+    if _OUR_MARKUP.search(text) or _copied_share(PROTOCOL, text) > 0.3 or _copied_share(text, PROTOCOL) > 0.6:
+        return True
+    if len(_RETOLD_TURN.findall(text)) >= 4:  # the transcript again, in markup of the model's own
+        return True
+    # A merge may rightly keep its inputs' sentences, and a short leaf may be little but quotes.
+    read = "\n".join(piece.text for piece in chunk.pieces)
+    return bool(chunk.sources) and len(text) > 800 and _copied_share(text, read, stretch=200) > 0.9
+
+
+def _copied_share(text: str, source: str, stretch: int = _SHINGLE) -> float:
+    starts = range(0, len(text) - stretch + 1, stretch)
+    return sum(text[at : at + stretch] in source for at in starts) / max(1, len(starts))
+
+
+def _without_invented_quotes(text: str, chunk: Chunk) -> str:
+    """Drop the lines that put words in the user's mouth."""
+    if not _USER_QUOTE.search(text):
+        return text
+    passages = (passage for piece in chunk.pieces for passage in piece.passages)
+    said = _bare(" ".join(words for label, words in passages if label in (Origin.USER, "summary")))
+    lines = text.split("\n")
+    return "\n".join(line for line in lines if all(_bare(quote) in said for quote in _user_quotes(line)))
+
+
+def _user_quotes(line: str) -> list[str]:
+    return [quote for quote, close in _USER_QUOTE.findall(line) if close]
+
+
+def _bare(text: str) -> str:
+    return _NOT_WORDS.sub("", text.casefold())

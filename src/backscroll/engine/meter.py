@@ -3,9 +3,9 @@
 import asyncio
 from contextlib import suppress
 
-from backscroll.compaction.usage import Usage
 from backscroll.engine.lease import Lease
 from backscroll.errors import CompactionError, Failure, NotFound, StoreError
+from backscroll.models.protocol import Usage
 from backscroll.record.spending import add_usage
 from backscroll.store.session import SessionStore
 from backscroll.store.worker import Worker

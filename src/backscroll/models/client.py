@@ -14,8 +14,7 @@ from backscroll.errors import Failure, InvalidInput, ModelError
 from backscroll.forks import ForkSafeLock, forking_only_at_waits
 from backscroll.models.endpoint import Provider, resolve
 from backscroll.models.failures import classify, parse_retry_after
-from backscroll.models.protocol import ModelReply, ModelRequest
-from backscroll.models.reasoning import LeastReasoning
+from backscroll.models.protocol import LeastReasoning, ModelReply, ModelRequest
 
 if TYPE_CHECKING:
     import ssl

@@ -1,4 +1,4 @@
-"""What a provider's error means for the caller: wait, send less, or give up."""
+"""What a provider's error or stop reason means for the caller: wait, send less, or give up."""
 
 import json
 import math
@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
 from backscroll.errors import Failure, ModelError
-from backscroll.models.failure_table import FEW_IMAGES, IMAGE_LIMITS, RETRY_DELAY, RULES, TOO_MANY_IMAGES, WINDOW
+from backscroll.models.failure_table import FEW_IMAGES, IMAGE_LIMITS, RETRY_DELAY, RULES, STOPS, TOO_MANY_IMAGES, WINDOW
 
 _MAX_DETAIL = 400
 _MOST_CAUSES = 5
@@ -151,3 +151,16 @@ def _excerpt(text: str) -> str:
     """One short line with no control codes, since it may reach a terminal."""
     line = "".join(filter(str.isprintable, " ".join(text.split())))
     return line if len(line) <= _MAX_DETAIL else line[:_MAX_DETAIL] + "…"
+
+
+def is_truncated(stop: str | None) -> bool:
+    """Whether the reply ran into its output cap. Any other early end raises `ModelError`.
+
+    An interruption (`insufficient_system_resource`, `pause_turn`, an unknown reason, or none) is a
+    transport failure: the same request may well succeed next time.
+    """
+    reason = (stop or "").partition(":")[0]  # Gemini adds the filter's name after a colon
+    code = STOPS.get(reason.strip().lower(), Failure.TRANSPORT)
+    if code is None or code is Failure.TRUNCATED:
+        return code is Failure.TRUNCATED
+    raise ModelError(code, f"The model did not finish its reply (stop reason: {stop!r:.60})")

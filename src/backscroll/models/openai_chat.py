@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from backscroll.models.client import SdkModel, reported, visible_text
 from backscroll.models.endpoint import Endpoint, Provider
-from backscroll.models.protocol import ModelReply, ModelRequest
-from backscroll.models.reasoning import NO_REASONING
-from backscroll.models.stops import is_truncated
+from backscroll.models.failures import is_truncated
+from backscroll.models.protocol import NO_REASONING, ModelReply, ModelRequest
 
 if TYPE_CHECKING:
     import ssl

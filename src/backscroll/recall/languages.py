@@ -9,6 +9,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from functools import cache
+from itertools import filterfalse
 
 if sys.version_info < (3, 15):
     from Stemmer import Stemmer
@@ -82,14 +83,13 @@ def stems_in_text(words: Collection[str], *, is_ascii: bool) -> set[str]:
         return set()
     chosen = [latin, *(_likeliest(script, signs, 1) or list(script)[:1] for script in _SCRIPTS.values())]
     stems: set[str] = set()
-    for word in words:
-        if latin or not word.isascii():
-            stems.update(_stems(word, chosen[_script_of(word)] or _LATIN))
+    for word in words if latin else filterfalse(str.isascii, words):
+        stems.update(_stems(word, chosen[_script_of(word)] or _LATIN))
     return stems
 
 
 def stems_of_word(word: str) -> list[str]:
-    """In every language that is written in its script."""
+    """The stems of a word in every language that is written in its script."""
     return _stems(word, _BY_SCRIPT[_script_of(word)])
 
 

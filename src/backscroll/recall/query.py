@@ -10,9 +10,8 @@ from backscroll.errors import InvalidInput
 from backscroll.history.quoting import well_formed
 from backscroll.limits import MAX_QUERY_CHARS
 from backscroll.recall import languages, terms
+from backscroll.recall.english import OTHER_FORMS, STOP_WORDS
 from backscroll.recall.escapes import meant, unescaped
-from backscroll.recall.irregular import OTHER_FORMS
-from backscroll.recall.stop_words import STOP_WORDS
 from backscroll.store.index import Phrase
 
 _MOST_CLAUSES = 48

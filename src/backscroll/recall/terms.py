@@ -5,6 +5,7 @@ The terms are part of the database's format: a change to them needs a migration 
 
 import re
 import unicodedata
+from itertools import filterfalse
 from typing import Literal
 
 from backscroll.recall import languages
@@ -15,7 +16,9 @@ _UNSPACED = (
     "\uf900-\ufaff\U00020000-\U000323af"
 )
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
-_ASCII_WORD = re.compile("[A-Za-z0-9]+")
+# A table for UTF-8 that turns ASCII's punctuation into spaces. With `split`, it is several times as fast as a pattern.
+_SPACED = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
+_BEYOND_ASCII = re.compile("[^\x00-\x7f][^A-Za-z0-9]*")
 _WORD = re.compile(f"[{_UNSPACED}]+|(?:[^\\W_{_UNSPACED}]+|[{_MARKS}])+")
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
@@ -32,25 +35,32 @@ def is_unspaced(text: str) -> bool:
 
 
 def plain(text: str) -> str:
-    """Without case or accents."""
+    """The text without case or accents."""
     if text.isascii():
         return text.lower()
     return _normalised("NFC", _normalised("NFKD", text).casefold().translate(_ACCENTS))
 
 
 def words(text: str) -> list[str]:
-    if text.isascii():
-        return _ASCII_WORD.findall(text)
-    return _WORD.findall(_normalised("NFKC", text))
+    if not text.isascii():
+        text = _BEYOND_ASCII.sub(_words_apart, _normalised("NFKC", text))
+    return text.encode().translate(_SPACED).decode().split()
+
+
+def _words_apart(stretch: re.Match[str]) -> str:
+    """Put spaces between a stretch's words. The added letters show whether its ends join the words around it."""
+    return " ".join(_WORD.findall(f"a{stretch[0]}a"))[1:-1]
 
 
 def _normalised(form: Literal["NFC", "NFKC", "NFKD"], text: str) -> str:
     """Python sorts a run of combining marks in quadratic time, so a long one is taken in pieces."""
+    if unicodedata.is_normalized(form, text):
+        return text
     return "".join(unicodedata.normalize(form, piece) for piece in _RUN_OF_MARKS.split(text))
 
 
 def parts(word: str) -> list[str]:
-    return [word] if len(word) > 4 * _LONGEST_TERM else _HUMP.split(word)
+    return [word] if word.islower() or len(word) > 4 * _LONGEST_TERM else _HUMP.split(word)
 
 
 def term(word: str) -> str:
@@ -90,10 +100,11 @@ _terms = _Terms()
 def cut(text: str) -> str:
     """The terms of a text, in order, between spaces."""
     found = words(text)
-    terms = list(map(_terms.__getitem__, found))
+    distinct = set(found)
     # A camelCase name is also a term as a whole. It goes last, as other languages' stems do, not to break a phrase.
-    wholes = {word for word, cut in zip(found, terms, strict=True) if " " in cut and word.isascii()}
+    wholes = [word for word in filterfalse(str.islower, distinct) if word.isascii() and " " in _terms[word]]
     is_ascii = text.isascii()
-    spaced = set(found) if is_ascii else {word for word in set(found) if word.isascii() or not is_unspaced(word)}
-    stems = languages.stems_in_text(spaced, is_ascii=is_ascii)
-    return " ".join([*terms, *map(term, sorted(wholes)), *map(stem_term, sorted(stems))])
+    if not is_ascii:
+        distinct -= set(filter(is_unspaced, filterfalse(str.isascii, distinct)))
+    stems = languages.stems_in_text(distinct, is_ascii=is_ascii)
+    return " ".join([*map(_terms.__getitem__, found), *map(term, sorted(wholes)), *map(stem_term, sorted(stems))])

@@ -5,10 +5,10 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from backscroll.compaction.usage import Usage
 from backscroll.errors import InvalidInput, NotFound, StoreError
 from backscroll.formats import format_named
 from backscroll.history.times import moment
+from backscroll.models.protocol import Usage
 from backscroll.record.spending import usage_of
 from backscroll.store import connect_to, sessions
 from backscroll.store.connection import Connection

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from backscroll.compaction.usage import Usage
+from backscroll.models.protocol import Usage
 from backscroll.store.session import SessionStore
 
 _USAGE = "usage"  # a fact

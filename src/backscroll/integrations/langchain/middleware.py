@@ -1,28 +1,31 @@
-"""The middleware: each model call is sent the session's view in place of the whole history."""
+"""The middleware, which sends each model call the session's view in place of the whole history."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain.chat_models import init_chat_model
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage
-from langchain_core.runnables import RunnableConfig
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+from langchain_core.runnables.config import RunnableConfig, ensure_config, merge_configs, var_child_runnable_config
 from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from backscroll import AsyncSession, Model, Session
+import backscroll
+from backscroll import AsyncSession, InvalidInput, Model, Session
 from backscroll.api.blocking import wait_for
 from backscroll.history.events import RECALL_TOOL
 from backscroll.integrations.langchain.messages import from_view, to_records
-from backscroll.integrations.langchain.run import StreamWatcher, as_first_written, run_config, session_ids
-from backscroll.integrations.langchain.summariser import LangChainSummariser, output_cap
-from backscroll.integrations.sessions import Sessions, Where, owner_for, recall_definition
+from backscroll.integrations.shared import Sessions, Where, known_window, owner_for, recall_definition, reply_to
 from backscroll.recall.tool import nullable_schema
 
 Request = ModelRequest[Any]
 Response = ModelResponse[Any]
+
+_CUT_ARGUMENT = "...(argument truncated)"
 
 
 class BackscrollMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -49,7 +52,7 @@ class BackscrollMiddleware(AgentMiddleware[Any, Any, Any]):
             summary_model = LangChainSummariser(summary_model, settings.get("summary_window"))
         settings |= {"format": "openai-chat", "context_window": context_window, "summary_model": summary_model}
         # Each has its own event loop, on which its background summaries run.
-        self._blocking, self._async = (Sessions(path, "position", **settings) for _ in range(2))
+        self._blocking, self._async = (Sessions(path, **settings) for _ in range(2))
         self._name, self._owner = name or type(self).__name__, owner
         owner_for(owner, None)  # a wrong one is refused at once
         tool, description, schema = recall_definition()
@@ -172,3 +175,95 @@ class _ModelCall:
                 await self.session.report_usage(usage["input_tokens"])
                 break
         return response
+
+
+def run_config() -> RunnableConfig | None:
+    """The configuration of the current run, or None outside one."""
+    return ensure_config() if var_child_runnable_config.get() else None
+
+
+def session_ids() -> tuple[str, str | None]:
+    """The run's session and its parent.
+
+    An agent inside another graph shares the thread id but not the conversation. Its path is added to that id,
+    and the thread is its parent, however deep it lies: the graphs between may have no session.
+    """
+    configurable = ensure_config().get("configurable", {})
+    if (thread := configurable.get("thread_id")) in (None, ""):
+        raise InvalidInput('BackscrollMiddleware needs a thread id: pass config={"configurable": {"thread_id": ...}}')
+    *parents, _ = configurable.get("checkpoint_ns", "").split("|")
+    # Each step is "node:task". A node carries on from run to run, but each tool call starts afresh.
+    path = [step if step.startswith("tools:") else step.split(":")[0] for step in parents]
+    return "/".join([str(thread), *path]), str(thread) if path else None
+
+
+def as_first_written(messages: Sequence[BaseMessage], state: Mapping[str, Any]) -> list[BaseMessage]:
+    """Put back the state's own copy of each reply that deepagents' summariser shortened, since that is no edit.
+
+    It cuts the long arguments of old calls, and takes reasoning out of the replies that it keeps.
+    """
+    replies = {message.id: message for message in state.get("messages", ()) if isinstance(message, AIMessage)}
+    return [replies[m.id] if m.id and m.id in replies and _shortens(m, replies[m.id]) else m for m in messages]
+
+
+def _shortens(message: BaseMessage, whole: AIMessage) -> bool:
+    if message is whole or not isinstance(message, AIMessage):
+        return False
+    arguments = (value for call in message.tool_calls for value in call["args"].values())
+    is_cut = any(isinstance(value, str) and value.endswith(_CUT_ARGUMENT) for value in arguments)
+    return message.text == whole.text and (is_cut or message.tool_calls == whole.tool_calls)
+
+
+class StreamWatcher(BaseCallbackHandler):
+    """Notices whether the model has streamed anything: a retry would then say it twice."""
+
+    run_inline = True
+    has_begun = False
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **kwargs: Any) -> None:
+        self.has_begun |= bool(token or getattr(getattr(chunk, "message", None), "tool_call_chunks", None))
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        before = var_child_runnable_config.set(merge_configs(ensure_config(), {"callbacks": [self]}))
+        try:
+            yield
+        finally:
+            var_child_runnable_config.reset(before)
+
+
+# LangChain leaves these names to each provider.
+_CAP_FIELDS = ("max_tokens", "max_output_tokens", "num_predict", "max_new_tokens")
+_STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
+
+
+def output_cap(model: object, settings: dict[str, Any]) -> int | None:
+    """The most that a call may write, if it is limited."""
+    caps = [*map(settings.get, ("max_completion_tokens", *_CAP_FIELDS)), *(getattr(model, f, 0) for f in _CAP_FIELDS)]
+    return next((cap for cap in caps if isinstance(cap, int) and cap > 0), None)
+
+
+class LangChainSummariser:
+    def __init__(self, model: BaseChatModel, window: int | None) -> None:
+        self._model = model
+        self.name = str(getattr(model, "model_name", None) or getattr(model, "model", None) or model.get_name())
+        self.provider = model._get_ls_params().get("ls_provider")
+        self.context_window = known_window(self.name, window or (model.profile or {}).get("max_input_tokens"))
+
+    async def complete(self, request: backscroll.ModelRequest) -> backscroll.ModelReply:
+        fields = type(self._model).model_fields
+        changes: dict[str, Any] = {name: request.max_tokens for name in _CAP_FIELDS if name in fields}
+        options: dict[str, Any] = {} if changes else {"max_tokens": request.max_tokens}
+        if request.reasoning_effort and "reasoning_effort" in fields:
+            changes["reasoning_effort"] = "none" if request.reasoning_effort == "off" else request.reasoning_effort
+        messages = [SystemMessage(request.system), HumanMessage(request.prompt)]
+        reply = await self._model.model_copy(update=changes).ainvoke(messages, **options)
+        usage = reply.usage_metadata
+        counts = (usage["input_tokens"], usage["output_tokens"]) if usage else (0, 0)
+        return reply_to(request, str(reply.text), _stop_reason(reply), *counts)
+
+
+def _stop_reason(reply: AIMessage) -> str:
+    about = reply.response_metadata
+    reasons = [*map(about.get, _STOP_KEYS), (about.get("incomplete_details") or {}).get("reason"), about.get("status")]
+    return str(next(filter(None, reasons), ""))

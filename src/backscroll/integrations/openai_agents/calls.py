@@ -26,7 +26,7 @@ from agents.tool_context import ToolContext
 
 import backscroll
 from backscroll.integrations.openai_agents.conversation import Conversation
-from backscroll.integrations.sessions import recall_definition
+from backscroll.integrations.shared import recall_definition
 
 T = TypeVar("T")
 

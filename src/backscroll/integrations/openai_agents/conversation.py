@@ -1,4 +1,4 @@
-"""One conversation's record, which the runner reaches by two ways: its session and its input filter."""
+"""One conversation's record, which the runner reaches in two ways: through its session and its input filter."""
 
 import asyncio
 from typing import Any
@@ -6,9 +6,9 @@ from typing import Any
 from agents import Agent, RunContextWrapper
 
 import backscroll
-from backscroll.integrations.openai_agents.items import Item, beyond, sendable
-from backscroll.integrations.sessions import Sessions
+from backscroll.integrations.shared import Sessions
 
+Item = Any  # the SDK's union of some thirty TypedDicts, which the engine takes as plain JSON
 Run = RunContextWrapper[Any]
 
 
@@ -47,13 +47,13 @@ class Conversation:
                 items = items[len(early) :]
         await (await self.record()).extend(items)
 
-    async def view(self, agent: Agent[Any], items: list[Item], **terms: Any) -> list[Item]:
-        """The model's input, compacted. `terms` are those of `Sessions.view`."""
+    async def view(self, agent: Agent[Any], items: list[Item], **request: Any) -> list[Item]:
+        """The model's input, compacted. `request` has the keywords of `Sessions.view`."""
         async with self._viewing:
             await self._calibrate()
             record = await self._holding(agent, items)
             self._shown[agent.name] = record.id
-            view = await self._sessions.view(record, **terms)
+            view = await self._sessions.view(record, **request)
             is_own = record.id == self._id  # agents that serve as tools share one list of usage
             self._usage_at = len(self._run.usage.request_usage_entries) if self._run and is_own else None
             return [sendable(item) for item in view]
@@ -78,3 +78,35 @@ class Conversation:
         if counted := next((entry.input_tokens for entry in entries if entry.input_tokens), None):
             self._usage_at = None
             await (await self.record()).report_usage(counted)
+
+
+def sendable(item: Item) -> Item:
+    """The item without the notes that the SDK keeps in a session, which a provider would refuse."""
+    return {key: value for key, value in item.items() if key != "created_by" and not key.startswith("_agents_")}
+
+
+def beyond(stored: list[Item], given: list[Item]) -> list[Item] | None:
+    """What the model's input holds after the stored items; None if it does not begin with them."""
+    prunable = _prunable(stored)
+    at = 0
+    for index, item in enumerate(stored):
+        if at < len(given) and (item == given[at] or sendable(item) == given[at]):
+            at += 1
+        elif index not in prunable:
+            return None
+    return given[at:]
+
+
+def _prunable(items: list[Item]) -> set[int]:
+    """The runner leaves out a call with no result, and the reasoning that led to it."""
+    answered = {item.get("call_id") for item in items if _kind(item).endswith("_output")}
+    found: set[int] = set()
+    for index, item in reversed(list(enumerate(items))):
+        is_unanswered = "call_id" in item and item["call_id"] not in answered
+        if is_unanswered or (_kind(item) == "reasoning" and index + 1 in found):
+            found.add(index)
+    return found
+
+
+def _kind(item: Item) -> str:
+    return item.get("type") or "message"

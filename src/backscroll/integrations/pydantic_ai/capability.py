@@ -1,19 +1,31 @@
-"""The hooks of an agent run."""
+"""The capability that compacts each request of an agent's run, and Pydantic AI's models as summary models."""
 
 import asyncio
 import copy
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
-from pydantic_ai import AgentRunResult, FunctionToolset, ModelResponse, RetryModelRequest, RunContext, Tool
+from pydantic_ai import (
+    AgentRunResult,
+    FunctionToolset,
+    ModelRequest,
+    ModelResponse,
+    ModelSettings,
+    RetryModelRequest,
+    RunContext,
+    SystemPromptPart,
+    Tool,
+    UserPromptPart,
+)
 from pydantic_ai.capabilities import AbstractCapability
-from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameters
+from pydantic_ai.direct import model_request
+from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameters, infer_model
+from pydantic_ai.settings import ThinkingEffort
 
 import backscroll
-from backscroll.integrations.pydantic_ai.summariser import PydanticAISummariser
 from backscroll.integrations.pydantic_ai.transcript import MessageHistory
-from backscroll.integrations.sessions import Sessions, Where, owner_for, recall_definition
+from backscroll.integrations.shared import Sessions, Where, known_window, owner_for, recall_definition, reply_to
 
 
 class Backscroll(AbstractCapability[Any]):
@@ -36,7 +48,7 @@ class Backscroll(AbstractCapability[Any]):
         if isinstance(summary_model, Model | str):
             summary_model = PydanticAISummariser(summary_model, settings.get("summary_window"))
         self._sessions = Sessions(
-            path, "index", format="anthropic", context_window=context_window, summary_model=summary_model, **settings
+            path, format="anthropic", context_window=context_window, summary_model=summary_model, **settings
         )
         self._session_id, self._owner = session_id, owner
         owner_for(owner, None)  # a wrong one is refused at once
@@ -121,3 +133,21 @@ def _definitions(parameters: ModelRequestParameters) -> list[object]:
     tools = [*loaded, *parameters.output_tools]
     output = [parameters.output_object.json_schema] if parameters.output_object else []
     return [*([tool.name, tool.description, tool.parameters_json_schema] for tool in tools), *output]
+
+
+class PydanticAISummariser:
+    """Calls the model outside any run, so that no agent's stream, history or usage sees it."""
+
+    def __init__(self, model: Model | str, window: int | None) -> None:
+        self._model = infer_model(model)
+        self.name, self.provider = self._model.model_name, self._model.system
+        self.context_window = known_window(self.name, window or self._model.context_window)
+
+    async def complete(self, request: backscroll.ModelRequest) -> backscroll.ModelReply:
+        settings = ModelSettings(max_tokens=request.max_tokens)
+        if effort := request.reasoning_effort:
+            settings["thinking"] = False if effort in ("none", "off") else cast(ThinkingEffort, effort)
+        message = ModelRequest([SystemPromptPart(request.system), UserPromptPart(request.prompt)])
+        response = await model_request(self._model, [message], model_settings=settings)
+        stop = response.finish_reason or (response.provider_details or {}).get("finish_reason")
+        return reply_to(request, response.text or "", stop, response.usage.input_tokens, response.usage.output_tokens)

@@ -1,5 +1,10 @@
-"""`mcp`."""
+"""The commands that keep running to serve sessions: `explore` for a browser, and `mcp` for an agent."""
 
+import sys
+import threading
+import webbrowser
+from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +15,47 @@ from backscroll.cli.embed import embed_while_serving, reader_settings
 from backscroll.cli.options import Assignments, Home, Owner
 from backscroll.cli.output import complain
 from backscroll.errors import InvalidInput
+from backscroll.explorer.api import answer
+from backscroll.explorer.rows import Json
+from backscroll.explorer.server import Server
+from backscroll.explorer.sessions import answer_about_all
+from backscroll.recall.semantic.fusion import search_by
 from backscroll.record.logs.watching import Watcher
+
+
+def explore(
+    context: typer.Context,
+    session: Annotated[str | None, typer.Option(metavar="ID", help="Default: choose one in the page.")] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, show_default=False, help="Default: any free one.")] = 0,
+    no_open: Annotated[bool, typer.Option("--no-open", help="Only print the address.")] = False,
+    assignments: Assignments = None,
+    owner: Owner = None,
+) -> None:
+    """Browse a session's timeline, summaries and exact text."""
+    home = Home.of(context, owner)
+    if session is not None:
+        home.holding(session)
+    try:
+        server = Server(port, partial(_respond, home, embed_while_serving(home, None, assignments)))
+    except OSError as error:
+        raise InvalidInput(f"cannot listen on port {port}: {error.strerror}; choose another with --port") from error
+    with server, suppress(KeyboardInterrupt):
+        print(url := server.url(session), flush=True)
+        complain("Ctrl-C stops the explorer.")
+        if not no_open and sys.stdout.isatty():
+            # Some browsers return only when they are closed.
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+        server.serve_forever()
+
+
+def _respond(home: Home, semantic_model: str | None, session: str | None, request: Json) -> Json:
+    if session is not None:
+        with home.reading(session) as store:
+            search_by(semantic_model, store)
+            return answer(store, request)
+    with home.reading_all() as stores:
+        search_by(semantic_model, *stores)
+        return answer_about_all(stores, request)
 
 
 def mcp(
