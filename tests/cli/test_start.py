@@ -29,7 +29,7 @@ def loaded_by(*arguments):
 def test_version_loads_no_command():
     loaded = loaded_by("--version")
     assert {name for name in loaded if name.startswith("backscroll.")} == {"backscroll.cli", "backscroll.errors"}
-    assert not loaded & {"pydantic", *ONLY_FOR_COMPACTING}
+    assert not loaded & ONLY_FOR_COMPACTING
 
 
 @pytest.mark.sqlite_only

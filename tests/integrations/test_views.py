@@ -6,12 +6,13 @@ from pydantic_ai import messages as ai
 
 from backscroll.formats.own_text import NEW_TURN
 from backscroll.history.fold import fold
+from backscroll.history.stubs import stub
 from backscroll.integrations.langchain.messages import from_view, to_records
 from backscroll.integrations.pydantic_ai.transcript import MessageHistory
 from backscroll.integrations.shared import sources
 from tests.support.talk import prose, user
 
-STUB = "[Cleared; lcm_recall expand seq=2]"
+STUB = stub("read result", len("A page."), 2)
 OURS = [user("pins"), user("checkpoint"), {"role": "assistant", "content": "Understood."}]
 PICTURE = ai.BinaryContent(b"\x89PNG", media_type="image/png")
 
@@ -76,8 +77,8 @@ def test_pydantic_messages_lose_only_what_the_view_left_out(model, dropped):
     messages = pydantic_loop(model)
     history = MessageHistory(messages, sending=True)
     asking, call, result = history.entries
-    stub = user([result["content"][0] | {"content": STUB}])
-    view = [*OURS, asking, call | {"content": call["content"][1:]}, stub, user(NEW_TURN)]
+    cleared = user([result["content"][0] | {"content": STUB}])
+    view = [*OURS, asking, call | {"content": call["content"][1:]}, cleared, user(NEW_TURN)]
     ours, understood, _, reply, answer, *new_turn = history.messages_of(view)
     assert [part.content for part in ours.parts] == ["Be exact.", "pins", "checkpoint"]
     assert understood.text == "Understood." and reply.parts == messages[1].parts[dropped:]

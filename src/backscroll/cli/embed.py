@@ -11,7 +11,6 @@ from backscroll.cli.options import Assignments, Home, Owner
 from backscroll.cli.output import complain, counted, progress_bar, show
 from backscroll.errors import InvalidInput, NotFound
 from backscroll.recall.semantic import loading
-from backscroll.recall.semantic.background import Embedder
 from backscroll.recall.semantic.embedding import embed as embed_session
 from backscroll.recall.semantic.embedding import events_left
 from backscroll.record.catalogue import every_session, find_session
@@ -46,14 +45,7 @@ def embed(
     show(f"{counted(sum(left.values()), 'event')} embedded")
 
 
-def embed_while_serving(home: Home, session: str | None, assignments: Sequence[str] | None) -> str | None:
-    """Embed in the background of a command that keeps running. Returns the model, if search goes by meaning."""
-    model = _model_for_search(home, assignments)
-    Embedder(lambda: home.databases).watch(session, model)
-    return model
-
-
-def _model_for_search(home: Home, assignments: Sequence[str] | None) -> str | None:
+def model_for_search(home: Home, assignments: Sequence[str] | None) -> str | None:
     if model := reader_settings(home, assignments).embedding_model:
         loading.check_extra()
     return model
@@ -61,7 +53,7 @@ def _model_for_search(home: Home, assignments: Sequence[str] | None) -> str | No
 
 def embed_before_search(home: Home, session: str | None, assignments: Sequence[str] | None) -> str | None:
     """A command has no background, so it embeds for a few seconds first. Returns the model, if there is one to use."""
-    if (model := _model_for_search(home, assignments)) is None:
+    if (model := model_for_search(home, assignments)) is None:
         return None
     if not loading.is_on_disk(model):
         complain(f"Fetching {model}, which is needed only once.")

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from backscroll.cli.embed import embed_while_serving, reader_settings
+from backscroll.cli.embed import model_for_search, reader_settings
 from backscroll.cli.options import Assignments, Home, Owner
 from backscroll.cli.output import complain
 from backscroll.errors import InvalidInput
@@ -19,6 +19,7 @@ from backscroll.explorer.api import answer
 from backscroll.explorer.rows import Json
 from backscroll.explorer.server import Server
 from backscroll.explorer.sessions import answer_about_all
+from backscroll.recall.semantic.background import Embedder
 from backscroll.recall.semantic.fusion import search_by
 from backscroll.record.logs.watching import Watcher
 
@@ -36,7 +37,7 @@ def explore(
     if session is not None:
         home.holding(session)
     try:
-        server = Server(port, partial(_respond, home, embed_while_serving(home, None, assignments)))
+        server = Server(port, partial(_respond, home, _embed_while_serving(home, None, assignments)))
     except OSError as error:
         raise InvalidInput(f"cannot listen on port {port}: {error.strerror}; choose another with --port") from error
     with server, suppress(KeyboardInterrupt):
@@ -82,7 +83,7 @@ def mcp(
     from backscroll.integrations.mcp import serve
 
     home = Home.of(context, owner, may_create=bool(watch))
-    model = embed_while_serving(home, session, assignments)
+    model = _embed_while_serving(home, session, assignments)
     redact = reader_settings(home, assignments).redact
     if watch:
         folders = [folder.expanduser() for folder in (*watch, *(more_folders or ()))]  # a client starts no shell
@@ -93,3 +94,10 @@ def mcp(
     if session is not None:
         home.holding(session, read_only=True)
     serve(lambda: home.databases, session, semantic_model=model, owner=owner, redact=redact)
+
+
+def _embed_while_serving(home: Home, session: str | None, assignments: list[str] | None) -> str | None:
+    """Embed in the background of a command that keeps running. Returns the model, if search goes by meaning."""
+    model = model_for_search(home, assignments)
+    Embedder(lambda: home.databases).watch(session, model)
+    return model

@@ -11,7 +11,7 @@ from backscroll import InvalidInput, ModelReply, ModelRequest
 from backscroll.engine.observing import check_callback
 from backscroll.forks import ForkSafeLock
 from backscroll.history.events import RECALL_TOOL, Message
-from backscroll.models.stops import is_truncated
+from backscroll.models.failures import is_truncated
 from backscroll.recall.tool import DESCRIPTION, SCHEMA
 from backscroll.record.catalogue import checked_owner
 from backscroll.record.reconcile.recognition import is_rendering_of
