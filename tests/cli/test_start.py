@@ -18,7 +18,7 @@ atexit.register(lambda: print(*sys.modules))
 from backscroll.cli import main
 main()
 """
-ONLY_FOR_COMPACTING = {"backscroll.api", "backscroll.engine", "opentelemetry", "openai", "anthropic", "rich", "numpy"}
+ONLY_FOR_COMPACTING = {"backscroll.api", "backscroll.engine", "openai", "anthropic", "rich", "numpy"}
 
 
 def loaded_by(*arguments):

@@ -59,7 +59,8 @@ class _LazyCommands(Mapping[str, Any]):
 
 class _LazyGroup(TyperGroup):
     def __init__(self, **options: Any) -> None:
-        super().__init__(**options | {"commands": _LazyCommands()})
+        options["commands"] = _LazyCommands()
+        super().__init__(**options)
 
 
 app = typer.Typer(cls=_LazyGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

@@ -105,6 +105,6 @@ def cut(text: str) -> str:
     wholes = [word for word in filterfalse(str.islower, distinct) if word.isascii() and " " in _terms[word]]
     is_ascii = text.isascii()
     if not is_ascii:
-        distinct -= set(filter(is_unspaced, filterfalse(str.isascii, distinct)))
+        distinct -= {word for word in filterfalse(str.isascii, distinct) if is_unspaced(word)}
     stems = languages.stems_in_text(distinct, is_ascii=is_ascii)
     return " ".join([*map(_terms.__getitem__, found), *map(term, sorted(wholes)), *map(stem_term, sorted(stems))])
