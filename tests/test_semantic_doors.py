@@ -9,7 +9,7 @@ from langchain_openai import ChatOpenAI
 
 from backscroll.cli import embed
 from backscroll.hosts.dsh.settings import check_settings
-from backscroll.integrations.langchain import BackscrollMiddleware
+from backscroll.integrations.langchain.middleware import BackscrollMiddleware
 from backscroll.recall.semantic import loading
 from tests.hosts.dsh.conftest import host  # noqa: F401 (a fixture)
 from tests.integrations.test_mcp import call, client

@@ -9,7 +9,7 @@ from langchain.agents.middleware import TodoListMiddleware
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 
-from backscroll.integrations.langchain import BackscrollMiddleware
+from backscroll.integrations.langchain.middleware import BackscrollMiddleware
 from backscroll.record.catalogue import reading_sessions
 from tests.support.server import Reply
 from tests.support.talk import assert_covered, prose, turns, user

@@ -9,9 +9,9 @@ from openai import AsyncOpenAI
 from pydantic_ai.models.openai import OpenAIResponsesModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from backscroll.integrations.langchain import BackscrollMiddleware
-from backscroll.integrations.openai_agents import BackscrollSession
-from backscroll.integrations.pydantic_ai import Backscroll
+from backscroll.integrations.langchain.middleware import BackscrollMiddleware
+from backscroll.integrations.openai_agents.session import BackscrollSession
+from backscroll.integrations.pydantic_ai.capability import Backscroll
 from tests.support.server import Reply
 
 URL = "data:image/png;base64," + "QUJD" * 100

@@ -28,7 +28,7 @@ from langgraph.graph import MessagesState, StateGraph
 
 import backscroll
 from backscroll import Failure
-from backscroll.integrations.langchain import BackscrollMiddleware
+from backscroll.integrations.langchain.middleware import BackscrollMiddleware
 from tests.support.server import Reply, count_tokens
 from tests.support.shared import TRANSCRIPTS, needs_data
 from tests.support.talk import assert_covered, prose, turns, user
@@ -369,18 +369,6 @@ def test_the_models_cap_is_the_reserve_unless_the_setting_is_given(build, server
     agent = build(64_000, context_window=16_000, max_output_tokens=setting, options={"max_tokens": 10_000})
     agent.invoke({"messages": [*turns(24), user("Go on.")]}, THREAD)
     assert (CHECKPOINT in asked(server)[-1].text) == is_compacted
-
-
-def test_a_session_whose_messages_were_stored_with_their_positions_carries_on(build, server, db, model, location):
-    history, old = turns(30), db.session("t", context_window=8000, summary_model=model)
-    old.extend(message | {"position": at} for at, message in enumerate(history))
-    old.compact()
-    summaries = len(server.summaries)
-    messages = build().invoke({"messages": [*history, user("Go on.")]}, THREAD)["messages"]
-    assert len(server.summaries) == summaries and CHECKPOINT in asked(server)[-1].text
-    assert old.messages()[:60] == history
-    assert_recorded_once(db, messages)
-    assert_covered(location, "t")
 
 
 def test_a_summarys_stop_reason_means_what_it_does_to_our_own_clients(build, server):

@@ -14,9 +14,9 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 import backscroll
-from backscroll.integrations.langchain import BackscrollMiddleware
-from backscroll.integrations.openai_agents import BackscrollSession
-from backscroll.integrations.pydantic_ai import Backscroll
+from backscroll.integrations.langchain.middleware import BackscrollMiddleware
+from backscroll.integrations.openai_agents.session import BackscrollSession
+from backscroll.integrations.pydantic_ai.capability import Backscroll
 from tests.support.talk import turns, user
 
 HISTORY = turns(40)

@@ -15,7 +15,8 @@ from agents import Agent, ModelRetrySettings, ModelSettings, RunConfig, Runner, 
 from agents.extensions.handoff_filters import remove_all_tools
 
 import backscroll
-from backscroll.integrations.openai_agents import BackscrollSession, recall_tool
+from backscroll.integrations.openai_agents.calls import recall_tool
+from backscroll.integrations.openai_agents.session import BackscrollSession
 from tests.support.server import Reply
 from tests.support.talk import assert_covered, chinese, prose, turns, user
 

@@ -10,9 +10,9 @@ import pytest
 from langchain.agents import create_agent
 
 import backscroll
-from backscroll.integrations.langchain import BackscrollMiddleware
-from backscroll.integrations.openai_agents import BackscrollSession
-from backscroll.integrations.pydantic_ai import Backscroll
+from backscroll.integrations.langchain.middleware import BackscrollMiddleware
+from backscroll.integrations.openai_agents.session import BackscrollSession
+from backscroll.integrations.pydantic_ai.capability import Backscroll
 from tests.explorer.conftest import exploring
 from tests.integrations import test_langchain, test_pydantic_ai
 from tests.integrations.test_langchain import no_tracing  # noqa: F401 (a fixture)

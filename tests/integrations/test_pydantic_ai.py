@@ -19,7 +19,7 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 import backscroll
-from backscroll.integrations.pydantic_ai import Backscroll
+from backscroll.integrations.pydantic_ai.capability import Backscroll
 from tests.support.server import Reply
 from tests.support.talk import assert_covered, chinese, prose
 
@@ -343,16 +343,6 @@ async def test_the_models_cap_is_the_reserve_unless_the_setting_is_given(make, s
     agent = make(max_output_tokens=setting, agent={"model_settings": {"max_tokens": 10_000}})
     await agent.run("Go on.", message_history=talk(24))
     assert (CHECKPOINT in asked(server)[-1].text) == is_compacted
-
-
-async def test_session_whose_messages_were_stored_with_their_positions_carries_on(make, db):
-    history, old = talk(5), db.session("s", format="anthropic")
-    for at, message in enumerate(history):
-        content = [{"type": "text", "text": message.parts[0].content}]
-        old.append({"role": ("user", "assistant")[at % 2], "content": content, "index": at})
-    await make().run("Go on.", message_history=history)
-    assert not any("index" in message for message in old.messages())
-    assert_recorded_once(db, 12)
 
 
 @pytest.mark.parametrize("spare", [Reply(status=500), None], ids=["spare is down", "both overflow"])

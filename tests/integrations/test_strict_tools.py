@@ -13,9 +13,9 @@ from pydantic import BaseModel
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from backscroll.integrations.langchain import BackscrollMiddleware
-from backscroll.integrations.openai_agents import recall_tool
-from backscroll.integrations.pydantic_ai import Backscroll
+from backscroll.integrations.langchain.middleware import BackscrollMiddleware
+from backscroll.integrations.openai_agents.calls import recall_tool
+from backscroll.integrations.pydantic_ai.capability import Backscroll
 from backscroll.recall.tool import SCHEMA
 from tests.support.server import Reply
 from tests.support.talk import assistant, user

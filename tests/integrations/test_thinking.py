@@ -8,8 +8,8 @@ from pydantic_ai import Agent
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 
-from backscroll.integrations.langchain import BackscrollMiddleware
-from backscroll.integrations.pydantic_ai import Backscroll
+from backscroll.integrations.langchain.middleware import BackscrollMiddleware
+from backscroll.integrations.pydantic_ai.capability import Backscroll
 from tests.support.server import Reply
 from tests.support.talk import prose
 from tests.support.wire.thinking import blocks_of

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from backscroll.recall import search
-from tests.support.talk import assistant, chinese, prose, tool_step, user
+from tests.support.talk import assistant, chinese, prose, tool_step, turns, user
 
 
 @pytest.fixture

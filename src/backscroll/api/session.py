@@ -33,7 +33,8 @@ from backscroll.history.times import plausible, seconds_of
 from backscroll.history.tokens import estimate_json
 from backscroll.history.view import View, weigh
 from backscroll.models.failures import classify_exception
-from backscroll.models.protocol import Model
+from backscroll.models.protocol import Model, Usage
+from backscroll.recall.describe import describe
 from backscroll.recall.expand import Page, describe, expand
 from backscroll.recall.search import Hits, find
 from backscroll.recall.semantic.background import embed_now

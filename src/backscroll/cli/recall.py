@@ -1,4 +1,4 @@
-"""`search`, `expand`, `describe` and `sessions`."""
+"""The commands that read what is stored: `search`, `expand`, `describe` and `sessions`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -13,7 +13,6 @@ from backscroll.engine.backoff import backoff_of
 from backscroll.history.events import Origin
 from backscroll.history.times import minute
 from backscroll.masking import Mask, Reader
-from backscroll.recall import expand as describing
 from backscroll.recall import expand as expanding
 from backscroll.recall.across import search_across
 from backscroll.recall.query import Query
@@ -124,7 +123,7 @@ def describe(
     with Home.of(context, owner).reading(session) as store:
         backoff, mask = backoff_of(store), Mask(store)
         if not as_json:
-            show(describing.describe(store, node) + (f"\n{backoff}" if backoff and not node else ""))
+            show(expanding.describe(store, node) + (f"\n{backoff}" if backoff and not node else ""))
         elif node:
             show_json(asdict(mask.node(store.node(node))))
         else:
