@@ -13,7 +13,6 @@ from pydantic import BaseModel
 
 from backscroll.compaction.draft import Preview, Report
 from backscroll.compaction.summary_calls import Progress
-from backscroll.compaction.usage import Usage
 from backscroll.engine import driver
 from backscroll.engine.backoff import Backoff, backoff_of
 from backscroll.engine.calibration import Calibration, RequestShape
@@ -34,7 +33,6 @@ from backscroll.history.tokens import estimate_json
 from backscroll.history.view import View, weigh
 from backscroll.models.failures import classify_exception
 from backscroll.models.protocol import Model, Usage
-from backscroll.recall.describe import describe
 from backscroll.recall.expand import Page, describe, expand
 from backscroll.recall.search import Hits, find
 from backscroll.recall.semantic.background import embed_now

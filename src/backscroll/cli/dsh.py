@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from backscroll.cli.dsh import CarryOver
 from backscroll.cli.options import Assignments
 from backscroll.cli.output import complain, show
 from backscroll.hosts.dsh import packaging, plugin_database

@@ -18,8 +18,8 @@ from backscroll.errors import InvalidInput
 from backscroll.explorer.api import answer, answer_about_all
 from backscroll.explorer.rows import Json
 from backscroll.explorer.server import Server
+from backscroll.masking import Reader
 from backscroll.recall.semantic.background import Embedder
-from backscroll.recall.semantic.fusion import search_by
 from backscroll.record.logs.watching import Watcher
 
 
@@ -51,11 +51,9 @@ def explore(
 def _respond(home: Home, semantic_model: str | None, session: str | None, request: Json) -> Json:
     if session is not None:
         with home.reading(session) as store:
-            search_by(semantic_model, store)
-            return answer(store, request)
+            return answer(store, request, Reader(semantic_model))
     with home.reading_all() as stores:
-        search_by(semantic_model, *stores)
-        return answer_about_all(stores, request)
+        return answer_about_all(stores, request, Reader(semantic_model))
 
 
 def mcp(

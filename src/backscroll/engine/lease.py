@@ -10,8 +10,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from backscroll.compaction.usage import Usage
 from backscroll.errors import CompactionError, Failure, NotFound, StoreError
+from backscroll.models.protocol import Usage
 from backscroll.record.catalogue import add_usage
 from backscroll.store.session import SessionStore
 from backscroll.store.sessions import LEASE

@@ -9,7 +9,6 @@ from backscroll.errors import InvalidInput, NotFound, StoreError
 from backscroll.formats import format_named
 from backscroll.history.times import moment
 from backscroll.models.protocol import Usage
-from backscroll.record.catalogue import usage_of
 from backscroll.store import connect_to
 from backscroll.store.connection import Connection
 from backscroll.store.location import Location
