@@ -27,8 +27,7 @@ def store(url):
 
 
 @pytest.fixture
-def yardstick(tmp_path, monkeypatch):
-    monkeypatch.setattr("backscroll.store.sqlite.index.LARGE_BYTES", 0)
+def yardstick(tmp_path):
     with closing(connect_to(tmp_path / "fts5.db")) as db:
         yield db
 

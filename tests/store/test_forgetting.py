@@ -16,7 +16,7 @@ from backscroll.record.logs.host_log import catch_up, link
 from backscroll.record.logs.importing import import_file
 from backscroll.record.privacy import forget
 from backscroll.store import connect_to
-from backscroll.store.sqlite import index, opening, scrubbing
+from backscroll.store.sqlite import opening
 from backscroll.store.vectors import Piece
 from tests.support.talk import prose, user
 
@@ -49,10 +49,10 @@ def is_in_the_files(folder):
     return subprocess.run(["grep", "-rqaE", "xqname|keventword", folder], check=False).returncode == 0
 
 
-@pytest.mark.parametrize("door", ["library", "command line"])
+@pytest.mark.parametrize("way", ["library", "command line"])
 @pytest.mark.parametrize("interruption", ["reader", "crash"])
 @pytest.mark.sqlite_only
-def test_second_forget_finishes_an_interrupted_one(door, interruption, tmp_path, run, monkeypatch):
+def test_second_forget_finishes_an_interrupted_one(way, interruption, tmp_path, run, monkeypatch):
     monkeypatch.setattr(opening, "LOCK_SECONDS", 0.05)
     with backscroll.connect(path := tmp_path / "test.db") as db:
         db.session("xqname").append(user("vvkeventword"))
@@ -68,7 +68,7 @@ def test_second_forget_finishes_an_interrupted_one(door, interruption, tmp_path,
         with pytest.raises(backscroll.NotFound):
             db.forget("another")
 
-        if door == "library":
+        if way == "library":
             db.forget("xqname")
         else:
             assert run("forget", "--session", "xqname", "--yes")[:2] == (0, "Forgot 1 session.\n")
@@ -78,10 +78,8 @@ def test_second_forget_finishes_an_interrupted_one(door, interruption, tmp_path,
             db.forget("xqname")
 
 
-def test_no_copy_is_left_of_sessions_that_were_written_in_turns(tmp_path, monkeypatch):
+def test_no_copy_is_left_of_sessions_that_were_written_in_turns(tmp_path):
     """Rows that arrive out of order are moved between pages, which leaves copies that `secure_delete` misses."""
-    monkeypatch.setattr(scrubbing, "_MOST_WASTE", 1)  # never a VACUUM
-    monkeypatch.setattr(index, "LARGE_BYTES", 4000)  # about half of them grow large
     rng, path = random.Random(0), tmp_path / "test.db"
 
     def write(store):
@@ -109,17 +107,18 @@ def test_no_copy_is_left_of_sessions_that_were_written_in_turns(tmp_path, monkey
 
 
 @pytest.mark.sqlite_only
-def test_forgetting_a_small_session_leaves_the_others_pages_alone(db, tmp_path):
-    for number in range(10):
-        db.session(f"other {number}").extend(user(prose(100 * number + seq, 300)) for seq in range(40))
-    for name in ("first", "second"):
-        db.session(name).append(user("vvkeventword"))
-    db.forget("first")
-    before = subprocess.check_output(["cat", tmp_path / "test.db"])
-    db.forget("second")
-    after = subprocess.check_output(["cat", tmp_path / "test.db"])
-    changed = sum(before[at : at + 4096] != after[at : at + 4096] for at in range(0, len(before), 4096))
-    assert changed < 20 < len(before) / 4096 / 10
+def test_other_sessions_are_found_as_before_after_a_forget(db, tmp_path):
+    for number in range(70):
+        db.session(f"other {number}").extend(user(prose(seq, 30) + " north mast, mast north") for seq in range(3))
+    db.session("xqname").append(user("vvkeventword"))
+
+    def found():
+        queries = ('"north mast"', prose(1, 30)[:60])
+        return [db.session(f"other {number}").search(query) for number in range(70) for query in queries]
+
+    before = found()
+    db.forget("xqname")
+    assert found() == before and all(before)
     assert not is_in_the_files(tmp_path)
 
 

@@ -63,5 +63,6 @@ def test_upgrade_drops_old_notes_and_shrinks_the_file(tmp_path):
     size, notes = path.stat().st_size, query(path, newest)
     backscroll.connect(path).close()
     assert path.stat().st_size < size - 1.6 * len(blobs.pack(bulk))
-    assert query(path, newest) == notes
+    for (old,), (new,) in zip(notes, query(path, newest), strict=True):
+        assert blobs.unpack(new) == blobs.unpack(old) | {"state": blobs.unpack(new)["state"]}
     assert blobs.unpack(query(path, "SELECT body FROM offers WHERE key = x'01'")[0][0]) == {"summary": "kept"}

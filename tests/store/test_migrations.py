@@ -9,11 +9,12 @@ from pathlib import Path
 import pytest
 
 import backscroll
-from backscroll.store import blobs
+from backscroll.store import blobs, connect_to
 from backscroll.store.session import SessionStore
-from backscroll.store.sqlite.migrations import MIGRATIONS, Migration
+from backscroll.store.sqlite.migrations import MIGRATIONS
 from tests.support.postgres import running_postgres
-from tests.support.talk import tool_step, turns
+from tests.support.talk import tool_step, turns, user
+from tests.support.upgrading import upgrade_again
 
 FROZEN = Path(__file__).with_name("formats")
 RELEASED = [1, 2]
@@ -27,7 +28,10 @@ def thaw(number, tmp_path):
 
 def schema_of(path):
     with closing(sqlite3.connect(path)) as raw:
-        return {*raw.execute("SELECT name, sql FROM sqlite_master"), *raw.execute("PRAGMA user_version")}
+        return {
+            *raw.execute("SELECT name, sql FROM sqlite_master WHERE name NOT LIKE 'search%'"),
+            *raw.execute("PRAGMA user_version"),
+        }
 
 
 @pytest.mark.parametrize("number", RELEASED)
@@ -141,21 +145,20 @@ def test_migration_is_all_or_nothing(tmp_path, add_migration):
         db.execute("NOT SQL")
 
     before = schema_of(path := thaw(1, tmp_path))
-    add_migration(Migration(fail_halfway))
+    add_migration(fail_halfway)
     with pytest.raises(backscroll.StoreError):
         backscroll.connect(path)
     assert schema_of(path) == before
 
 
 @pytest.mark.sqlite_only
-def test_migration_can_fill_a_column_and_rebuild_the_index(tmp_path, add_migration, run):
+def test_migration_can_fill_a_column(tmp_path, add_migration, run):
     def add_titles(db):
         db.execute("ALTER TABLE sessions ADD COLUMN shouted TEXT")
         for (name,) in db.execute("SELECT name FROM sessions").fetchall():
             db.execute("UPDATE sessions SET shouted = ? WHERE name = ?", (name.upper(), name))
-        db.execute("DELETE FROM terms")
 
-    add_migration(Migration(add_titles, rebuilds_index=True))
+    add_migration(add_titles)
     with backscroll.connect(path := thaw(1, tmp_path)) as db:
         assert [hit.seq for hit in db.session("summarised").search("订单")] == [1]
     with closing(sqlite3.connect(path)) as raw:
@@ -192,3 +195,85 @@ def test_a_stub_that_format_2_put_into_a_call_leaves_the_view(tmp_path):
     with backscroll.connect(path) as db:
         view = db.session("summarised", context_window=3000).context()
     assert view == json.loads((FROZEN / "2.json").read_text())["summarised"]["view"]
+
+
+@pytest.mark.parametrize("number", RELEASED)
+def test_failure_while_events_are_read_leaves_the_old_format(tmp_path, number):
+    def fail(db, version):
+        raise KeyboardInterrupt
+
+    before = schema_of(path := thaw(number, tmp_path))
+    with pytest.raises(KeyboardInterrupt):
+        connect_to(path, upgrade=fail)
+    with pytest.raises(backscroll.StoreError, match="older format"):
+        connect_to(path)
+    assert schema_of(path) == before
+
+
+def test_large_session_of_format_2_keeps_its_index(tmp_path):
+    with closing(sqlite3.connect(path := thaw(2, tmp_path))) as raw, raw:
+        (id,) = raw.execute("SELECT id FROM sessions WHERE name = 'summarised'").fetchone()
+        own = f"id BETWEEN {id << 32} AND {(id + 1 << 32) - 2}"
+        raw.execute(f"CREATE VIRTUAL TABLE terms_{id} USING fts5 (text, content = '', tokenize = 'ascii')")
+        raw.execute(
+            f"INSERT INTO terms_{id} (rowid, text) SELECT id & 0xffffffff, CAST(text AS text) FROM terms WHERE {own}"
+        )
+        raw.execute(f"DELETE FROM terms WHERE {own}")
+        raw.execute("UPDATE term_totals SET is_large = 1 WHERE session = ?", (id,))
+    (small := tmp_path / "small").mkdir()
+    with backscroll.connect(path) as db, backscroll.connect(thaw(2, small)) as other:
+        for query in ("订单", "invoice", "step 3"):
+            assert db.session("summarised").search(query) == other.session("summarised").search(query) != []
+
+
+def test_values_of_format_1_take_todays_shapes(tmp_path):
+    old = {
+        "header": {"tools": 7, "scale": 1.5},
+        "error": {"code": "quota", "message": "No credit."},
+        "scale:20000": 3.0,
+        "scale:30000": 3.14159,
+        "scale:40000": 212.25,
+        "scale:50000": 0.01,
+    }
+    with closing(sqlite3.connect(path := thaw(1, tmp_path))) as raw, raw:
+        raw.execute("DELETE FROM facts WHERE session = 1")
+        raw.executemany("INSERT INTO facts VALUES (1, ?, ?)", [(name, json.dumps(old[name])) for name in old])
+    backscroll.connect(path).close()
+    with closing(sqlite3.connect(path)) as raw:
+        new = {name: json.loads(text) for name, text in raw.execute("SELECT name, value FROM facts WHERE session = 1")}
+        notes = [blobs.unpack(kept) for (kept,) in raw.execute("SELECT notes FROM checkpoints") if kept]
+    assert new["header"] == {"tools": 7}
+    assert new["error"] == old["error"] | {"wording": {"code": "failure.quota", "values": {}}}
+    assert new["calibration"] == {"scales": {":20000": 3.0}}
+    assert not [name for name in new if name.startswith("scale:")]
+    assert all("state" in kept for kept in notes)
+
+
+@pytest.mark.parametrize(
+    ("format", "field", "first", "is_dropped"),
+    [
+        ("openai-chat", "position", 0, True),
+        ("anthropic", "index", 0, True),
+        ("openai-chat", "index", 0, False),
+        ("openai-chat", "position", 1, False),
+    ],
+)
+def test_only_an_adapters_numbers_leave_the_messages(tmp_path, format, field, first, is_dropped):
+    bare = [user(f"Message {at}.") for at in range(3)]
+    numbered = [message | {field: at} for at, message in enumerate(bare, first)]
+    with backscroll.connect(path := tmp_path / "test.db") as db:
+        db.session("s", format=format).extend(numbered)
+    upgrade_again(path)
+    with backscroll.connect(path) as db:
+        assert db.session("s").messages() == (expected := bare if is_dropped else numbered)
+        assert db.session("s").sync(expected) == []
+
+
+@pytest.mark.sqlite_only
+def test_copy_leaves_a_source_schema_of_format_2_as_it_is(postgres, tmp_path, run):
+    postgres.sql((FROZEN / "2.postgres.sql").read_text(encoding="utf-8").replace("format_2", "copied_2"))
+    outcome = run("copy", url := f"{postgres.url}?schema=copied_2", tmp_path / "copy.db")
+    assert outcome.code == 2 and "older format" in outcome.err
+    assert postgres.sql("SELECT version FROM copied_2.backscroll_format") == [(2,)]
+    assert run("--db", url, "doctor").code == 0
+    assert run("copy", url, tmp_path / "copy.db").code == 0

@@ -13,7 +13,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 import backscroll
-from backscroll.record.catalogue import reading_sessions
+from backscroll.record.opening import reading_sessions
 from backscroll.store.sqlite import opening
 from tests.support.talk import turns, user
 

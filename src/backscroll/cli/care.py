@@ -15,7 +15,7 @@ from backscroll.cli.output import complain, counted, show
 from backscroll.errors import InvalidInput, NotFound, StoreError
 from backscroll.record import health, privacy
 from backscroll.record.catalogue import every_session, idle_since
-from backscroll.store import connect_to
+from backscroll.record.opening import connect_to
 from backscroll.store.connection import Connection
 from backscroll.store.session import SessionStore
 

@@ -18,9 +18,9 @@ from backscroll.errors import InvalidInput
 from backscroll.history.budget import Budget
 from backscroll.record.catalogue import find_session
 from backscroll.record.logs.importing import import_file
+from backscroll.record.opening import check_exists, connect_to
 from backscroll.record.record import Record
 from backscroll.settings import Settings, parse_assignments
-from backscroll.store import check_exists, connect_to
 
 
 class Api(StrEnum):

@@ -16,9 +16,9 @@ from backscroll.recall.semantic.embedding import embed as embed_session
 from backscroll.recall.semantic.embedding import events_left
 from backscroll.record.catalogue import every_session, find_session
 from backscroll.record.logs.host_log import catch_up
+from backscroll.record.opening import connect_to
 from backscroll.record.record import Record
 from backscroll.settings import Settings, parse_assignments
-from backscroll.store import connect_to
 from backscroll.store.session import SessionStore
 
 _SECONDS_BEFORE_SEARCH = 3

@@ -13,8 +13,8 @@ from backscroll.errors import InvalidInput
 from backscroll.record import pins
 from backscroll.record.catalogue import find_session
 from backscroll.record.logs.host_log import catch_up
+from backscroll.record.opening import connect_to
 from backscroll.record.record import Record
-from backscroll.store import connect_to
 
 
 def pin(

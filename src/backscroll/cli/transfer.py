@@ -18,8 +18,8 @@ from backscroll.formats.reader.files import NoMessages
 from backscroll.formats.wire.openai_chat import OpenAIChat
 from backscroll.history.events import Message
 from backscroll.record.logs.importing import import_file, was_forgotten
+from backscroll.record.opening import connect_to
 from backscroll.settings import Settings, parse_assignments
-from backscroll.store import connect_to
 from backscroll.store.session import SessionStore
 
 

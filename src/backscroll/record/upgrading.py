@@ -1,37 +1,79 @@
-"""The part of the migration to format 3 that has to read what a session says."""
+"""The part of a migration that has to read what a session says. The store runs it in the migration's transaction."""
 
 from contextlib import suppress
+from typing import Any
 
+from backscroll.compaction.checkpoint.notes import Notes
 from backscroll.errors import BackscrollError
+from backscroll.formats.encoding import encode_message, message_hash
 from backscroll.history.events import Kind
 from backscroll.history.tokens import estimate_content
 from backscroll.record.catalogue import every_session
+from backscroll.record.checkpoints import notes_after
+from backscroll.record.health import rebuild_index, reread_events
 from backscroll.record.labels import mask_title
 from backscroll.store.connection import Connection
+from backscroll.store.events import State
+from backscroll.store.mending import mend_notes
+from backscroll.store.session import SessionStore
+from backscroll.store.state import StateKey
 
+_CALIBRATION = StateKey[dict[str, Any]]("calibration", dict[str, Any], {})
+_POSITION_FIELDS = {"openai-chat": "position", "anthropic": "index"}  # by the format in which each adapter stores
 _FORMER_PRICE = 1600  # of all media, so a cheaper event has none and need not be read
 
 
-def mend_format_2(db: Connection) -> None:
-    _reprice_media(db)
+def upgrade(db: Connection, version: int) -> None:
+    """Put right what that format stored. A session that is damaged, or whose log is away, is left as it is."""
+    if version == 1:
+        reread_events(db)
+        rebuild_index(db)
+    steps = [
+        _drop_positions,
+        _add_working_state,
+        *([_reprice_media, mask_title, _reopen_digests] if version == 2 else []),
+    ]
     for store in every_session(db):
-        with suppress(BackscrollError):  # a session that redacts needs the extra, and its title is masked already
-            mask_title(store)
-        with suppress(BackscrollError):
-            store.graph.reopen_refused_digests()
+        for step in steps:
+            with suppress(BackscrollError):
+                step(store)
 
 
-def _reprice_media(db: Connection) -> None:
+def _drop_positions(store: SessionStore) -> None:
+    """The first framework adapters numbered each message, from 0, so that `sync` knew it only at that position."""
+    field = _POSITION_FIELDS.get(store.row().format)
+    if field is None or (first := store.events.get(0)) is None or store.message(first).get(field) != 0:
+        return
+    rows = list(store.events.between())
+    if all(type(store.message(row).get(field)) is int for row in rows):
+        for row in rows:
+            bare = {key: value for key, value in store.message(row).items() if key != field}
+            store.events.rewrite(row.seq, encode_message(bare), message_hash(bare))
+
+
+def _add_working_state(store: SessionStore) -> None:
+    def state_at(checkpoint: int) -> object:
+        covered = (row for row in store.events.between() if row.state == State.COVERED)
+        rows = sorted((row for row in covered if (row.checkpoint or 0) <= checkpoint), key=lambda row: row.position)
+        return notes_after(store, Notes(), rows, ()).state
+
+    mend_notes(store.db, store.id, state_at)
+
+
+def _reopen_digests(store: SessionStore) -> None:
+    store.graph.reopen_refused_digests()
+
+
+def _reprice_media(store: SessionStore) -> None:
     """Events out of the view are priced too, since an undo brings them back. One that cannot be read is left."""
-    for store in every_session(db):
-        sizes = {}
-        for row in store.events.between():
-            if row.tokens >= _FORMER_PRICE:
-                with suppress(BackscrollError):
-                    content = store.event(row).content
-                    if any(part.kind is Kind.MEDIA and part.media.tokens != _FORMER_PRICE for part in content.parts):
-                        sizes[row.seq] = estimate_content(content), row.chars
-        store.events.set_sizes(sizes)
-        # A scale that was learnt from the old prices has made up for them, and would now count the difference twice.
-        if sizes and (learnt := store.facts.get("calibration")):
-            store.facts.set("calibration", learnt | {"scales": {}})
+    sizes = {}
+    for row in store.events.between():
+        if row.tokens >= _FORMER_PRICE:
+            with suppress(BackscrollError):
+                content = store.event(row).content
+                if any(part.kind is Kind.MEDIA and part.media.tokens != _FORMER_PRICE for part in content.parts):
+                    sizes[row.seq] = estimate_content(content), row.chars
+    store.events.set_sizes(sizes)
+    # A scale that was learnt from the old prices has made up for them, and would now count the difference twice.
+    if sizes and (learnt := store.get(_CALIBRATION)):
+        store.put(_CALIBRATION, learnt | {"scales": {}})

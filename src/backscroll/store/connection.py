@@ -3,14 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from backscroll import forks
 from backscroll.errors import InvalidInput, StoreError
+from backscroll.store.index import Index
 from backscroll.store.location import Location
 
-if TYPE_CHECKING:
-    from backscroll.store.index import Index
+# The part of a migration that reads events, which only code above the store can. It is given the former format's
+# number, and runs in the migration's transaction once the tables have the newest format.
+Upgrade = Callable[["Connection", int], None]
 
 
 class WrongDatabase(StoreError, InvalidInput):
@@ -42,7 +44,7 @@ class _Fetched:
 class Dialect(NamedTuple):
     """All in which the stores' SQL differs."""
 
-    search_index: type["Index"]
+    search_index: type[Index["Connection"]]
     numbers: str  # a query for the numbers in one parameter, a JSON list, as the column `value`
     by_view_index: str = ""  # after `FROM events`, for a planner that would not choose that index
     session_lock: str = ""  # takes a session's name. With none, a writer has the whole store to itself
@@ -104,11 +106,11 @@ class Connection(ABC):
 
     @property
     def memo(self) -> dict[object, Any]:
-        """For what the open transaction has read already."""
+        """A cache for what the open transaction has read already."""
         return {} if self._memo is None else self._memo
 
     def on_rollback(self, undo: Callable[[], None]) -> None:
-        """For what is kept in memory beside the open transaction."""
+        """Have `undo` called if the open transaction fails, to put right what is kept in memory beside it."""
         self._undo.add(undo)
 
     def lock(self, name: str) -> None:
@@ -122,7 +124,7 @@ class Connection(ABC):
 
     @contextmanager
     def _transaction(self, *, writes: bool) -> Iterator[None]:
-        """All or nothing. One begun inside another is part of it."""
+        """Run a block as one transaction. One that is begun inside another is part of it."""
         if self._memo is not None:
             with self._explained():
                 yield
@@ -150,4 +152,12 @@ def check_version(location: Location, version: int, newest: int) -> None:
         raise WrongDatabase(
             f"{location}: written by a newer Backscroll (format {version}; this one reads up to {newest}). "
             "Upgrade Backscroll, and start this program again"
+        )
+
+
+def check_may_upgrade(location: Location, version: int, upgrade: Upgrade | None) -> None:
+    if version and upgrade is None:
+        raise WrongDatabase(
+            f"{location}: it has an older format ({version}), and was left as it is. "
+            "Stop the programs that use it, and run `backscroll doctor` on it to upgrade it"
         )

@@ -24,11 +24,11 @@ class ServerUrl:
         return self.shown
 
     def __fspath__(self) -> str:
-        """So that it goes wherever a path does."""
+        """The whole URL, so that it can be passed wherever a path can."""
         return self.secret
 
     def exists(self) -> bool:
-        """As far as can be told without connecting."""
+        """A server is taken to exist, since only connecting could tell."""
         return True
 
     def resolve(self) -> Self:
@@ -55,7 +55,7 @@ def location_of(where: str | os.PathLike[str], role: str = "the database") -> Lo
 
 
 def is_write_protected(location: Location) -> bool:
-    """Of an existing file, beside which SQLite also writes a WAL. A server says so only when it is asked to write."""
+    """Whether an existing file, or the WAL beside it, cannot be written. A server says so only at a write."""
     if isinstance(location, ServerUrl) or not (path := location.resolve()).is_file():
         return False
     beside = path.parent if os.access(path.parent, os.W_OK) else path.with_name(f"{path.name}-wal")

@@ -24,7 +24,7 @@ class Piece(NamedTuple):
 
 
 class Nearness(NamedTuple):
-    """Of an event's nearest piece."""
+    """How near an event's nearest piece is to a vector."""
 
     similarity: float  # the inner product, with the piece's vector at a length of 1
     start: int
@@ -56,11 +56,11 @@ class Vectors:
             self._db.executemany("INSERT INTO vectors VALUES (?, ?, ?, ?, ?)", ((to.id, *piece) for piece in pieces))
 
     def mean(self, of: VectorSet) -> list[float]:
-        """Of its vectors, each at a length of 1. Empty, if it has none."""
+        """The mean of a set's vectors, each at a length of 1. It is empty if the set has none."""
         return self._matrix(of).mean
 
     def nearest(self, within: VectorSet, vector: Sequence[float], scope: Scope, limit: int) -> dict[int, Nearness]:
-        """By seq, nearest first. Retracted events are left out."""
+        """The events nearest to a vector, by seq and nearest first. Retracted events are left out."""
         scan = self._matrix(within).scan(vector, scope.origin, scope.first_seq, scope.last_seq)
         found = scan.best(2 * limit)
         held = self._held(scope, found)
@@ -80,7 +80,7 @@ class Vectors:
         return matrix_of((self._db.location, of.id), of.next_seq, lambda seq: self._db.execute(query, (of.id, seq)))
 
     def _held(self, scope: Scope, seqs: Iterable[int] | None) -> set[int]:
-        """Which of these events, or of all, stand and are of the scope's tool and time."""
+        """Which of these events, or of all, are not retracted and are of the scope's tool and time."""
         events, scope = Events(self._db, self._session), scope._replace(origin=None)
         rows = events.between() if seqs is None else events.among(seqs).values()
         return {row.seq for row in rows if not row.is_dropped and scope.holds(row)}

@@ -20,7 +20,7 @@ _log = logging.getLogger("backscroll")
 
 
 def embed_now(path: Location, session: str, model: str) -> None:
-    """On this thread, until the session is up to date."""
+    """Embed on this thread, until the session is up to date."""
     encoder = loading.load(model)
     with closing(connect_to(path)) as db:
         with db.reading():

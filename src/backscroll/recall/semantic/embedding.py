@@ -23,21 +23,21 @@ _BREAKS = ("\n", "。", ". ", " ")
 
 def events_left(store: SessionStore, encoder: "Encoder") -> int:
     """How many seqs are not embedded yet."""
-    with store.db.reading():
+    with store.reading():
         done = store.vectors.set_of(encoder.id)
         return max(0, store.row().next_seq - (done.next_seq if done else 0))
 
 
 def embed(store: SessionStore, encoder: "Encoder", should_stop: Callable[[], bool] = lambda: False) -> Iterator[int]:
-    """Until the session has no event left, or `should_stop`. Yields how many seqs each batch covered."""
+    """Embed until the session has no event left, or `should_stop`. Yields how many seqs each batch covered."""
     while not should_stop() and events_left(store, encoder):
         yield _embed_batch(store, encoder, should_stop)
 
 
 def _embed_batch(store: SessionStore, encoder: "Encoder", should_stop: Callable[[], bool]) -> int:
-    with store.db.writing():
+    with store.writing():
         store.vectors.begin(encoder.id)
-    with store.db.reading():  # together: redaction erases the set, which then takes nothing that was read before
+    with store.reading():  # together: redaction erases the set, which then takes nothing that was read before
         if (vector_set := store.vectors.set_of(encoder.id)) is None:
             return 0
         store.check_log()
@@ -53,13 +53,13 @@ def _embed_batch(store: SessionStore, encoder: "Encoder", should_stop: Callable[
             for start, text in pieces_of(shown(passage.text)):
                 if vector := encoder.encode(text):
                     pieces.append(Piece(seq, passage.origin.value, passage.offset + start, vector))
-    with store.db.writing():
+    with store.writing():
         store.vectors.add(vector_set, pieces, next_seq)
     return next_seq - vector_set.next_seq
 
 
 def _read_batch(store: SessionStore, first_seq: int) -> tuple[dict[int, tuple[Passage, ...]], int]:
-    """With the seq at which the next batch starts. Retracted events are in it, since they may come back."""
+    """A batch, and the seq at which the next one starts. Retracted events are in it, since they may come back."""
     batch: dict[int, tuple[Passage, ...]] = {}
     chars = 0
     for row in store.events.between(first_seq):

@@ -27,7 +27,7 @@ class Fused(NamedTuple):
 
 
 class _Meaning(NamedTuple):
-    """Of a query, with the vectors that it can be compared with."""
+    """A query's vector, with the set that it can be compared with."""
 
     vector: list[float]  # at a length of 1
     among: VectorSet
@@ -65,7 +65,7 @@ def with_meaning(store: SessionStore, query: Query, scope: Scope, by_words: dict
 
 
 def nearest_sessions(stores: Sequence[SessionStore], query: Query, limit: int) -> list[SessionStore]:
-    """Those that hold the events nearest to the query."""
+    """The sessions that hold the events nearest to the query."""
     best = {
         store: piece.similarity
         for store in stores
@@ -95,7 +95,7 @@ def _meaning(store: SessionStore, query: Query) -> _Meaning | None:
 
 @lru_cache(maxsize=1)  # a search across sessions asks for each of them
 def _vector_of(model: str, text: str) -> list[float]:
-    """Empty, if the model knows nothing in the text."""
+    """The text's vector at a length of 1, which is empty if the model knows nothing in the text."""
     vector = array("b", loading.load(model).encode(text) or b"")
     length = math.hypot(*vector)
     return [value / length for value in vector]

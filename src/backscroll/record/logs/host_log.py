@@ -10,13 +10,13 @@ from backscroll.formats.encoding import message_hash
 from backscroll.formats.logs.frames import Frame, read_frames
 from backscroll.history.events import Message
 from backscroll.record import privacy
-from backscroll.record.catalogue import find_session, note_parent, open_session, reading_sessions
+from backscroll.record.catalogue import find_session, note_parent, open_session
 from backscroll.record.health import read_returned_log
 from backscroll.record.log_labels import label_from_log
 from backscroll.record.logs.bookmark import Bookmark
 from backscroll.record.logs.rewinding import rewind
+from backscroll.record.opening import connect_to, reading_sessions
 from backscroll.record.record import Record
-from backscroll.store import connect_to
 from backscroll.store.connection import Connection
 from backscroll.store.location import Location, is_write_protected
 from backscroll.store.session import SessionStore

@@ -11,7 +11,7 @@ from backscroll.errors import BackscrollError, InvalidInput
 from backscroll.formats.logs.folders import logs_under
 from backscroll.formats.reader.files import NoMessages
 from backscroll.record.logs.importing import import_file, stamp_of, was_forgotten
-from backscroll.store import connect_to
+from backscroll.record.opening import connect_to
 from backscroll.store.connection import Connection
 from backscroll.store.location import Location
 

@@ -12,10 +12,10 @@ from collections.abc import Iterable, Sequence
 from backscroll.limits import SEQ_LIMIT
 from backscroll.store.connection import Connection, Result
 from backscroll.store.events import NOT_DROPPED
-from backscroll.store.index import Index, Phrase, Scope, rarity
-from backscroll.store.postgres import matching, term_keys
-from backscroll.store.postgres.matching import BARE_KEYS, K1, OWN_KEYS, B, Values
-from backscroll.store.sessions import HAS_RETRACTIONS
+from backscroll.store.index import Index, Phrase, Scope, rarity, strength_sql
+from backscroll.store.postgres import matching
+from backscroll.store.postgres.matching import BARE_KEYS, OWN_KEYS, Values
+from backscroll.store.sessions import HAS_RETRACTIONS, Facts, id_range
 
 # Every search reads an index's list of pending entries, whoever wrote them, so that is kept short.
 # The function's cost keeps the planner from calling it on each row of the table.
@@ -42,14 +42,19 @@ _COMMON_RARITY = 0.5  # of a phrase that more than those hold
 _ROOM_FOR_MATCHES = "SET LOCAL work_mem = '64MB'"
 
 
-class PostgresIndex(Index):
+class PostgresIndex(Index[Connection]):
+    def __init__(self, db: Connection, session: int) -> None:
+        super().__init__(db, session)
+        self._ids = id_range(session)
+        self._base = self._ids[0]
+
     def add(self, number: int, terms: str) -> None:
         if found := terms.split():
             self._db.execute(
                 f"""WITH added AS (INSERT INTO terms VALUES (?1, ?2, ?3, ?4))
                     INSERT INTO term_totals AS old VALUES (?1::bigint >> {_BLOCK_BITS}, 1, ?2)
                     ON CONFLICT (block) DO UPDATE SET entries = old.entries + 1, length = old.length + ?2""",
-                (self._base + number, len(found), term_keys.text_of(found), term_keys.vocabulary_of(found)),
+                (self._base + number, len(found), matching.text_of(found), matching.vocabulary_of(found)),
             )
 
     def scores(self, phrases: Sequence[Phrase], scope: Scope, limit: int, *, newest: bool = False) -> dict[int, float]:
@@ -61,12 +66,10 @@ class PostgresIndex(Index):
             self._db.memo[self, phrase, scope, limit, newest] = self._ask([phrase], scope, limit, newest)
 
     def _ask(self, phrases: Sequence[Phrase], scope: Scope, limit: int, newest: bool) -> Iterable[tuple[int, float]]:
-        if not (phrases := term_keys.searchable(phrases)):
+        if not (phrases := matching.searchable(phrases)):
             return ()
         put, prefix = Values(), self._prefix
-        first, last = min(scope.first_seq or 0, SEQ_LIMIT), 2 * SEQ_LIMIT - 1 if scope == Scope() else SEQ_LIMIT - 1
-        if scope.last_seq is not None:
-            last = min(last, scope.last_seq)
+        first, last = scope.numbers
         order, conditions = "id DESC" if newest else "score DESC, id DESC", self._on_events(put, scope)
         # OFFSET has the sort come first, so that events are looked up only until there are enough.
         query = f"""
@@ -94,7 +97,7 @@ class PostgresIndex(Index):
         put = Values()
         if phrase is None:
             return self._db.execute(self._totals(put), put)
-        holders = [matching.holders(put, one, self._prefix) for one in term_keys.searchable([phrase])]
+        holders = [matching.holders(put, one, self._prefix) for one in matching.searchable([phrase])]
         self._db.execute(_ROOM_FOR_MATCHES)
         return self._db.execute(f"SELECT {''.join(holders) or 0}", put)
 
@@ -119,21 +122,20 @@ class PostgresIndex(Index):
     @classmethod
     def best_sessions(cls, db: Connection, phrases: Sequence[Phrase], entries: int) -> list[int]:
         """A very common phrase is only sampled, so what holds all of them is looked for as well."""
-        if not (phrases := term_keys.searchable(phrases)):
+        if not (phrases := matching.searchable(phrases)):
             return []
+        total, average = (value or 1 for value in db.execute(f"{_TOTALS} FROM term_totals").fetchone())
         db.execute(_ROOM_FOR_MATCHES)
-        totals = db.execute(f"{_TOTALS} FROM term_totals")
         groups = [[phrase] for phrase in phrases] + [list(phrases)] * (len(phrases) > 1)
-        results = [_sample(db, group) for group in groups]
-        total, average = (value or 1 for value in totals.fetchone())
+        results = [_sample(db, group, average) for group in groups]
         samples = [result.fetchall() for result in results]
         scores: dict[int, float] = defaultdict(float)
         for at, sample in enumerate(samples[: len(phrases)]):
             weight = rarity(len(sample), max(int(total), len(sample)))  # a writer may have come between the two
             weight = min(weight, _COMMON_RARITY) if len(sample) == _SAMPLED else weight
-            counts = {row[0]: (row[1], row[2 + at]) for row in samples[-1]} if len(phrases) > 1 else {}
-            for id, (length, count) in (counts | {row[0]: row[1:] for row in sample}).items():
-                scores[id] += weight * count / (count + K1 * (1 - B + B * length / average))
+            of_all = {row[0]: row[1 + at] for row in samples[-1]} if len(phrases) > 1 else {}
+            for id, strength in (of_all | dict(sample)).items():
+                scores[id] += weight * strength
         return list(dict.fromkeys(id >> 32 for id in heapq.nlargest(entries, scores, key=scores.__getitem__)))
 
     @property
@@ -142,14 +144,14 @@ class PostgresIndex(Index):
 
     @property
     def _prefix(self) -> str:
-        return f"{self._base >> 32}:"
+        return f"{self._session}:"
 
     def _totals(self, put: Values) -> str:
         return f"{_TOTALS} FROM term_totals WHERE block BETWEEN {' AND '.join(map(put, self._blocks))}"
 
     def _on_events(self, put: Values, scope: Scope) -> str:
-        """As a subquery for each match, which the planner cannot turn into a scan of all events."""
-        conditions = [NOT_DROPPED] if self._facts.get(HAS_RETRACTIONS) else []
+        """The scope's conditions, as a subquery for each match, which cannot become a scan of all events."""
+        conditions = [NOT_DROPPED] if Facts(self._db, self._session).get(HAS_RETRACTIONS) else []
         if scope.origin:
             conditions.append(f"strpos(origins, {put(str(scope.origin))}) > 0")
         if scope.tool:
@@ -162,6 +164,8 @@ class PostgresIndex(Index):
         return f"WHERE id >= {put(self._base + SEQ_LIMIT)} OR {holds}" if conditions else ""
 
 
-def _sample(db: Connection, phrases: Sequence[Phrase]) -> Result:
+def _sample(db: Connection, phrases: Sequence[Phrase], average: float) -> Result:
+    """Some entries, of any session, that hold all the phrases: each one's id, and then its strength for each phrase."""
     put = Values()
-    return db.execute(f"{matching.matches(put, phrases, '')} LIMIT {_SAMPLED}", put)
+    strengths = ", ".join(strength_sql(f"count{at}", f"{put(average)}::float8") for at in range(len(phrases)))
+    return db.execute(f"SELECT id, {strengths} FROM ({matching.matches(put, phrases, '')} LIMIT {_SAMPLED}) m", put)

@@ -1,4 +1,4 @@
-"""The pool of connections to one server."""
+"""The pool of connections to one server, and how each of them is set up."""
 
 import math
 import os
@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 from urllib.parse import unquote
 
 import psycopg
-from psycopg.abc import PQGen
+from psycopg.abc import Buffer, PQGen
+from psycopg.adapt import Dumper, Loader
 from psycopg.conninfo import conninfo_to_dict
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from backscroll.errors import InvalidInput, StoreError
 from backscroll.store.location import ServerUrl
-from backscroll.store.postgres import text
 
 T = TypeVar("T")
 
@@ -34,6 +34,9 @@ _DEFAULTS = {
     "keepalives_interval": "5",
     "tcp_user_timeout": "30000",  # keepalives are not sent while a request is unacknowledged
 }
+# PostgreSQL's text holds neither NUL nor a lone surrogate, so those are escaped on the way in and out.
+_UNSTORABLE = re.compile("[\0\ud800-\udfff\uffff]")
+_ESCAPED = re.compile("\uffff([0-9a-f]{4})")
 
 
 class Link(psycopg.Connection[Any]):
@@ -83,7 +86,7 @@ class Server:
             if link.info.parameter_status("server_encoding") not in ("UTF8", "SQL_ASCII"):
                 raise StoreError(f"{self.url}: the database's encoding must be UTF8")
 
-    def borrow(self) -> Link:
+    def take(self) -> Link:
         if self._is_closed:
             raise StoreError(f"{self.url}: the database is closed")
         try:
@@ -113,7 +116,7 @@ class Server:
     def _pool(self) -> ConnectionPool[Link]:
         if (pool := self._pools.get(process := os.getpid())) is None:
             new: ConnectionPool[Link] = ConnectionPool(
-                connection_class=Link, kwargs=self._options, configure=text.register, min_size=0, max_size=MOST_LINKS,
+                connection_class=Link, kwargs=self._options, configure=_escape_text, min_size=0, max_size=MOST_LINKS,
                 open=False, timeout=WAIT_SECONDS, reconnect_timeout=WAIT_SECONDS / 2, num_workers=1, name="backscroll",
             )  # fmt: skip
             (pool := self._pools.setdefault(process, new)).open()
@@ -142,3 +145,19 @@ def _is_accepted(option: str) -> bool:
     except psycopg.Error:
         return False
     return True
+
+
+class _TextDumper(Dumper):
+    def dump(self, obj: str) -> bytes:
+        return _UNSTORABLE.sub(lambda match: f"\uffff{ord(match[0]):04x}", obj).encode()
+
+
+class _TextLoader(Loader):
+    def load(self, data: Buffer) -> str:
+        text = str(data, "utf-8")
+        return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), text) if "\uffff" in text else text
+
+
+def _escape_text(link: psycopg.Connection[Any]) -> None:
+    link.adapters.register_dumper(str, _TextDumper)
+    link.adapters.register_loader("text", _TextLoader)

@@ -11,9 +11,9 @@ from weakref import WeakSet
 
 from backscroll import forks
 from backscroll.errors import StoreError
-from backscroll.store.connection import Connection, Dialect, WrongDatabase, check_version
+from backscroll.store.connection import Connection, Dialect, Upgrade, WrongDatabase, check_version
 from backscroll.store.location import is_write_protected
-from backscroll.store.sqlite import opening, scrubbing
+from backscroll.store.sqlite import opening
 from backscroll.store.sqlite.index import SqliteIndex
 from backscroll.store.sqlite.migrations import APPLICATION_ID, MIGRATIONS, migrate
 
@@ -23,8 +23,9 @@ class SqliteConnection(Connection):
 
     dialect = Dialect(SqliteIndex, "SELECT value FROM json_each(?)", by_view_index="INDEXED BY events_in_view")
 
-    def __init__(self, path: Path, *, read_only: bool = False) -> None:
+    def __init__(self, path: Path, *, read_only: bool, upgrade: Upgrade | None) -> None:
         super().__init__(path, read_only=read_only)
+        self._upgrade = upgrade
         self._db: sqlite3.Connection | None = None
         self._is_closed = False
         self._stamps: tuple[opening.Stamp, opening.Stamp] | None = None  # kept where SQLite would miss a change
@@ -50,7 +51,7 @@ class SqliteConnection(Connection):
         self._disconnect()
 
     def twin(self) -> Connection:
-        twin = SqliteConnection(self._file, read_only=self.is_read_only)
+        twin = SqliteConnection(self._file, read_only=self.is_read_only, upgrade=self._upgrade)
         twin.location = self.location
         return twin
 
@@ -63,9 +64,12 @@ class SqliteConnection(Connection):
                 yield "the index is damaged; run `backscroll doctor --rebuild-index`"
 
     def scrub(self) -> None:
-        """Leave no row of an erased session in the bytes of the file or its WAL."""
+        """Leave no row of an erased session in the bytes of the file or its WAL.
+
+        `secure_delete` is not enough, as it misses the copies that SQLite leaves behind when it moves rows about.
+        """
         with forks.postponed, self._explained():
-            scrubbing.scrub(self)
+            self.execute("VACUUM")
             busy, _, _ = self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
         if busy:
             raise StoreError(f"{self.location}: another process is reading, so old bytes remain; run this again")
@@ -116,7 +120,7 @@ class SqliteConnection(Connection):
 
     def _migrate(self) -> None:
         with self.writing():
-            migrate(self, self._version())  # read again, now under the lock
+            migrate(self, self._version(), self._upgrade)  # the version is read again, now under the lock
 
     def _version(self) -> int:
         with self.reading():

@@ -3,55 +3,38 @@
 A migration uses its own SQL, as the rest of the store knows only the newest format.
 """
 
-from collections.abc import Callable
+import sqlite3
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
 
 from backscroll.errors import StoreError
 from backscroll.store import blobs
-from backscroll.store.sqlite import scrubbing
-
-if TYPE_CHECKING:
-    from backscroll.store.connection import Connection
+from backscroll.store.connection import Connection, Upgrade, check_may_upgrade
+from backscroll.store.mending import mend_rows
+from backscroll.store.sqlite.index import SqliteIndex, read_back
 
 APPLICATION_ID = 0x42534352  # "BSCR"
 
 
-class Migration(NamedTuple):
-    apply: Callable[["Connection"], None]
-    rebuilds_index: bool = False  # once, after the last migration, with today's terms
-    rereads_events: bool = False  # likewise, for what else is worked out from their text
-
-
-def migrate(db: "Connection", version: int) -> None:
-    """From this format to the newest, inside the caller's transaction."""
-    pending = MIGRATIONS[version:]
-    for migration in pending:
-        migration.apply(db)
-    if version:
-        from backscroll.record.health import rebuild_index, reread_events  # text is read above the store
-
-        if any(migration.rereads_events for migration in pending):
-            reread_events(db)
-        if any(migration.rebuilds_index for migration in pending):
-            rebuild_index(db)
-    if version == 2:  # format 1's events have just been read again
-        from backscroll.record.upgrading import mend_format_2
-
-        mend_format_2(db)
-    if version == 1:
-        scrubbing.require_vacuum(db)  # that format took no care of what it left behind
+def migrate(db: Connection, version: int, upgrade: Upgrade | None) -> None:
+    """Bring the file from this format to the newest, inside the caller's transaction."""
+    if version == len(MIGRATIONS):
+        return
+    check_may_upgrade(db.location, version, upgrade)
+    for migration in MIGRATIONS[version:]:
+        migration(db)
+    if version and upgrade:
+        upgrade(db, version)
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
 
-def _run_script(db: "Connection", script: str) -> None:
-    """Statement by statement, because sqlite3's `executescript` would commit first."""
+def _run_script(db: Connection, script: str) -> None:
+    """Run it statement by statement, because sqlite3's `executescript` would commit first."""
     for statement in script.split(";\n"):
         db.execute(statement)
 
 
-def _format_1(db: "Connection") -> None:
+def _format_1(db: Connection) -> None:
     script = """
     CREATE TABLE sessions (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -134,7 +117,7 @@ def _format_1(db: "Connection") -> None:
     _run_script(db, script)
 
 
-def _format_2(db: "Connection") -> None:
+def _format_2(db: Connection) -> None:
     db.execute("ALTER TABLE sessions ADD COLUMN parent TEXT")  # a name, which may have no session yet
     # Until its text is read again, an event may hold any origin's.
     db.execute("ALTER TABLE events ADD COLUMN origins TEXT NOT NULL DEFAULT 'user assistant tool system host'")
@@ -200,8 +183,8 @@ def _format_2(db: "Connection") -> None:
             db.execute("UPDATE offers SET body = ? WHERE rowid = ?", (blobs.pack(offer), rowid))
 
 
-def _prepare_for_scrubbing(db: "Connection") -> None:
-    """The tables and triggers that `scrubbing` describes."""
+def _prepare_for_scrubbing(db: Connection) -> None:
+    """Format 2 zeroed erased rows in place, by these tables and triggers."""
     script = """
     CREATE TABLE waste (bytes INTEGER NOT NULL, needs_vacuum INTEGER NOT NULL);
     INSERT INTO waste VALUES (0, 0);
@@ -237,27 +220,49 @@ def _prepare_for_scrubbing(db: "Connection") -> None:
             )
 
 
-def _format_3(db: "Connection") -> None:
+def _format_3(db: Connection) -> None:
     script = """
     ALTER TABLE sessions ADD COLUMN owner TEXT;
     CREATE INDEX sessions_of_owner ON sessions (owner) WHERE owner IS NOT NULL;
     ALTER TABLE events ADD COLUMN conversation INTEGER;
-
-    -- Format 2 gave no times to the events of a log that was away, and only indexed them when it returned.
-    UPDATE facts SET name = 'unread' WHERE name = 'unindexed';
-    INSERT INTO facts SELECT id, 'unread', 'true' FROM sessions WHERE log IS NOT NULL AND EXISTS (
-        SELECT 1 FROM events WHERE time IS NULL AND id BETWEEN sessions.id << 32 AND ((sessions.id + 1) << 32) - 1
-    ) ON CONFLICT DO NOTHING;
-
-    -- Format 2 put stubs into calls. Those batches are dropped, and the next view is cleared afresh.
-    DELETE FROM clearings WHERE id IN (SELECT clearing FROM events WHERE origin = 'assistant');
-    UPDATE events SET clearing = NULL WHERE clearing IS NOT NULL AND clearing NOT IN (SELECT id FROM clearings);
+    DROP TABLE waste;
+    DROP TABLE footprints;
+    ALTER TABLE term_totals RENAME TO former_totals;
+    CREATE TABLE term_lengths (id INTEGER PRIMARY KEY, length INTEGER NOT NULL);
+    CREATE TABLE term_totals (
+        session INTEGER PRIMARY KEY,
+        part INTEGER NOT NULL,                 -- the number of the FTS5 table that has its entries
+        entries INTEGER NOT NULL,
+        length INTEGER NOT NULL
+    );
+    CREATE INDEX term_totals_of_part ON term_totals (part, entries, length);
+    DELETE FROM bodies WHERE id < 0;
+    DELETE FROM spills WHERE id < 0;
+    DELETE FROM vectors WHERE vector_set < 0;
     """
+    for (trigger,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'trigger'").fetchall():
+        db.execute(f"DROP TRIGGER {trigger}")
     _run_script(db, script)
+    _move_terms(db)
+    mend_rows(db)
 
 
-MIGRATIONS = [
-    Migration(_format_1),
-    Migration(_format_2, rebuilds_index=True, rereads_events=True),
-    Migration(_format_3),
-]
+def _move_terms(db: Connection) -> None:
+    """Format 2 kept a small session's terms in rows, and gave a large one a table. No text is read to move them."""
+    small = "SELECT id - ?1, text FROM terms WHERE id BETWEEN ?1 AND ?1 + 0xFFFFFFFE ORDER BY id"  # then came a filter
+    for session, is_large in db.execute("SELECT session, is_large FROM former_totals").fetchall():
+        index = SqliteIndex(db, session)
+        for number, text in db.execute(small, (session << 32,)).fetchall():
+            index.add(number, text.rstrip(b"\0").decode())
+        if is_large:
+            with suppress(sqlite3.DatabaseError):  # a damaged index must not keep `doctor` from rebuilding it
+                read_back(db, f"terms_{session}")
+                for number, text in db.execute("SELECT * FROM read_back"):
+                    index.add(number, text)
+            for table in ("temp.postings", "temp.read_back", f"terms_{session}"):
+                db.execute(f"DROP TABLE IF EXISTS {table}")
+    db.execute("DROP TABLE terms")
+    db.execute("DROP TABLE former_totals")
+
+
+MIGRATIONS = [_format_1, _format_2, _format_3]

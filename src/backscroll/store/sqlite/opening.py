@@ -38,7 +38,7 @@ def can_lock(path: Path) -> bool:
 
 
 def stamps(path: Path) -> tuple[Stamp, Stamp]:
-    """Of the file and of its WAL. A write changes one of them."""
+    """The identity, size and time of the file and of its WAL. A write changes one of the two."""
     return _stamp(path), _stamp(_beside(path, "-wal"))
 
 
@@ -67,7 +67,7 @@ def open_to_read(path: Path) -> sqlite3.Connection:
 
 
 def temporary_copy(db: sqlite3.Connection) -> sqlite3.Connection:
-    """SQLite keeps it in a private file, which goes when it is closed."""
+    """Copy the database into a private file, which SQLite deletes when the copy is closed."""
     copy = _connect("")
     db.backup(copy)
     return copy
@@ -79,7 +79,7 @@ def configure_writing(db: sqlite3.Connection, *, is_new: bool) -> None:
     _use_wal(db)
     # A killed process loses nothing. A power cut can lose the last commits, and never corrupts.
     db.execute("PRAGMA synchronous = NORMAL")
-    db.execute("PRAGMA secure_delete = ON")  # `scrubbing` counts on freed pages being zeroed
+    db.execute("PRAGMA secure_delete = ON")
     db.execute("PRAGMA cache_size = -16384")
     db.execute("PRAGMA journal_size_limit = 8388608")
 
