@@ -11,7 +11,7 @@ import pytest
 
 from backscroll.record.catalogue import every_session, find_session
 from backscroll.record.health import faults_of
-from backscroll.store import connect_to
+from backscroll.record.opening import connect_to
 from tests.support import logs
 from tests.support.logs import claude, claude_call, claude_result, preview, queued, write
 
