@@ -1,8 +1,8 @@
 """The search index on SQLite: contentless FTS5, in which an entry's rowid is its event's or its node's id.
 
 Sessions are dealt out over a fixed number of like tables, and a range of rowids confines a query to one session.
-One table would not do, because the only safe way to rid a table of a term is to write it afresh: FTS5's `optimize`
-can keep deleted terms, and SQLite 3.40 calls a table malformed after about a thousand of them.
+One table would make `forget` too slow, since it must write a table afresh to rid it of deleted terms. FTS5's `optimize`
+is no way out: SQLite 3.40 calls a table malformed after about a thousand of them.
 """
 
 import json
