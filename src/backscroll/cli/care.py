@@ -16,7 +16,7 @@ from backscroll.errors import InvalidInput, NotFound, StoreError
 from backscroll.hosts.dsh.profile import install_faults, installed_profiles
 from backscroll.record import health, privacy
 from backscroll.record.catalogue import every_session, idle_since
-from backscroll.store import connect_to
+from backscroll.record.opening import connect_to
 from backscroll.store.connection import Connection
 from backscroll.store.session import SessionStore
 

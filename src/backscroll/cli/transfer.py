@@ -20,6 +20,7 @@ from backscroll.history.events import Message
 from backscroll.record.catalogue import checked_owner
 from backscroll.record.copying import Clash, Fate, chosen_sessions, copy_session, copy_tombstones
 from backscroll.record.logs.importing import import_file, was_forgotten
+from backscroll.record.opening import connect_to
 from backscroll.settings import Settings, parse_assignments
 from backscroll.store import connect_to
 from backscroll.store.location import Location, location_of
