@@ -19,7 +19,7 @@ def bytes_of(folder):
 def rows_of(path):
     with closing(sqlite3.connect(path)) as raw:
         tables = ["sessions", "events", "nodes", "checkpoints", "cache", "facts", "term_totals"]
-        tables += ["bodies WHERE body != zeroblob(length(body))", "terms WHERE text != zeroblob(length(text))"]
+        tables += ["bodies", "term_lengths", "sqlite_master WHERE name LIKE 'search%'"]
         return {table: raw.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in tables}
 
 

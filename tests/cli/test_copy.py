@@ -112,7 +112,7 @@ def test_copy_reads_and_carries_on_as_its_original(stores, run, model, monkeypat
 
 
 def test_every_table_and_column_is_copied_or_made_again(files):
-    made_again = ("sqlite_", "term", "vector", "waste", "footprints")
+    made_again = ("sqlite_", "term", "vector", "search_")
     fill(files[0], s=None)
     with closing(sqlite3.connect(files[0])) as raw:
         query = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'"
@@ -234,7 +234,7 @@ def test_spills_are_copied_in_bounded_memory(stores, run, monkeypatch):
     with closing(connect_to(location_of(stores[0]))) as db, db.writing():
         for seq, text in enumerate(texts):
             find_session(db, "s").events.add_spill(seq, text)
-    monkeypatch.setattr("backscroll.store.postgres.transaction._MOST_WAITING_BYTES", 100_000)
+    monkeypatch.setattr("backscroll.store.postgres.connection._MOST_WAITING_BYTES", 100_000)
     tracemalloc.start()
     try:
         assert run("copy", *stores).code == 0

@@ -3,7 +3,6 @@ from contextlib import closing
 import pytest
 
 from backscroll.store import connect_to
-from backscroll.store.sqlite import index
 from tests.support.talk import tool_step, turns, user
 
 
@@ -46,19 +45,17 @@ def test_broken_promise_exits_1(run, spoil, damage, told):
 
 
 @pytest.mark.parametrize(
-    ("large_bytes", "damage"),
+    "damage",
     [
-        (index.LARGE_BYTES, "DELETE FROM terms"),
-        (index.LARGE_BYTES, "DELETE FROM terms WHERE ~id & 0xffffffff = 0"),  # its sieve
-        (index.LARGE_BYTES, "DELETE FROM term_totals"),
-        (0, "INSERT INTO terms_1 (terms_1) VALUES ('delete-all')"),
-        (0, "DELETE FROM terms_1_data WHERE id > 10"),
-        (0, "DROP TABLE terms_1"),
+        "DELETE FROM term_lengths",
+        "DELETE FROM term_totals",
+        "INSERT INTO search_1 (search_1) VALUES ('delete-all')",
+        "DELETE FROM search_1_data WHERE id > 10",
+        "DROP TABLE search_1",
     ],
 )
 @pytest.mark.sqlite_only
-def test_lost_index_is_found_and_rebuilt(run, spoil, monkeypatch, large_bytes, damage):
-    monkeypatch.setattr(index, "LARGE_BYTES", large_bytes)
+def test_lost_index_is_found_and_rebuilt(run, spoil, damage):
     run("doctor", "--rebuild-index")
     spoil(damage)
     assert "--rebuild-index" in run("doctor").out

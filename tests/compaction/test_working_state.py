@@ -8,12 +8,12 @@ from contextlib import closing
 import pytest
 
 import backscroll
-from backscroll.record.upgrading import mend_state
 from backscroll.settings import Settings, parse_assignments
-from backscroll.store import blobs, connect_to
+from backscroll.store import blobs
 from tests.support.server import Reply
 from tests.support.slow import slow_after
 from tests.support.talk import assistant, checkpoint_of, prose, tokens_of, tool_step, turns, user
+from tests.support.upgrading import upgrade_again
 
 
 def lines(label, count, words=9):
@@ -172,8 +172,7 @@ def test_state_is_found_under_a_checkpoint_whose_notes_predate_it(start, tmp_pat
         ((notes,),) = raw.execute("SELECT notes FROM checkpoints")
         older = {name: value for name, value in blobs.unpack(notes).items() if name != "state"}
         raw.execute("UPDATE checkpoints SET notes = ?", (blobs.pack(older),))
-    with closing(connect_to(path)) as db, db.writing():
-        mend_state(db)
+    upgrade_again(path)
     with backscroll.connect(path) as again:
         session = again.session("s", context_window=16_000, summary_model=model)
         session.extend(work(30, start=100))

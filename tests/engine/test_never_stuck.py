@@ -15,6 +15,7 @@ import backscroll
 from backscroll import Failure, ModelError, ModelReply
 from tests.support.server import Reply, plausible_summary
 from tests.support.talk import assert_covered, assistant, checkpoint_of, prose, tokens_of, turns, user
+from tests.support.upgrading import upgrade_again
 
 
 class Counting:
@@ -67,6 +68,7 @@ def test_only_a_measured_scale_of_format_1_is_believed(db, tmp_path, stored, is_
     db.session("s").extend(turns(30))
     with closing(sqlite3.connect(tmp_path / "test.db")) as raw, raw:
         raw.execute("INSERT INTO facts VALUES (1, 'scale:20000', ?)", (json.dumps(stored),))
+    upgrade_again(tmp_path / "test.db")
     assert (db.session("s", context_window=20_000).context() != turns(30)) == is_kept
 
 

@@ -10,7 +10,7 @@ from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 
 from backscroll.integrations.langchain.middleware import BackscrollMiddleware
-from backscroll.record.catalogue import reading_sessions
+from backscroll.record.opening import reading_sessions
 from tests.support.server import Reply
 from tests.support.talk import assert_covered, prose, turns, user
 

@@ -13,6 +13,7 @@ from backscroll.engine.driver import OnCompaction
 from backscroll.errors import InvalidInput
 from backscroll.forks import ForkSafeLock
 from backscroll.models.protocol import Model
+from backscroll.record.opening import connect_to
 from backscroll.store.location import location_of
 from backscroll.store.worker import Worker, run_here
 
@@ -154,4 +155,4 @@ class Database:
 
 def connect(path: str | os.PathLike[str]) -> Database:
     """Open or create a database: a file, or a postgresql:// URL."""
-    return Database(AsyncDatabase(Worker(location_of(path))))
+    return Database(AsyncDatabase(Worker(connect_to(location_of(path)))))

@@ -25,10 +25,12 @@ from backscroll.recall.tool import scope_of
 from backscroll.record import privacy
 from backscroll.record.catalogue import SessionInfo, checked_owner, every_session, info, listed, open_session
 from backscroll.record.labels import relabel
+from backscroll.record.opening import connect_to
 from backscroll.settings import Settings
 from backscroll.store.location import Location, ServerUrl, location_of
 from backscroll.store.session import SessionStore
 from backscroll.store.sessions import SessionRow
+from backscroll.store.state import REDACT
 from backscroll.store.worker import Worker, aside
 
 _KEPT_WARM = 128
@@ -80,13 +82,15 @@ class AsyncDatabase:
             while True:
                 store = open_session(self._worker.db, id, format, parent, owner)
                 try:
-                    privacy.set_redaction(store, chosen.redact)
+                    with store.reading():
+                        row, redact = store.row(), store.get(REDACT)
+                    if redact not in (True, chosen.redact) or chosen.redact:
+                        privacy.set_redaction(store, chosen.redact)
                     if title is not None or project is not None:
                         relabel(store, title, project)
-                    with store.db.reading():
-                        return store, store.row(), bool(chosen.redact) or store.is_redacted
+                    return store, row, bool(redact or chosen.redact)
                 except NotFound:  # if another process has just forgotten it, it starts again
-                    with store.db.reading():
+                    with store.reading():
                         if store.exists():
                             raise
 
@@ -183,7 +187,7 @@ class _Connecting:
         return self.__aenter__().__await__()
 
     async def __aenter__(self) -> AsyncDatabase:
-        self._database = AsyncDatabase(await asyncio.to_thread(Worker, self._path))
+        self._database = AsyncDatabase(Worker(await asyncio.to_thread(connect_to, self._path)))
         return self._database
 
     async def __aexit__(self, *exception: object) -> None:

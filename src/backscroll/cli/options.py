@@ -12,16 +12,12 @@ import typer
 from backscroll.errors import NotFound
 from backscroll.formats import FORMATS
 from backscroll.hosts.dsh import plugin_database
-from backscroll.record.catalogue import checked_owner, find_session, reading_sessions
-from backscroll.hosts.dsh.home import plugin_database
 from backscroll.record.catalogue import checked_owner, find_session
 from backscroll.record.logs.host_log import catch_up
 from backscroll.record.opening import check_exists, connect_to, reading_sessions
 from backscroll.record.record import Record
 from backscroll.settings import read_config
-from backscroll.store import check_exists, connect_to
 from backscroll.store.location import Location, location_of
-from backscroll.store.location import Location
 from backscroll.store.session import SessionStore
 
 SessionId = Annotated[str, typer.Option("--session", metavar="ID", help="The session.")]

@@ -20,9 +20,8 @@ from backscroll.history.events import Message
 from backscroll.record.catalogue import checked_owner
 from backscroll.record.copying import Clash, Fate, chosen_sessions, copy_session, copy_tombstones
 from backscroll.record.logs.importing import import_file, was_forgotten
-from backscroll.record.opening import connect_to
+from backscroll.record.opening import connect_to, connect_to_source
 from backscroll.settings import Settings, parse_assignments
-from backscroll.store import connect_to
 from backscroll.store.location import Location, location_of
 from backscroll.store.session import SessionStore
 
@@ -113,7 +112,7 @@ def copy(
     tally: Counter[str] = Counter()
     warnings, linked = [], 0
     with ExitStack() as stack:
-        reader = stack.enter_context(closing(connect_to(origin, read_only=True)))
+        reader = stack.enter_context(closing(connect_to_source(origin)))
         rows = chosen_sessions(reader, names or [], checked_owner(owner))
         writer = stack.enter_context(closing(connect_to(destination)))
         for row in stack.enter_context(closing(tracked(rows, "Copying"))):

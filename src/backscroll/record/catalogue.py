@@ -1,7 +1,7 @@
 """Finds, creates and lists sessions, with their families and what each has spent."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -9,9 +9,7 @@ from backscroll.errors import InvalidInput, NotFound, StoreError
 from backscroll.formats import format_named
 from backscroll.history.times import moment
 from backscroll.models.protocol import Usage
-from backscroll.store import connect_to
 from backscroll.store.connection import Connection
-from backscroll.store.location import Location
 from backscroll.store.session import SessionStore
 from backscroll.store.sessions import SessionRow, Sessions
 from backscroll.store.state import StateKey
@@ -122,19 +120,6 @@ def every_session(db: Connection, owner: str | None = None) -> list[SessionStore
     """Open all sessions, or one owner's, the most recently active first."""
     with db.reading():
         return [SessionStore(db, row) for row in Sessions(db).every(owner)]
-
-
-@contextmanager
-def reading_sessions(
-    databases: Iterable[Location], *, owner: str | None = None, read_only: bool = False
-) -> Iterator[list[SessionStore]]:
-    with ExitStack() as stack:
-        stores = []
-        for path in databases:
-            db = stack.enter_context(closing(connect_to(path, read_only=read_only)))
-            stack.enter_context(db.reading())
-            stores += every_session(db, owner)
-        yield stores
 
 
 def info(store: SessionStore) -> SessionInfo:

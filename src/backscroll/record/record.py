@@ -124,18 +124,6 @@ class Record:
             else:
                 self.reinstate([], [seq])
 
-    def drop_positions(self, field: str) -> None:
-        """Take out the number that a released adapter put in each message, so that `sync` knows it at any position."""
-        store = self.store
-        with store.db.reading():
-            if (first := store.events.get(0)) is None or field not in store.message(first):
-                return
-        with self._changing():
-            for row in list(store.events.between()):
-                bare = {key: value for key, value in store.message(row).items() if key != field}
-                store.events.rewrite(row.seq, encode_message(bare), message_hash(bare))
-            self._view = None
-
     def commit(self, draft: Draft) -> None:
         """Compare and swap: only if the span is still what was summarised."""
         with self._changing():

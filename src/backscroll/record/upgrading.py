@@ -3,18 +3,14 @@
 from contextlib import suppress
 from typing import Any
 
-from backscroll.compaction.checkpoint.notes import Notes
 from backscroll.errors import BackscrollError
 from backscroll.formats.encoding import encode_message, message_hash
 from backscroll.history.events import Kind
 from backscroll.history.tokens import estimate_content
 from backscroll.record.catalogue import every_session
-from backscroll.record.checkpoints import notes_after
 from backscroll.record.health import rebuild_index, reread_events
 from backscroll.record.labels import mask_title
 from backscroll.store.connection import Connection
-from backscroll.store.events import State
-from backscroll.store.mending import mend_notes
 from backscroll.store.session import SessionStore
 from backscroll.store.state import StateKey
 
@@ -30,7 +26,6 @@ def upgrade(db: Connection, version: int) -> None:
         rebuild_index(db)
     steps = [
         _drop_positions,
-        _add_working_state,
         *([_reprice_media, mask_title, _reopen_digests] if version == 2 else []),
     ]
     for store in every_session(db):
@@ -49,15 +44,6 @@ def _drop_positions(store: SessionStore) -> None:
         for row in rows:
             bare = {key: value for key, value in store.message(row).items() if key != field}
             store.events.rewrite(row.seq, encode_message(bare), message_hash(bare))
-
-
-def _add_working_state(store: SessionStore) -> None:
-    def state_at(checkpoint: int) -> object:
-        covered = (row for row in store.events.between() if row.state == State.COVERED)
-        rows = sorted((row for row in covered if (row.checkpoint or 0) <= checkpoint), key=lambda row: row.position)
-        return notes_after(store, Notes(), rows, ()).state
-
-    mend_notes(store.db, store.id, state_at)
 
 
 def _reopen_digests(store: SessionStore) -> None:

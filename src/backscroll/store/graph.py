@@ -88,13 +88,6 @@ class Graph:
                 body = blobs.pack(asdict(node) | {"refused": False})
                 self._db.execute("UPDATE nodes SET body = ? WHERE id = ?", (body, self._base + number))
 
-    def drop_notes_without(self, field: str) -> None:
-        """Drop the notes that an older format kept without a field. They are worked out again when needed."""
-        query = "SELECT id, notes FROM checkpoints WHERE session = ? AND length(notes) > 0"
-        for id, notes in self._db.execute(query, (self._session,)).fetchall():
-            if field not in blobs.unpack(notes):
-                self._db.execute("UPDATE checkpoints SET notes = ? WHERE id = ?", (b"", id))
-
     def made_by(self, checkpoint: int) -> list[Node]:
         query = "SELECT body FROM nodes WHERE session = ? AND checkpoint = ? ORDER BY name"
         return [node_from_json(blobs.unpack(body)) for (body,) in self._db.execute(query, (self._session, checkpoint))]

@@ -1,12 +1,8 @@
 """The statements, alike for both stores, by which the migration to format 3 puts old rows right."""
 
 import json
-from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
-from backscroll.errors import BackscrollError
-from backscroll.store import blobs
 from backscroll.store.connection import Connection
 
 _MEASURED_SCALES = (0.4, 4.2)
@@ -17,7 +13,9 @@ def mend_rows(db: Connection) -> None:
     _mark_unread_logs(db)
     _drop_stubbed_calls(db)
     _keep_measured_scales(db)
+    db.execute("UPDATE checkpoints SET notes = ?", (b"",))  # their shape has changed; the events give them again
     for session, _, header in _facts(db, "header"):
+        _put(db, session, "tool tokens", header.get("tools", 0))
         _put(db, session, "header", {name: value for name, value in header.items() if name != "scale"})
     for session, _, error in _facts(db, "error"):
         wording = error.get("wording") or {"code": f"failure.{error['code']}", "values": {}}
@@ -52,22 +50,6 @@ def _keep_measured_scales(db: Connection) -> None:
         if not learnt.get(session, {}).get("scales"):
             _put(db, session, "calibration", learnt.get(session, {}) | {"scales": scales})
     db.execute("DELETE FROM facts WHERE name LIKE ?", ("scale:%",))
-
-
-def mend_notes(db: Connection, session: int, state_at: Callable[[int], object]) -> None:
-    """Give format 1's notes the working state that they lack, as `state_at` works it out for a checkpoint's id.
-
-    Where it cannot, the notes are dropped, and so are worked out whole when they are next needed.
-    """
-    query = "SELECT id, standing, notes FROM checkpoints WHERE session = ? AND length(notes) > 0"
-    for id, standing, packed in db.execute(query, (session,)).fetchall():
-        mended = b""
-        with suppress(BackscrollError):
-            if "state" in (notes := blobs.unpack(packed)):
-                continue
-            if standing == 1:
-                mended = blobs.pack(notes | {"state": state_at(id)})
-        db.execute("UPDATE checkpoints SET notes = ? WHERE id = ?", (mended, id))
 
 
 def _facts(db: Connection, pattern: str) -> list[tuple[int, str, Any]]:

@@ -18,6 +18,7 @@ from backscroll.hosts.core.status import status_of
 from backscroll.masking import Reader
 from backscroll.recall.semantic.background import Embedder
 from backscroll.recall.tool import recall, reply_tokens
+from backscroll.record.opening import connect_to
 from backscroll.record.pins import inherit
 from backscroll.record.privacy import set_redaction
 from backscroll.store.worker import Worker
@@ -32,7 +33,7 @@ class Sidecar(ABC):
     INSTALL_COMMAND: ClassVar[str]
 
     def __init__(self, peer: Peer, database: Path) -> None:
-        self.peer, self.worker = peer, Worker(database)
+        self.peer, self.worker = peer, Worker(connect_to(database))
         self._sessions: dict[str, asyncio.Task[HostedSession]] = {}
         self._settings: tuple[Params, HostSettings] = ({}, self.SETTINGS())
         self._embedder = Embedder(lambda: [database])
