@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from backscroll.errors import InvalidInput, NotFound
+from backscroll.errors import InvalidInput
 from backscroll.store.connection import Connection, Upgrade
 from backscroll.store.location import Location
 from backscroll.store.sqlite.connection import SqliteConnection
