@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from backscroll.formats.reader.files import read_transcript
-from backscroll.formats.wire.to_chat import as_chat
+from backscroll.formats.wire.openai_chat import as_chat
 from backscroll.history.events import Message
 
 CODING_AGENTS = ("pi", "claude-code", "codex")

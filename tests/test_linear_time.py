@@ -65,7 +65,7 @@ def test_pattern_is_linear(name):
 
 
 def test_patterns_are_found_in_modules_and_in_their_collections():
-    assert {"backscroll.history.quoting._OUR_TAGS", "backscroll.history.language._SCRIPTS[2]"} <= set(PATTERNS)
+    assert {"backscroll.history.quoting._OUR_TAGS", "backscroll.history.tokens._SCRIPTS[2]"} <= set(PATTERNS)
 
 
 class Replying:

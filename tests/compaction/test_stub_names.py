@@ -1,7 +1,7 @@
 """What a stub spends its few tokens on."""
 
 import backscroll
-from backscroll.history.stubs import is_stub
+from backscroll.history.fold import is_stub
 from tests.support.talk import assistant, prose, tool_step, user
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from backscroll.formats import FORMATS
-from backscroll.formats.wire.to_chat import as_chat
+from backscroll.formats.wire.openai_chat import as_chat
 from backscroll.history.events import Content, Kind, Origin, Part
 from tests.support.talk import user
 

@@ -10,7 +10,7 @@ from openai.types.chat import ChatCompletionMessage
 from openai.types.responses import Response, ResponseCodeInterpreterToolCall, ResponseFunctionToolCall
 
 import backscroll
-from backscroll.formats.wire.usage import request_tokens
+from backscroll.formats.wire.sdk_objects import request_tokens
 from tests.support.script import Reply
 from tests.support.talk import assistant, turns, user
 

@@ -11,7 +11,7 @@ from openai.types.responses import ResponseInputItemParam
 from backscroll.formats import format_named
 from backscroll.history.cuts import groups
 from backscroll.history.events import Event
-from backscroll.view.repairs import NO_RESULT
+from backscroll.view.rules.pairing import NO_RESULT
 from tests.support.checker import assert_paired
 from tests.support.sdk_types import by_type, example, fits
 from tests.support.talk import assistant, prose, tool_step, user

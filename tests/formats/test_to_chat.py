@@ -4,7 +4,7 @@ import pytest
 
 from backscroll.formats import FORMATS
 from backscroll.formats.reader.files import read_transcript
-from backscroll.formats.wire.to_chat import NO_RESULT, as_chat
+from backscroll.formats.wire.openai_chat import NO_RESULT, as_chat
 from backscroll.history.events import Content, Kind, Origin, Part
 from tests.support.shared import TRANSCRIPT_NAMES, TRANSCRIPTS, needs_data
 

@@ -20,9 +20,9 @@ from backscroll.integrations.openai_agents import BackscrollSession
 from backscroll.integrations.pydantic_ai import Backscroll
 from tests.support.server import Reply
 from tests.support.talk import prose, turns
-from tests.test_citations import source
-from tests.test_loaded_tools import loaded, search
 from tests.test_past_calls import arguments_of
+from tests.view.test_citations import source
+from tests.view.test_loaded_tools import loaded, search
 
 
 @pytest.fixture

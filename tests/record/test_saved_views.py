@@ -6,7 +6,7 @@ import re
 import pytest
 
 from backscroll.formats import FORMATS
-from backscroll.formats.wire.to_chat import as_chat
+from backscroll.formats.wire.openai_chat import as_chat
 from backscroll.history.events import Content, Kind, Origin, Part
 from tests.support.talk import assert_covered, assistant, checkpoint_of, prose, tool_step, turns, user
 

@@ -8,7 +8,7 @@ from backscroll.compaction.calls.endings import DECLINED
 from backscroll.history.budget import Budget
 from backscroll.history.cuts import answered_calls
 from backscroll.history.events import Event, Kind, Origin, Part
-from backscroll.history.stubs import arguments_in, is_stub, long_arguments
+from backscroll.history.fold import arguments_in, is_stub, long_arguments
 from backscroll.history.view import View
 from backscroll.history.working_state import Topic, carrier_of
 
@@ -36,7 +36,7 @@ class Batch:
 
     @property
     def saving(self) -> int:
-        """An estimate, as the stubs are not written yet."""
+        """The tokens that the batch frees. It is an estimate, as the stubs are not written yet."""
         return sum(target.saving for target in self.targets)
 
     @property
@@ -61,7 +61,7 @@ class Batch:
 
 
 class Reach(NamedTuple):
-    """What a front door may clear, besides results."""
+    """What may be cleared in a session, besides tool results."""
 
     pinned: Container[int] = ()  # the seqs that it may not
     arguments: bool = True
@@ -69,7 +69,7 @@ class Reach(NamedTuple):
 
 
 def everything(view: View, budget: Budget, reach: Reach, *, is_early: bool) -> Batch | None:
-    """For a view that would be compacted otherwise."""
+    """The batch of all that may be cleared, for a view that would otherwise be summarised."""
     kept = min(budget.tail, _EARLY_KEPT) if is_early else budget.tail
     targets = tuple(_targets(view.live, _old_end(view.live, kept), budget.keep_tools, reach))
     return Batch(view, targets) if targets else None
@@ -170,7 +170,7 @@ def _must_stay(call: Part | None, result: Part) -> bool:
 
 
 def _saving(event: Event, part: Part, image_tokens: int) -> int:
-    """From the part's share of the event's text, since this may run at every turn."""
+    """The tokens that a stub would free, judged by the part's share of the text, since this may run every turn."""
     chars = 0 if part.kind is Kind.MEDIA else len(part.text)
     if part.kind is Kind.CALL and chars >= LONG_TEXT:
         chars = sum(map(len, long_arguments(arguments_in(part.text), LONG_TEXT).values()))

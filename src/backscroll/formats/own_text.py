@@ -31,12 +31,12 @@ _OWN_TEXT = re.compile(
 
 
 def quoted_result(text: str) -> str:
-    """A result with no call, in a log's view."""
+    """Quote a result that answers no call, for the view of an agent's log."""
     return "\n> ".join([QUOTED_RESULT, *text.split("\n")])
 
 
 def stray_result(content: Content, seq: int) -> str:
-    """An event with a result that answers no call, in a stored session's view."""
+    """Quote an event whose result answers no call, for the view of a stored session."""
     quotes = (tagged("event", passage.text, seq=seq, origin=passage.origin) for passage in content.passages)
     return stray_heading(seq) + "".join(quotes)
 

@@ -86,7 +86,7 @@ class Budget:
         return self.images is None or count <= self.images
 
     def has_too_many_images(self, view: View) -> bool:
-        """They are counted only once there is a limit, since this runs at every turn."""
+        """Whether the view is over the limit. Images are counted only once there is one, as this runs every turn."""
         return self.images is not None and view.images > self.images
 
     def _takes_media(self, view: View) -> bool:

@@ -28,7 +28,7 @@ class Pairing:
 
 
 def pair(events: Sequence[Event], *, strict: bool = False, start: int = 0) -> Pairing:
-    """With `strict`, as a provider sees it: once anyone else has spoken, a call can no longer be answered."""
+    """Match calls with results. With `strict`, as for a provider, a call goes unanswered once anyone else speaks."""
     walk = _Walk(events, strict)
     for at in range(start, len(events)):
         walk.step(at)

@@ -1,10 +1,9 @@
 """An event: one message of a session, and its format-neutral reading."""
 
-import marshal
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -154,11 +153,8 @@ class Event:
 
     @cached_property
     def copy_message(self) -> Callable[[], Message]:
-        """For a request, so with no lone surrogate. Many times faster than deepcopy: it runs for every view."""
-        message: Message = well_formed_json(self.message)
-        if any(isinstance(value, dict | list) for value in message.values()):
-            return partial(marshal.loads, marshal.dumps(message))
-        return message.copy
+        """A function that makes a copy of the message for a request, so with no lone surrogate."""
+        return _copier(well_formed_json(self.message))
 
     @cached_property
     def linked_parts(self) -> tuple[Part, ...]:
@@ -175,6 +171,36 @@ class Event:
     @cached_property
     def media_bytes(self) -> int:
         return sum(part.size for part in self.parts if part.kind is Kind.MEDIA)
+
+
+def _copier(value: Any) -> Callable[[], Any]:
+    """A function that deep-copies this JSON object or list.
+
+    Every turn copies every message in view, so the nesting is worked out once, and the strings are shared.
+    """
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    nested = [(key, _copier(item)) for key, item in items if isinstance(item, dict | list)]
+    copy: Callable[[], Any] = value.copy
+    if isinstance(value, list) and len(value) == len(nested) == 1:  # as most lists of blocks and of calls are
+        only = nested[0][1]
+        return lambda: [only()]
+    if len(nested) == 1:
+        ((key, copy_item),) = nested
+
+        def copy_one() -> Any:
+            new = copy()
+            new[key] = copy_item()
+            return new
+
+        return copy_one
+
+    def copy_all() -> Any:
+        new = copy()
+        for key, copy_item in nested:
+            new[key] = copy_item()
+        return new
+
+    return copy_all if nested else copy
 
 
 def new_days(events: Iterable[Event], last_day: str | None = None) -> Iterator[tuple[int, str]]:

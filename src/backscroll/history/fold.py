@@ -1,10 +1,17 @@
-"""Model-free renderings of bulky text."""
+"""Shortening text with no model. Each short form ends with the recall that gives the whole text back.
 
+A fold keeps a text's head, error lines and tail. A stub is one line in place of a cleared result or image, or one
+that tells of a call's arguments that a view leaves out.
+"""
+
+import json
 import re
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 from backscroll.history.events import RECALL_TOOL, Message
+from backscroll.history.quoting import well_formed
 
 _ERROR = re.compile(r"rror|RROR|xception|[Ff]ail|FAIL|[Ff]atal|FATAL|panic|Traceback|denied|错误|失败|异常")
 _LINE_CHARS = 160
@@ -16,6 +23,15 @@ _UNTOUCHABLE_KEY = re.compile(r"(?:^|_)(?:encrypted_\w|(?:signatures?|fingerprin
 _CALL_KEYS = ("tool_calls", "function_call")
 _CALL_TYPES = ("tool_use", "_call", "toolCall", "tool-call", "program", "mcp_approval_request")
 _OUTCOME_KEYS = ("output", "outputs", "error", "result", "results")
+
+_STUB = re.compile(
+    rf"\[Cleared(?: [^\n,]{{1,200}})?, (?P<size>\d[\d,]{{0,14}}) (?:characters|bytes)[^\n]{{0,1200}} "
+    rf"{RECALL_TOOL} expand seq=\d{{1,10}}\]"
+)
+
+_NOTE = re.compile(
+    rf"\[Cleared arguments? [^,]{{1,200}} of this call, .{{0,1300}} {RECALL_TOOL} expand seq=(\d{{1,10}})\]"
+)
 
 
 def pointer(seq: int) -> str:
@@ -68,3 +84,48 @@ def fold_message(message: Message, seq: int, chars: int) -> Message:
 
     folded: Message = walk(message, "")
     return folded
+
+
+def stub(what: str, size: int, seq: int, details: Sequence[str] = (), *, unit: str = "characters") -> str:
+    """The line that stands for something cleared. `size` is exact, which is how `sync` knows the original."""
+    what = " ".join(what.replace(",", " ").split())[:200]
+    return "; ".join([f"[Cleared {what}, {size:,} {unit}", *filter(None, details), pointer(seq)])
+
+
+def arguments_in(value: Any) -> Message:
+    """A call's named arguments, from an object or its JSON. Free text has none."""
+    try:
+        parsed = json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        return {}
+    return parsed if isinstance(parsed, dict) else {}
+
+
+def long_arguments(arguments: Message, chars: int) -> dict[str, str]:
+    """The text of each argument that has at least so many characters."""
+    texts = ((name, v if isinstance(v, str) else json.dumps(v, ensure_ascii=False)) for name, v in arguments.items())
+    return {name: text for name, text in texts if len(text) >= chars}
+
+
+def arguments_note(gone: Mapping[str, str], seq: int, details: Sequence[str] = ()) -> str:
+    """The last line of a result whose call is shown without these arguments. `seq` is the call's."""
+    listed = " and ".join(f'"{name}"' for name in gone)[:160]
+    what = f"{'argument' if len(gone) == 1 else 'arguments'} {listed} of this call"
+    return well_formed(stub(what, sum(map(len, gone.values())), seq, details))
+
+
+def split_note(text: str) -> tuple[str, int | None]:
+    """The text before a note on arguments, and the seq that the note gives; None if it ends in none."""
+    before, _, line = text.rpartition("\n")
+    match = _NOTE.fullmatch(line) if is_stub(line) else None
+    return (before, int(match[1])) if match else (text, None)
+
+
+def size_in(text: str) -> int | None:
+    """The size that a stub gives; None if the text is anything else."""
+    match = _STUB.fullmatch(text)
+    return int(match["size"].replace(",", "")) if match else None
+
+
+def is_stub(text: str) -> bool:
+    return size_in(text) is not None

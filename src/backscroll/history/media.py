@@ -65,7 +65,7 @@ def _decoded(encoded: str) -> bytes:
 
 
 def _pixels(data: bytes) -> tuple[int, int]:
-    """Not positive if the data is no image."""
+    """The width and height, which are not positive if the data is no image."""
     if not data:
         return 0, 0
     import imagesize
@@ -75,7 +75,7 @@ def _pixels(data: bytes) -> tuple[int, int]:
 
 
 def _pages(pdf: bytes) -> int:
-    """Zero if the file is damaged or locked."""
+    """The number of pages, or zero if the file is damaged or locked."""
     import pypdf
 
     # pypdf logs each flaw that it meets. The filter drops those of this call, and none of the program's own.

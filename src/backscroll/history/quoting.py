@@ -13,20 +13,20 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def well_formed(text: str) -> str:
-    """Without lone surrogates, which JSON can hold but no provider or index accepts."""
+    """The text without lone surrogates, which JSON can hold but no provider or index accepts."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def well_formed_json(value: Any) -> Any:
+    if isinstance(value, str):
+        return well_formed(value)
     if isinstance(value, dict):
-        return {well_formed_json(key): well_formed_json(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [well_formed_json(item) for item in value]
-    return well_formed(value) if isinstance(value, str) else value
+        return {well_formed(key): well_formed_json(item) for key, item in value.items()}
+    return [well_formed_json(item) for item in value] if isinstance(value, list) else value
 
 
 def inert(text: str) -> str:
-    """Word for word, except for anything that looks like one of our tags."""
+    """The text word for word, except for anything that looks like one of our tags."""
     return _OUR_TAGS.sub("&lt;", well_formed(text))
 
 

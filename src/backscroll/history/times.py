@@ -15,7 +15,7 @@ def moment(seconds: float | None) -> datetime | None:
 
 
 def seconds_of(time: datetime | None, name: str) -> float | None:
-    """Of an argument of the API."""
+    """The seconds since the epoch of an API argument, which `name` names if it has no time zone."""
     if time is None:
         return None
     if not isinstance(time, datetime) or time.utcoffset() is None:
@@ -24,12 +24,12 @@ def seconds_of(time: datetime | None, name: str) -> float | None:
 
 
 def plausible(seconds: float | None) -> float | None:
-    """None for a time that some platform could not show, as a damaged log may give."""
+    """The time, or None for one that some platform could not show, as a damaged log may give."""
     return seconds if seconds is not None and 86_400 <= seconds < 32_000_000_000 else None
 
 
 def parse_bound(text: str | None, name: str) -> float | None:
-    """`since` or `until` as it is typed. With no zone it is local, and a bare date includes all of that day."""
+    """Parse a typed `since` or `until`. With no zone it is local, and a bare date includes all of that day."""
     if text is None:
         return None
     try:
@@ -41,7 +41,7 @@ def parse_bound(text: str | None, name: str) -> float | None:
 
 
 def day(seconds: float) -> str:
-    """With the weekday, by which "next Friday" can be worked out."""
+    """The local date with its weekday, by which "next Friday" can be worked out."""
     local = datetime.fromtimestamp(seconds)
     return f"{local.date().isoformat()} {local.ctime()[:3]}"
 

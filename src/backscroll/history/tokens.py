@@ -1,4 +1,4 @@
-"""A conservative token estimate that knows scripts, with no tokenizer.
+"""Measuring text by its scripts: a conservative token estimate with no tokenizer, and the text's language.
 
 A BPE tokenizer spends about one token per word, more on long and mixed-case ones, and a fixed
 share of a token on each character of other scripts. So the estimate sorts UTF-8 bytes into classes
@@ -16,6 +16,13 @@ MESSAGE_TOKENS = 5  # role and separators
 CALL_TOKENS = 12  # the id and framing of a call or a result
 _SHORT_NAME_CHARS = 16  # so much of a tool's name is within CALL_TOKENS
 OPAQUE_BYTES_PER_TOKEN = 6  # encrypted reasoning is billed as the text that it hides
+
+_SCRIPTS = {
+    "Japanese": re.compile("[\u3040-\u30ff]"),
+    "Korean": re.compile("[\uac00-\ud7af]"),
+    "Chinese": re.compile("[\u4e00-\u9fff]"),
+}
+_OTHER_WORD = re.compile(r"[A-Za-z\u00c0-\u06ff]+")
 
 
 def _classes(default: bytes, **members: bytes | range) -> bytes:
@@ -102,7 +109,7 @@ def estimate_content(content: Content) -> int:
 
 
 def estimate_json(value: Any) -> int:
-    """For what goes beside the messages: a system prompt in any shape, or tool definitions."""
+    """Estimate what goes beside the messages: a system prompt in any shape, or tool definitions."""
     if not value:
         return 0
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
@@ -115,3 +122,13 @@ def head(text: str, tokens: int) -> str:
     while (cost := estimate(text)) > tokens and text:
         text = text[: int(len(text) * tokens / cost * 0.98)]
     return text
+
+
+def language_of(text: str) -> str:
+    """Name the language if it is Chinese, Japanese or Korean. It is "" for any that the script does not settle."""
+    counts = {name: len(script.findall(text)) for name, script in _SCRIPTS.items()}
+    total = sum(counts.values())
+    # People mix in English code and paths, so half as many characters as words is enough.
+    if total * 2 <= len(_OTHER_WORD.findall(text)):
+        return ""
+    return next(name for name, count in counts.items() if count > total / 5)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Self
 
 from backscroll.history.cuts import Pairing, pair
@@ -78,4 +79,4 @@ def count_images(events: Iterable[Event]) -> int:
 
 
 def weigh(events: Iterable[Event]) -> int:
-    return sum(event.tokens for event in events)
+    return sum(map(attrgetter("tokens"), events))

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from backscroll.history.stubs import is_stub
+from backscroll.history.fold import is_stub
 from tests.hosts.dsh.test_pins import seq_of
 from tests.support.host import obedient, wait_until
 from tests.support.server import Reply

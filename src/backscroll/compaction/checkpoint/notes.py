@@ -7,9 +7,9 @@ from typing import Any, Self
 from backscroll.compaction.checkpoint import ledger, names, quote_picking
 from backscroll.compaction.checkpoint.quote_ranks import Quote
 from backscroll.history.events import Event, Origin, new_days
-from backscroll.history.language import language_of
 from backscroll.history.nodes import Node
 from backscroll.history.state_values import WorkingState
+from backscroll.history.tokens import language_of
 from backscroll.redaction import mask_shapes
 
 

@@ -7,9 +7,8 @@ from backscroll.compaction.checkpoint.phrases import Phrases, phrases_for
 from backscroll.history.budget import Budget
 from backscroll.history.events import Passage
 from backscroll.history.fold import one_line
-from backscroll.history.language import language_of
 from backscroll.history.quoting import tagged
-from backscroll.history.tokens import MESSAGE_TOKENS, estimate
+from backscroll.history.tokens import MESSAGE_TOKENS, estimate, language_of
 
 TAG = "backscroll-pins"
 _LEAST_HISTORY = 400  # for a checkpoint and a folded turn, which come before any pin

@@ -9,8 +9,7 @@ from backscroll.formats.base import Format, Labels
 from backscroll.formats.fields import mapping, require_content, require_object, string
 from backscroll.formats.logs.row_tree import RowTree
 from backscroll.formats.origins import attribute
-from backscroll.formats.wire.blocks import read_blocks, tool_message
-from backscroll.formats.wire.media import readable_json
+from backscroll.formats.wire.blocks import read_blocks, readable_json, tool_message
 from backscroll.history.events import Content, Entry, Message, Origin, Part
 
 _SEEN = ("message", "custom_message", "branch_summary")

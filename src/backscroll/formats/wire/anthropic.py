@@ -6,9 +6,8 @@ from typing import Any
 from backscroll.formats.base import WireFormat
 from backscroll.formats.fields import objects, require_content, require_role, string
 from backscroll.formats.origins import attribute
-from backscroll.formats.wire.blocks import read_blocks
+from backscroll.formats.wire.blocks import read_blocks, with_unread
 from backscroll.formats.wire.openai_chat import refuse_chat_calls
-from backscroll.formats.wire.unread import with_unread
 from backscroll.history.events import Content, Message
 
 

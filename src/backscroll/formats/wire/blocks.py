@@ -1,10 +1,53 @@
-"""Content blocks as parts. The formats' block types do not clash, so one reader serves them all."""
+"""Reading a message's content blocks as parts. The formats' block types do not clash, so one reader serves them all.
+
+Media and other encoded data are counted by size and kept out of all text. What no part shows, such as citations,
+titles and signatures, is still sent, so `with_unread` counts it.
+"""
+
+import re
+from typing import Any
 
 from backscroll.formats.fields import mapping, objects, string, to_json
-from backscroll.formats.wire.media import MEDIA_BLOCKS, lift_data_urls, read_media, readable_json
-from backscroll.history.events import Kind, Message, Part
+from backscroll.history.events import Content, Kind, Message, Part
+from backscroll.history.media import CLAUDE_IMAGE_TOKENS, GPT_IMAGE_TOKENS, LOW_DETAIL_TOKENS, Media
+from backscroll.history.tokens import OPAQUE_BYTES_PER_TOKEN, estimate
 
 _CALL_ID_FIELDS = ("tool_use_id", "tool_call_id", "call_id")
+
+IMAGE_BLOCKS = ("image", "image_url", "input_image")
+_MEDIA_BLOCKS = frozenset(
+    {*IMAGE_BLOCKS, "computer_screenshot"}
+    | {"audio", "audio_url", "input_audio", "output_audio", "video", "video_url"}
+    | {"document", "file", "input_file"}
+)
+
+_LABEL_CHARS = 200
+_TEXT_TYPES = ("text/", "application/json", "application/xml")
+# A payload of under 16 characters is someone writing about data URLs. JSON may escape the slashes.
+_DATA_URL = re.compile(
+    r"(?P<head>data:(?P<type>[\w.+\\/-]{0,100})(?:;[\w.+=-]{1,100}){0,4};base64,)"
+    r"(?=[\w+/\\-]{16})(?P<data>(?:[\w+/-]++|\\/)++=*)",
+    re.ASCII,
+)
+# In JSON of unknown shape: any long run of base64, or a shorter one under a telling key.
+_ENCODED_STRING = re.compile(
+    r'(?P<head>"(?P<key>encrypted_\w+|data|blob|b64_json)": (?="[\w+/-]{16})|(?<!\\)(?="[\w+/-]{256}))'
+    r'"(?P<data>[\w+/-]++=*)"',
+    re.ASCII,
+)
+
+# No model reads these, or the fixed cost of a message or a call covers them.
+_UNSENT = frozenset(("cache_control", "logprobs", "usage"))
+_LABELS = frozenset(("role", "type", "status", "model", "stop_reason", "id", "call_id", "tool_call_id", "tool_use_id"))
+_LABEL_CHARS = 80  # gateways hide signatures in longer ids
+_OPAQUE_KEY = re.compile("[sS]ignature|^encrypted_|^fingerprint$")
+_OPAQUE_TYPES = ("redacted_thinking", "reasoning.encrypted")
+_MEDIA_KEYS = frozenset(
+    ("data", "base64", "b64_json", "blob", "result", "url", "image_url", "audio_url", "video_url", "file_data")
+)
+_MEDIA = re.compile(r"data:|[\w+/=-]{64}|[\w+/=-]{16,63}\Z", re.ASCII)
+_PROSE_KEYS = ("content", "text", "arguments", "output")
+_SLACK_CHARS = 16
 
 
 def read_blocks(content: object) -> list[Part]:
@@ -107,9 +150,120 @@ def _read_block(block: Message) -> list[Part]:
             return _attached(read_blocks(source.get("data", source.get("content"))))
         case "search_result":
             return _attached(readable_json(block))
-        case _ if kind in MEDIA_BLOCKS:
+        case _ if kind in _MEDIA_BLOCKS:
             return [read_media(block)]
         case _ if kind.endswith(("result", "output", "response")) or string(block, *_CALL_ID_FIELDS):
             return _attached(readable_json(block))  # a new kind of result must not pass for the user's words
         case _:
             return readable_json(block)
+
+
+def read_media(block: Message) -> Part:
+    """Read a media block. Providers name the same few fields differently, and may nest them one level down."""
+    kind = string(block, "type")
+    fields = block | mapping(block, kind, "source", "attachment")
+    label = string(fields, "media_type", "mimeType", "mediaType", "mime_type") or kind
+    name = string(fields, "filename", "name", "title")
+    encoded = string(fields, "data", "base64")
+    size = len(encoded)
+    link = string(fields, "file_data", "url", "image_url", "file_url", kind)
+    if link.startswith("data:"):
+        head, _, data = link.partition(",")
+        label, size, encoded = head.removeprefix("data:").partition(";")[0] or label, len(data), link
+    elif "://" in link:
+        name = name or link
+    elif isinstance(stated := fields.get("bytes"), int):
+        size = stated
+    else:
+        size, encoded = size + len(link), encoded or link
+    width, height = fields.get("width"), fields.get("height")
+    pixels = (width, height) if isinstance(width, int) and isinstance(height, int) else None
+    media = Media(encoded, label.startswith(_TEXT_TYPES), pixels, _most_image_tokens(block, string(fields, "detail")))
+    return Part(Kind.MEDIA, f"{label} {name}".strip()[:_LABEL_CHARS], size=size, media=media)
+
+
+def _most_image_tokens(block: Message, detail: str) -> int:
+    """Only OpenAI's models take an image at its full size, and they take no block with a source or an attachment."""
+    if detail == "low":
+        return LOW_DETAIL_TOKENS
+    is_scaled_down = detail == "high" or "source" in block or "attachment" in block
+    return CLAUDE_IMAGE_TOKENS if is_scaled_down else GPT_IMAGE_TOKENS
+
+
+def lift_data_urls(part: Part) -> list[Part]:
+    """The part with the payloads of its data URLs elided, then one media part for each."""
+    if ";base64," not in part.text:
+        return [part]
+    media = []
+
+    def lift(match: re.Match[str]) -> str:
+        media.append(Part(Kind.MEDIA, match["type"].replace("\\", "") or "data", size=len(match["data"])))
+        return f"{match['head']}…"
+
+    text = _DATA_URL.sub(lift, part.text)
+    return [part._replace(text=text), *media]
+
+
+def readable_json(value: object) -> list[Part]:
+    """A value of unknown shape as a text part, then one part for each encoded string taken out of it."""
+    hidden = []
+
+    def lift(match: re.Match[str]) -> str:
+        encrypted = (match["key"] or "").startswith("encrypted")
+        size = len(match["data"])
+        if encrypted:
+            hidden.append(Part(Kind.REASONING, size=size))
+        else:
+            hidden.append(Part(Kind.MEDIA, "data", size=size, media=Media(match["data"])))
+        return f'{match["head"]}"…"'
+
+    text = _ENCODED_STRING.sub(lift, to_json(value))
+    return lift_data_urls(Part(Kind.TEXT, text)) + hidden
+
+
+def with_unread(content: Content, message: Message) -> Content:
+    """The content, with the tokens of all in the message that its parts do not account for."""
+    sent = _Sent()
+    sent.add(message, "", "")
+    tokens = 0
+    # Lengths are compared first, so that an ordinary message is not estimated twice.
+    if sum(map(len, sent.texts)) > sum(len(part.text) + len(part.tool) + 1 for part in content.parts) + _SLACK_CHARS:
+        tokens = max(0, sum(map(estimate, sent.texts)) - sum(estimate(part.text) for part in content.parts))
+    if sent.opaque:
+        # A signature holds the reasoning that is shown beside it, and more if that is only a summary.
+        reasoning = [part for part in content.parts if part.kind is Kind.REASONING]
+        counted = sum(part.size // OPAQUE_BYTES_PER_TOKEN + estimate(part.text) for part in reasoning)
+        tokens += max(0, sum(map(len, sent.opaque)) // OPAQUE_BYTES_PER_TOKEN - counted)
+    return content._replace(unread_tokens=tokens) if tokens else content
+
+
+class _Sent:
+    """The distinct strings of a message, less its media. Gateways repeat reasoning in several fields."""
+
+    def __init__(self) -> None:
+        self.texts: set[str] = set()
+        self.opaque: set[str] = set()
+
+    def add(self, value: Any, key: str, kind: object) -> None:
+        if isinstance(value, str):
+            self._add_string(value, key, kind)
+        elif isinstance(value, dict):
+            for name, item in value.items():
+                if name not in _UNSENT:
+                    self.add(item, name, value.get("type"))
+        elif isinstance(value, list | tuple):
+            if numbers := [item for item in value if isinstance(item, int | float)]:
+                self.texts.add(str(numbers))
+            for item in value:
+                self.add(item, key, kind)
+
+    def _add_string(self, text: str, key: str, kind: object) -> None:
+        if key in _PROSE_KEYS:
+            self.texts.add(text)
+        elif key in _LABELS:
+            if len(text) > _LABEL_CHARS:
+                self.opaque.add(text)
+        elif _OPAQUE_KEY.search(key) or (key == "data" and kind in _OPAQUE_TYPES):
+            self.opaque.add(text)
+        elif kind == "text" or not (key in _MEDIA_KEYS and _MEDIA.match(text)):
+            self.texts.add(text)

@@ -41,7 +41,7 @@ def refusal(owner: str, mark: str) -> InvalidInput:
 
 
 def belongs_to(name: str, mark: str, given_to: str) -> InvalidInput:
-    """For a format that is supported, but is not the session's."""
+    """The error for a message in a format that is supported, but is not the session's."""
     return InvalidInput(f"{mark} belongs to the {name} format, not to {given_to}")
 
 
@@ -52,7 +52,7 @@ def refuse_foreign(message: Message) -> None:
 
 
 def refuse_foreign_file(row: Message) -> None:
-    """For a row of a file in no known format. It may be a message, a request that holds some, or neither."""
+    """Like `refuse_foreign`, for a row of a file. The row may be a message, a request that holds some, or neither."""
     held = objects(mapping(row, "values"), "messages") + objects(row, "contents") + objects(row, "chat_history")
     for message in (row, *held):
         # Agents keep settings and figures among their logs, and those may have a field of the same name.

@@ -5,12 +5,10 @@ from typing import Any, NamedTuple
 
 from backscroll.formats.fields import mapping, objects, string, to_json
 from backscroll.formats.wire import blocks
-from backscroll.formats.wire.media import read_media
 from backscroll.history.events import Message, Part
+from backscroll.history.fold import arguments_in
 from backscroll.history.quoting import well_formed
-from backscroll.history.stubs import arguments_in
 
-IMAGE_BLOCKS = ("image", "image_url", "input_image")
 # A computer call's output must be a screenshot, and the provider's own tools take no other text.
 _RESULT_FIELDS = {
     "tool_result": "content",
@@ -25,7 +23,7 @@ _WRAPPERS = ("data", "payload", "message", "content", "tool_calls")
 
 
 class Replacements(NamedTuple):
-    """Each gives what to put in, or None to leave what is there."""
+    """What to put into a message. Each function returns the new value, or None to leave what is there."""
 
     result: Callable[[str, list[Part]], str | None] = lambda *_: None  # from the call's id, and the result with media
     note: Callable[[str], str | None] = lambda _: None  # a line to follow the result, from the call's id
@@ -48,9 +46,9 @@ def replaced(value: Any, new: Replacements) -> Any:
         return _with_arguments(value, "args", string(value, "id"), new)
     if call := mapping(value, "function"):
         return value | {"function": _with_arguments(call, "arguments", string(value, "id"), new)}
-    if kind in IMAGE_BLOCKS:
-        text = new.image(read_media(value))
-        return value if text is None else _text_block(text, like=kind)
+    if kind in blocks.IMAGE_BLOCKS:
+        text = new.image(blocks.read_media(value))
+        return value if text is None else text_block(text, like=kind)
     return value | {key: replaced(value[key], new) for key in _WRAPPERS if key in value}
 
 
@@ -63,7 +61,7 @@ def _with_result(holder: Message, field: str, new: Replacements) -> Message:
     if note := new.note(call_id):
         if isinstance(content, list):
             like = "input_text" if field == "output" else "text"
-            return holder | {field: [*content, _text_block(note, like=like)]}
+            return holder | {field: [*content, text_block(note, like=like)]}
         return holder | {field: f"{content}\n{note}" if content else note} if isinstance(content, str) else holder
     if (text := new.result(call_id, blocks.result(content))) is None:
         return holder
@@ -71,7 +69,7 @@ def _with_result(holder: Message, field: str, new: Replacements) -> Message:
         return holder | {field: text}
     if holder.get("type") == "shell_call_output":
         return holder | {field: [listed[-1] | {"stdout": text, "stderr": ""}]}
-    return holder | {field: [_text_block(text, like=string(listed[0], "type"))]}
+    return holder | {field: [text_block(text, like=string(listed[0], "type"))]}
 
 
 def _with_arguments(holder: Message, field: str, call_id: str, new: Replacements) -> Message:
@@ -81,5 +79,5 @@ def _with_arguments(holder: Message, field: str, call_id: str, new: Replacements
     return holder | {field: well_formed(to_json(shown)) if isinstance(given, str) else shown}
 
 
-def _text_block(text: str, *, like: str) -> Message:
+def text_block(text: str, *, like: str) -> Message:
     return {"type": "input_text" if like.startswith("input_") else "text", "text": text}

@@ -16,8 +16,8 @@ from pydantic_core import to_jsonable_python
 
 from backscroll.formats.fields import objects, string
 from backscroll.formats.own_text import NEW_TURN
-from backscroll.formats.wire.signed_thinking import may_bind_thinking, signature_of, without_thinking
 from backscroll.integrations.views import sources
+from backscroll.view.rules.thinking import may_bind_thinking, signature_of, without_thinking
 
 Json = dict[str, Any]
 

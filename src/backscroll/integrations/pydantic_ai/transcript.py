@@ -8,9 +8,9 @@ from typing import Any
 from pydantic_ai import messages as ai
 
 from backscroll.formats.own_text import NEW_TURN
-from backscroll.formats.wire.signed_thinking import may_bind_thinking
 from backscroll.integrations.pydantic_ai.parts import Json, blocks_of, folded, is_spoken, rebuilt, system_text
 from backscroll.integrations.views import sources
+from backscroll.view.rules.thinking import may_bind_thinking
 
 # A response, or one part of a request; and the request that it came from, if any.
 _Piece = tuple[ai.ModelResponse | ai.ModelRequestPart, ai.ModelRequest | None]

@@ -9,13 +9,12 @@ from backscroll.compaction.clearing import LONG_TEXT
 from backscroll.formats.fields import objects, string
 from backscroll.formats.own_text import ACKNOWLEDGEMENT, NEW_TURN
 from backscroll.formats.wire import blocks
-from backscroll.formats.wire.citations import with_citations_of
-from backscroll.formats.wire.media import read_media
-from backscroll.formats.wire.signed_thinking import without_thinking
-from backscroll.formats.wire.slots import IMAGE_BLOCKS
+from backscroll.formats.wire.blocks import IMAGE_BLOCKS, read_media
 from backscroll.history.events import RECALL_TOOL, Content, Message, Origin
+from backscroll.history.fold import arguments_in, long_arguments, size_in, split_note
 from backscroll.history.quoting import well_formed
-from backscroll.history.stubs import arguments_in, long_arguments, size_in, split_note
+from backscroll.view.rules.citations import with_citations_of
+from backscroll.view.rules.thinking import without_thinking
 
 FOLD_MARK = re.compile(rf"\n\[(\d[\d,]{{0,14}}) characters folded; {RECALL_TOOL} expand seq=\d{{1,10}}\]\n")
 

@@ -19,7 +19,7 @@ from backscroll.recall.masks import checkpoint_shown_as
 from backscroll.record.reconcile.recognition import FOLD_MARK, is_filler, is_rendering_of, noted_calls
 from backscroll.store.events import State
 from backscroll.store.session import SessionStore
-from backscroll.view.repairs import NO_RESULT, with_strays_quoted
+from backscroll.view.rules.pairing import NO_RESULT, with_strays_quoted
 
 _POINTER = re.compile(rf"{RECALL_TOOL} expand seq=(\d{{1,10}})\]")
 _HEADING_CHARS = 100

@@ -1,105 +1,104 @@
-"""Leaving out of a request the signed thinking that was written after other messages than now precede it.
+"""Signed thinking is sent only after the very messages that it was written after.
 
-A prefix is a digest of all that is sent up to a point. A new block is taken to answer the last request that we
+Current Claude models refuse a block unless the system prompt, tools and messages before it are as they were. Older
+ones think only in a tool loop whose first message opens with a block, and some providers refuse any other loop.
+Gateways and frameworks carry the blocks in chat messages too.
+
+A prefix is a hash of all that is sent up to a point. A new block is taken to answer the last request that we
 wrote, and its prefix is stored. From then on it is shown exactly when the request has that prefix.
 """
 
+import dataclasses
 import hashlib
 import json
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from backscroll.formats.base import WireFormat
-from backscroll.formats.own_text import ACKNOWLEDGEMENT, NEW_TURN
-from backscroll.formats.wire.alternation import speaker_of
-from backscroll.formats.wire.signed_thinking import awaits_server_tool, signature_of, without_thinking
+from backscroll.formats.fields import mapping, objects, string
+from backscroll.formats.own_text import ACKNOWLEDGEMENT, NEW_TURN, NO_THINKING
 from backscroll.history.events import Event, Kind, Message, Origin
 from backscroll.store.session import SessionStore
-from backscroll.view.rendering import is_original, own_event
+from backscroll.store.state import StateKey
+from backscroll.view.rules import Request, is_original, own_event
+from backscroll.view.rules.alternation import acknowledgement, speaker_of
 
-_FACT = "thinking"
 _REMEMBERED = 100  # beyond what the request holds, for a conversation that returns to an earlier state
 
+_FIELDS = ("content", "thinking_blocks", "reasoning_details")  # Anthropic's and LangChain's; LiteLLM's; OpenRouter's
+# These write blocks of the same shape, which are tied to nothing and which some of them require back.
+_OTHER_FAMILIES = ("deepseek", "gemini", "glm", "gpt", "kimi", "minimax", "qwen")
 
-def digest(value: Any) -> str:
-    """The same for two values that the provider reads alike, wherever their cache breakpoints are."""
+
+def content_hash(value: Any) -> str:
+    """A hash that is the same for two values that the provider reads alike, wherever their cache breakpoints are."""
     return _hashed(json.dumps(_unmarked(value), sort_keys=True, default=str))
 
 
-@dataclass
+@dataclasses.dataclass
 class _Bindings:
-    """What is stored. The first three describe the last request."""
+    """What a session stores about its signed thinking. The first three fields describe the last request."""
 
     opening: str = ""  # the prefix after its tools and system prompt
     prefix: str = ""  # a prefix of it, after which it showed the record unchanged
-    from_seq: int = field(default=0, compare=False)  # where its reply can be
-    blocks: dict[str, str] = field(default_factory=dict)  # the prefix of each signed message, by its signature
-    new_turns: list[str] = field(default_factory=list)  # the prefixes that `NEW_TURN` follows
+    from_seq: int = dataclasses.field(default=0, compare=False)  # where its reply can be
+    blocks: dict[str, str] = dataclasses.field(default_factory=dict)  # each signed message's prefix, by signature
+    new_turns: list[str] = dataclasses.field(default_factory=list)  # the prefixes that `NEW_TURN` follows
 
 
 class _Marks(NamedTuple):
-    digest: str
+    hash: str
     signature: str  # shortened; "" if the message has no signed thinking
 
 
-class ThinkingFilter:
+_BINDINGS = StateKey("thinking", _Bindings, _Bindings())
+
+
+class BoundThinking:
     """Its methods run inside the caller's transaction."""
 
     def __init__(self, store: SessionStore) -> None:
         self._store = store
         self._marks: dict[bytes, _Marks] = {}  # of the last request's events, by hash
-        self._unsaved: _Bindings | None = None
-        self._unsigned: tuple[str, Sequence[Event], _Bindings] | None = None  # the last request, if none thought
+        self._unsigned: _Bindings | None = None  # those of the last request, if no model has thought yet
+        self.unsaved: _Bindings | None = None
 
-    def apply(self, events: Sequence[Event], beside: str, next_seq: int) -> list[Event]:
-        """The request that is about to be sent. `beside` is the digest of its tools and system prompt."""
-        store, known = self._store, self._marks
-        assert isinstance(store.format, WireFormat)
-        last = _Bindings(**store.facts.get(_FACT, {}))
-        if self._only_adds_unsigned(events, beside, last):
-            self._unsigned, self._unsaved = (beside, events, last), None
-            return list(events)
-        marks = [known.get(event.hash) or _marks_of(event.message) for event in events]
+    def apply(self, events: list[Event], request: Request) -> list[Event]:
+        if not (request.format.carries_signed_thinking and may_bind_thinking(request.model)):
+            self._unsigned = None
+            return events
+        last = self._store.get(_BINDINGS)
+        marks = [self._marks.get(event.hash) or _marks_of(event.message) for event in events]
         self._marks = {event.hash: mark for event, mark in zip(events, marks, strict=True) if event.hash}
-        request = _Request(store.format, last, beside)
-        request.write(events, marks)
-        now = request.bindings(next_seq)
-        self._unsaved = None if now == last else now
+        walk = _Walk(request, last)
+        walk.write(events, marks)
+        now = walk.bindings(request.next_seq)
+        self.unsaved = None if now == last else now
         has_history = any(event.origin is not Origin.SYSTEM for event in events)
-        self._unsigned = (beside, events, now) if has_history and not now.blocks else None
-        return request.events
+        self._unsigned = now if has_history and not now.blocks else None
+        return walk.events
 
-    def _only_adds_unsigned(self, events: Sequence[Event], beside: str, last: _Bindings) -> bool:
-        """Whether this is an ordinary turn of a model that has never thought, which binds nothing."""
-        if self._unsigned is None:
-            return False
-        old_beside, old, bindings = self._unsigned
+    def allows_append(self, added: Sequence[Event], last: Request, request: Request) -> bool:
         return (
-            (old_beside, bindings) == (beside, last)
-            and len(events) >= len(old)
-            and all(a is b or (a.message == b.message and a.hash == b.hash) for a, b in zip(old, events, strict=False))
-            and all(is_original(event) and not signature_of(event.message) for event in events[len(old) :])
+            self._unsigned is not None
+            and (last.beside, last.model) == (request.beside, request.model)
+            and all(is_original(event) and not signature_of(event.message) for event in added)
+            and self._unsigned == self._store.get(_BINDINGS)
         )
-
-    @property
-    def has_unsaved(self) -> bool:
-        return self._unsaved is not None and not self._store.db.is_read_only
 
     def save(self) -> None:
         """Store what the last request has bound, before it is sent."""
-        if self._unsaved:
-            self._store.facts.set(_FACT, asdict(self._unsaved))
-            self._unsaved = None
+        if self.unsaved:
+            self._store.put(_BINDINGS, self.unsaved)
+            self.unsaved = None
 
 
-class _Request:
+class _Walk:
     """One pass over a request, from its start."""
 
-    def __init__(self, format: WireFormat, last: _Bindings, beside: str) -> None:
-        self._format, self._last = format, last
+    def __init__(self, request: Request, last: _Bindings) -> None:
+        self._request, self._format, self._last = request, request.format, last
         self.events: list[Event] = []
-        self._prefix = self._opening = self._last_change = beside
+        self._prefix = self._opening = self._last_change = request.beside
         self._continues_last = False  # so far, it is the last request and then the record unchanged
         self._blocks: dict[str, str] = {}
         self._new_turns = list(last.new_turns)
@@ -109,7 +108,7 @@ class _Request:
     def write(self, events: Sequence[Event], marks: Sequence[_Marks]) -> None:
         start = next((at for at, event in enumerate(events) if event.origin is not Origin.SYSTEM), len(events))
         for event, mark in zip(events[:start], marks, strict=False):
-            self._add(event, mark.digest)
+            self._add(event, mark.hash)
         self._opening = self._last_change = self._prefix
         # A history that we never sent is the app's own, and was signed as it stands.
         is_unsent = all(event.seq >= self._last.from_seq for event in events[start : start + 1])
@@ -121,9 +120,9 @@ class _Request:
             if mark.signature and self._bind(event, mark.signature) != self._prefix:
                 self._stripped.add(event.seq)
                 shown = own_event(without_thinking(event.message), self._format, event.seq)
-                self._add(shown, f"{mark.digest} stripped")
+                self._add(shown, f"{mark.hash} stripped")
             else:
-                self._add(event, mark.digest)
+                self._add(event, mark.hash)
             # If someone else spoke before the model answered it, that opens the turn instead.
             if self._prefix in self._new_turns and all(e.origin is Origin.ASSISTANT for e in events[at + 1 : at + 2]):
                 self._add_new_turn()
@@ -162,7 +161,7 @@ class _Request:
         if self._is_new_turn_open and (speaker := speaker_of(event.message)):
             self._is_new_turn_open = False
             if speaker == "user" and event.seq < 0:
-                self._add(own_event(self._format.assistant_message(ACKNOWLEDGEMENT), self._format), ACKNOWLEDGEMENT)
+                self._add(acknowledgement(self._request), ACKNOWLEDGEMENT)
 
     def _has_cut_turn(self) -> bool:
         """Whether the model is to go on with a tool loop whose opening thinking we left out or compacted."""
@@ -173,7 +172,7 @@ class _Request:
             start -= 1
         turn = events[start:]
         calls = {call for event in turn for call in event.calls}
-        if calls - {call for event in turn for call in event.results} or awaits_server_tool([e.message for e in turn]):
+        if calls - {call for event in turn for call in event.results} or _awaits_server_tool([e.message for e in turn]):
             return False
         is_compacted = any(part.kind is Kind.CHECKPOINT for event in events[:start][-1:] for part in event.parts)
         return turn[0].seq in self._stripped or (is_compacted and not signature_of(turn[0].message))
@@ -181,7 +180,7 @@ class _Request:
 
 def _marks_of(message: Message) -> _Marks:
     signature = signature_of(message)
-    return _Marks(digest(message), signature and _hashed(signature))
+    return _Marks(content_hash(message), signature and _hashed(signature))
 
 
 def _unmarked(value: Any) -> Any:
@@ -197,3 +196,57 @@ def _unmarked(value: Any) -> Any:
 
 def _hashed(text: str) -> str:
     return hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).hexdigest()
+
+
+def may_bind_thinking(model: str) -> bool:
+    """Whether the model may tie its thinking to what came before. One whose name is not known may."""
+    return not any(family in model.lower() for family in _OTHER_FAMILIES)
+
+
+def signature_of(message: Message) -> str:
+    """The signature of the message's first signed block, or ""."""
+    return next(filter(None, map(_signature, _blocks(message))), "")
+
+
+def without_thinking(message: Message) -> Message:
+    """The message less its signed blocks. One that held nothing else says so, since it may not be empty."""
+    if not signature_of(message):
+        return message
+    rest = dict(message)
+    for field in _FIELDS:
+        if any(map(_signature, objects(message, field))):
+            rest[field] = [block for block in message[field] if not _signature(block)]
+            if not rest[field] and field != "content":
+                del rest[field]
+    if "thinking_blocks" in (copies := mapping(rest, "provider_specific_fields")):
+        rest["provider_specific_fields"] = {key: value for key, value in copies.items() if key != "thinking_blocks"}
+    if not rest.get("content") and not rest.get("tool_calls"):
+        rest["content"] = NO_THINKING
+    elif rest.get("content") == []:
+        rest["content"] = None
+    return rest
+
+
+def _awaits_server_tool(turn: Sequence[Message]) -> bool:
+    """Until a tool that the provider runs has its result, nothing but tool results may follow."""
+    blocks = [block for message in turn for block in objects(message, "content")]
+    answered = {string(block, "tool_use_id") for block in blocks}
+    return any(string(block, "type").endswith("_tool_use") and string(block, "id") not in answered for block in blocks)
+
+
+def _blocks(message: Message) -> Iterator[Any]:
+    if message.get("role") == "assistant":
+        for field in _FIELDS:
+            if isinstance(blocks := message.get(field), list):
+                yield from blocks
+
+
+def _signature(block: Any) -> str:
+    match block:
+        case {"type": "thinking", "signature": str(signature)} | {"type": "redacted_thinking", "data": str(signature)}:
+            return signature
+        case {"type": "reasoning", "extras": {"signature": str(signature)}}:
+            return signature
+        case {"format": str(format)} if format.startswith("anthropic-claude"):
+            return string(block, "signature", "data")
+    return ""

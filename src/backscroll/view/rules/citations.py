@@ -1,38 +1,61 @@
-"""Anthropic's citations, which name their source by its place among the documents or search results of a request.
+"""A citation names a source that the request holds.
 
-The model counted in the view that it was sent, so a number says nothing once a view has lost a source. A citation is
-then kept only if its source is found by what it quotes.
+Anthropic names a source by its place among a request's documents or search results, and refuses a place that does
+not exist. The model counted in the view that it was sent, so a number says nothing once a view has lost a source.
+A citation is then kept only if its source is found by what it quotes.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from backscroll.formats.fields import mapping, objects, string
-from backscroll.history.events import Message
+from backscroll.history.events import Event, Message
+from backscroll.view.rules import Request, is_original, shown_as
 
 _INDEXES = {"document_index": "document", "search_result_index": "search_result"}
 _SOURCES = (*_INDEXES.values(), "web_search_result")
 
 
-def has_citations(message: Message) -> bool:
+class ValidCitations:
+    def apply(self, events: list[Event], request: Request) -> list[Event]:
+        if not any(_has_citations(event.message) for event in events):
+            return events
+        sources: list[Message] = []
+        shown, is_complete = events[: request.live_start], request.view.checkpoint is None
+        for event in events[request.live_start :]:
+            message = event.message
+            if _has_citations(message):
+                message = _with_valid_citations(message, sources, is_complete=is_complete)
+            shown.append(shown_as(event, message, request.format))
+            sources += _sources_in(message)
+            is_complete &= is_original(event)
+        return shown
+
+    def allows_append(self, added: Sequence[Event], last: Request, request: Request) -> bool:
+        return not any(_has_citations(event.message) for event in added)
+
+
+def _has_citations(message: Message) -> bool:
     content = message.get("content")
-    return isinstance(content, list) and any(isinstance(b, dict) and objects(b, "citations") for b in content)
+    return isinstance(content, list) and any(
+        isinstance(block, dict) and "citations" in block and objects(block, "citations") for block in content
+    )
 
 
-def sources_in(holder: Message) -> Iterator[Message]:
+def _sources_in(holder: Message) -> Iterator[Message]:
     """The blocks that can be cited, in their order. Those in tools' results count too."""
     for block in objects(holder, "content") or filter(None, [mapping(holder, "content")]):
         if block.get("type") in _SOURCES:
             yield block
         else:
-            yield from sources_in(block)
+            yield from _sources_in(block)
 
 
-def with_valid_citations(message: Message, earlier: list[Message], *, is_complete: bool) -> Message:
+def _with_valid_citations(message: Message, earlier: list[Message], *, is_complete: bool) -> Message:
     """The message with each citation renumbered or left out, as its sources and the `earlier` ones require.
 
     `is_complete` says that all before the message is shown as it was given.
     """
-    sources, content = [*earlier, *sources_in(message)], []
+    sources, content = [*earlier, *_sources_in(message)], []
     for block in message["content"]:
         if isinstance(block, dict) and (given := objects(block, "citations")):
             kept = [valid for citation in given if (valid := _placed(citation, sources, is_complete))]

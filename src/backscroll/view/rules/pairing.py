@@ -1,6 +1,10 @@
-"""Mending calls and results that do not pair up, in the view only."""
+"""Every call has a result, and every result has a call.
 
-from collections.abc import Collection
+OpenAI and Anthropic refuse a request otherwise. A call that the conversation left behind gets a placeholder, and a
+result with no call is quoted as text. `history.cuts` finds the pairs, and keeps a compaction from parting them.
+"""
+
+from collections.abc import Collection, Sequence
 
 from backscroll.formats.base import WireFormat
 from backscroll.formats.own_text import stray_result
@@ -9,18 +13,27 @@ from backscroll.formats.wire.openai_responses import OpenAIResponses
 from backscroll.history.cuts import groups, same_reply
 from backscroll.history.events import Content, Event, Kind, Message, Origin
 from backscroll.history.view import View
+from backscroll.view.rules import Request, own_event
 
 NO_RESULT = "[No result was recorded for this call.]"
 
 
-def repaired(view: View, format: WireFormat) -> list[Event | Message]:
-    """The live events, with a message of ours for each repair.
+class PairedCalls:
+    def apply(self, events: list[Event], request: Request) -> list[Event]:
+        if request.view.pairing.is_whole:
+            return events
+        live = _repaired(request.view, request.format)
+        return events[: request.live_start] + [
+            item if isinstance(item, Event) else own_event(item, request.format) for item in live
+        ]
 
-    Providers refuse a result with no call, and a call that the conversation left without a result.
-    """
+    def allows_append(self, added: Sequence[Event], last: Request, request: Request) -> bool:
+        return last.view.pairing.is_whole and request.view.pairing.is_whole
+
+
+def _repaired(view: View, format: WireFormat) -> list[Event | Message]:
+    """The live events, with a message of ours for each repair."""
     events, pairing = view.live, view.pairing
-    if pairing.is_whole:
-        return list(events)
     # Only in the Responses API does a reply go on after a message with a call.
     goes_on = {at for at in range(1, len(events)) if same_reply(events[at - 1], events[at])}
     joined = goes_on if isinstance(format, OpenAIResponses) else set()

@@ -1,15 +1,18 @@
-"""Keeping a request to the number of images that its provider takes."""
+"""A request holds no more images than its provider takes.
+
+Anthropic, OpenAI and servers such as vLLM each have a limit, which a session learns from a refusal.
+"""
 
 from typing import Any
 
 from backscroll.formats.base import Format, WireFormat
-from backscroll.formats.wire.media import read_media
-from backscroll.formats.wire.slots import IMAGE_BLOCKS
+from backscroll.formats.wire.blocks import IMAGE_BLOCKS, read_media
+from backscroll.formats.wire.slots import text_block
 from backscroll.history.budget import Budget
+from backscroll.history.fold import stub
 from backscroll.history.quoting import well_formed
-from backscroll.history.stubs import stub
 from backscroll.history.view import View, count_images
-from backscroll.view.rendering import own_event
+from backscroll.view.rules import own_event
 
 _HOLDERS = ("content", "output", "source")  # never a call's arguments, which stay as the model wrote them
 
@@ -38,7 +41,7 @@ def within_image_limit(view: View, budget: Budget, format: Format) -> View | Non
             return value
         image, reason = read_media(value), f"over the model's limit of {budget.images} a request"
         text = well_formed(stub(image.text, image.size, seq, [reason], unit="bytes"))
-        return {"type": "input_text" if value["type"] == "input_image" else "text", "text": text}
+        return text_block(text, like=value["type"])
 
     live = list(view.live)
     for at, event in reversed(list(enumerate(live))):
