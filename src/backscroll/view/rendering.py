@@ -96,6 +96,8 @@ def opening(view: View, format: WireFormat) -> list[Event]:
 def _weighed(view: View, format: Format) -> View:
     """The view, counting what rendering adds: quotes, escapes, placeholders, acknowledgements and labels."""
     if isinstance(format, WireFormat) and view.pairing.is_whole:
+        if not (view.pinned or view.checkpoint):
+            return view
         start = [*opening(view, format), *view.live[:1]]  # nothing is added after the first live event
         added = weigh(AlternatingTurns().apply(start, Request(view, format))) - weigh(start)
     else:

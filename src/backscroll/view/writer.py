@@ -66,7 +66,8 @@ class RequestWriter:
             events = self._apply_rules(Request(view, format, model, beside.hash, next_seq))
         else:
             events = render(view, format)
-        sent = replace(view, live_tokens=view.live_tokens + weigh(events) - view.tokens)
+        added = weigh(events) - view.tokens
+        sent = replace(view, live_tokens=view.live_tokens + added) if added else view
         return Written([event.copy_message() for event in events], sent)
 
     @property
