@@ -5,8 +5,7 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from pydantic_ai import messages as ai
 
 from backscroll.formats.own_text import NEW_TURN
-from backscroll.history.fold import fold
-from backscroll.history.stubs import stub
+from backscroll.history.fold import fold, stub
 from backscroll.integrations.langchain.messages import from_view, to_records
 from backscroll.integrations.pydantic_ai.transcript import MessageHistory
 from backscroll.integrations.shared import sources

@@ -23,14 +23,10 @@ from backscroll.engine.stored import OpenSession, StoredLog
 from backscroll.errors import Failure, InvalidInput
 from backscroll.formats.base import Format, WireFormat
 from backscroll.formats.wire.openai_chat import OpenAIChat
-from backscroll.formats.wire.sdk_objects import messages_in
-from backscroll.formats.wire.signed_thinking import may_bind_thinking
-from backscroll.formats.wire.tool_search import split_deferred
-from backscroll.formats.wire.usage import request_tokens
+from backscroll.formats.wire.sdk_objects import messages_in, request_tokens
 from backscroll.history.events import RECALL_TOOL, Entry, Message
 from backscroll.history.times import plausible, seconds_of
-from backscroll.history.tokens import estimate_json
-from backscroll.history.view import View, weigh
+from backscroll.history.view import View
 from backscroll.models.failures import classify_exception
 from backscroll.models.protocol import Model, Usage
 from backscroll.recall.expand import Page, describe, expand
@@ -44,13 +40,9 @@ from backscroll.record.pins import Pin
 from backscroll.record.reconcile.sync import sync
 from backscroll.settings import Settings
 from backscroll.store.worker import aside
-from backscroll.view.loaded_tools import LoadedTools
-from backscroll.view.rendering import written
-from backscroll.view.thinking import ThinkingFilter, digest
+from backscroll.view.writer import NOTHING_BESIDE, RequestWriter
 
 Given = Mapping[str, Any] | BaseModel  # JSON, or an object of the OpenAI or Anthropic SDK
-
-_NOTHING_BESIDE = digest([None, None])
 
 
 class AsyncSession:
@@ -67,9 +59,8 @@ class AsyncSession:
         self._last_shape = LastShape(self._store)
         self._on_compaction = on_compaction
         self._sent: View | None = None
-        self._thinking = ThinkingFilter(self._store)
-        self._loaded = LoadedTools(self._store)
-        self._deferred: dict[str, Message] = {}  # of the last `context`
+        self._writer = RequestWriter(self._store)
+        self._beside = NOTHING_BESIDE  # of the last `context`
 
     @property
     def id(self) -> str:
@@ -284,17 +275,15 @@ class AsyncSession:
         settings = self._settings
         if max_output_tokens is not None:
             settings = Settings.of({**dict(settings), "max_output_tokens": max_output_tokens})
-        sent, self._deferred = split_deferred(tools)
-        self._shape = RequestShape(settings, self._shape.model, estimate_json(sent) + estimate_json(system))
-        return replace(
-            self._log(), beside=digest([tools or None, system or None]) if tools or system else _NOTHING_BESIDE
-        )
+        self._beside = self._writer.beside(tools, system)
+        self._shape = RequestShape(settings, self._shape.model, self._beside.tokens)
+        return self._log()
 
     def _log(self) -> StoredLog:
         shape, given = self._shape, self._shape.settings.context_window
         if (window := self._calibration.window(shape.model, given)) != given:
             self._shape = shape = replace(shape, settings=shape.settings.model_copy(update={"context_window": window}))
-        return StoredLog(self._session, self._calibration, shape, self._model, self._loaded, self._deferred)
+        return StoredLog(self._session, self._calibration, shape, self._model, self._writer, self._beside)
 
     async def _context_if_nothing_is_due(self, log: StoredLog, background: bool) -> list[Message] | None:
         """An ordinary turn: one read, which needs no event loop."""
@@ -307,7 +296,6 @@ class AsyncSession:
             return None if is_due else self._send(log)
 
         messages = await self._session.read(read)
-        await self._save_bindings()
         await self._remember(log.shape)
         return messages
 
@@ -318,7 +306,6 @@ class AsyncSession:
         else:
             await self._run(log, Order(Trigger.TURN))
         messages = await self._session.read(lambda: self._send(log))
-        await self._save_bindings()
         await self._remember(log.shape)
         return messages
 
@@ -330,21 +317,13 @@ class AsyncSession:
         last = self._last_shape
         if not (last.is_known(shape) or await self._session.read(lambda: last.is_stored(shape))):
             await self._session.write(lambda: last.save(shape))
-        if self._loaded.has_unsaved:
-            await self._session.write(self._loaded.save)
-
-    async def _save_bindings(self) -> None:
-        if self._thinking.has_unsaved:
-            await self._session.write(self._thinking.save)
+        if self._writer.has_unsaved:
+            await self._session.write(self._writer.save)
 
     def _send(self, log: StoredLog) -> list[Message]:
         assert log.sendable
-        view, format = log.sendable, self._store.format
-        events = written(view, format)
-        if isinstance(format, WireFormat) and format.carries_signed_thinking and may_bind_thinking(log.shape.model):
-            events = self._thinking.apply(events, log.beside, self._record.next_seq)
-        self._sent = replace(view, live_tokens=view.live_tokens + weigh(events) - view.tokens)
-        return [event.copy_message() for event in events]
+        messages, self._sent = self._writer.write(log.sendable, log.beside, log.shape.model, self._record.next_seq)
+        return messages
 
 
 async def _unchanged(log: StoredLog) -> Report:

@@ -14,7 +14,6 @@ from backscroll.record import pins
 from backscroll.settings import Settings
 from backscroll.store.session import SessionStore
 from backscroll.store.state import StateKey
-from backscroll.view.image_limit import within_image_limit
 from backscroll.view.rendering import fit, with_pins
 
 _SHAPING = (
@@ -51,10 +50,7 @@ def sized(store: SessionStore, view: View, calibration: Calibration, shape: Requ
         shown = pins.shown(store, budget)
         view, whole = with_pins(view, shown.text, store.format), [pin.seq for pin in shown.fitting]
         budget, pinned = calibration.budget(shape, view), pins.pinned_seqs(store)
-    if (thinned := within_image_limit(view, budget, store.format)) is None:
-        return Sized(view, budget, None, None, pinned)
-    fitted = fit(thinned, budget, store.format, whole=whole)
-    return Sized(view, budget, fitted, fitted or fit(thinned, budget, store.format, squeeze=True, whole=whole), pinned)
+    return Sized(view, budget, *fit(view, budget, store.format, whole), pinned)
 
 
 class LastShape:

@@ -2,9 +2,9 @@
 
 import copy
 import logging
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, asynccontextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from backscroll.compaction.clearing import Batch
@@ -16,7 +16,6 @@ from backscroll.engine.policy import Action, Decision, Reading
 from backscroll.engine.scheduler import Scheduler
 from backscroll.engine.sizing import Sized, sized
 from backscroll.errors import CompactionError, Failure
-from backscroll.history.events import Message
 from backscroll.history.view import View
 from backscroll.masking import Reader
 from backscroll.models.protocol import Model
@@ -26,7 +25,7 @@ from backscroll.record.record import Record
 from backscroll.store.session import SessionStore
 from backscroll.store.sessions import SessionRow
 from backscroll.store.worker import Worker
-from backscroll.view.loaded_tools import LoadedTools
+from backscroll.view.writer import Beside, RequestWriter
 
 T = TypeVar("T")
 
@@ -87,9 +86,8 @@ class StoredLog:
     calibration: Calibration
     shape: RequestShape
     model: Model | None
-    loaded: LoadedTools
-    deferred: Mapping[str, Message] = field(default_factory=dict)  # the tools that cost nothing until loaded
-    beside: str = ""  # a hash of the request's tools and system prompt
+    writer: RequestWriter
+    beside: Beside
 
     def __post_init__(self) -> None:
         self.drafter = self.session.drafter
@@ -157,5 +155,5 @@ class StoredLog:
         return False
 
     def _sized(self, view: View) -> Sized:
-        view = self.loaded.added_to(view, self.deferred, self.calibration.budget(self.shape, view).room)
+        view = self.writer.with_loaded_tools(view, self.beside, self.calibration.budget(self.shape, view).room)
         return sized(self.session.record.store, view, self.calibration, self.shape)
