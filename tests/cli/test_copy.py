@@ -17,7 +17,8 @@ from backscroll.record.record import Record
 from backscroll.store import connect_to
 from backscroll.store import copying as rows
 from backscroll.store.location import location_of
-from backscroll.store.sessions import LEASE, SessionRow
+from backscroll.store.sessions import SessionRow
+from backscroll.store.state import LEASE, Holding
 from tests.support.logs import write
 from tests.support.talk import assistant, prose, tool_step, turns, user
 
@@ -191,10 +192,10 @@ def test_session_in_use_is_copied_as_it_stood_at_one_moment(stores, run, monkeyp
 def test_copy_does_not_wait_for_a_summary_under_way_in_the_source(files, run):
     fill(files[0], s=None)
     with closing(connect_to(files[0])) as db, db.writing():
-        find_session(db, "s").facts.set(LEASE, {"holder": "a worker", "renewed": time.time()})
+        find_session(db, "s").put(LEASE, Holding("a worker", time.time()))
     assert run("copy", *files).code == 0
     with closing(connect_to(files[1])) as db, db.reading():
-        assert find_session(db, "s").facts.get(LEASE) is None
+        assert find_session(db, "s").get(LEASE) is None
 
 
 def test_linked_session_stays_linked_and_goes_on_following_its_log(stores, run, tmp_path):

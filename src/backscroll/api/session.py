@@ -222,7 +222,7 @@ class AsyncSession:
         """Wait until every event can be found by its meaning. Without this, that comes about in the background."""
         if not self._settings.semantic:
             raise InvalidInput("open the session with semantic=True to embed it")
-        await asyncio.to_thread(embed_now, self._store.db.location, self.id, self._settings.semantic_model)
+        await asyncio.to_thread(embed_now, self._store.location, self.id, self._settings.semantic_model)
 
     async def expand(
         self,

@@ -14,7 +14,7 @@ from backscroll.errors import CompactionError, Failure, NotFound, StoreError
 from backscroll.models.protocol import Usage
 from backscroll.record.catalogue import add_usage
 from backscroll.store.session import SessionStore
-from backscroll.store.sessions import LEASE
+from backscroll.store.state import LEASE, Holding
 from backscroll.store.worker import Worker
 
 LEASE_SECONDS = 10.0
@@ -33,7 +33,7 @@ class Lease:
         self._worker = worker.lane()  # or a renewal would wait behind the reading of a huge span
         self._store = store
         self._holders: dict[asyncio.AbstractEventLoop, str] = {}  # a loop runs one job of a session at a time
-        self._seen: tuple[Any, float] = (None, 0.0)  # the fact, and since when we have seen it so
+        self._seen: tuple[Holding | None, float] = (None, 0.0)  # the lease, and since when we have seen it so
 
     @asynccontextmanager
     async def held(self) -> AsyncIterator[bool]:
@@ -90,7 +90,7 @@ class Lease:
     async def _release(self, holder: str, taking: asyncio.Task[bool]) -> None:
         def release() -> None:
             if self._is_held_by(holder):
-                self._store.facts.set(LEASE, None)
+                self._store.put(LEASE, None)
 
         if await taking:
             with suppress(StoreError, NotFound):  # it will expire
@@ -98,20 +98,20 @@ class Lease:
 
     def _is_held_by(self, holder: str | None) -> bool:
         self._store.row()  # locks it
-        lease = self._store.facts.get(LEASE)
-        return bool(lease and lease["holder"] == holder)
+        lease = self._store.get(LEASE)
+        return bool(lease and lease.holder == holder)
 
     def _stamp(self, holder: str | None) -> None:
-        self._store.facts.set(LEASE, {"holder": holder, "renewed": time.time()})
+        self._store.put(LEASE, Holding(holder, time.time()))
 
     def _is_free(self) -> bool:
         """We time a holder's silence ourselves. Its clock is believed only about a lease that is long dead."""
-        lease = self._store.facts.get(LEASE)
-        if lease is None or self._is_on_a_stopped_loop(lease["holder"]):
+        lease = self._store.get(LEASE)
+        if lease is None or self._is_on_a_stopped_loop(lease.holder):
             return True
         if lease != self._seen[0]:
             self._seen = lease, time.monotonic()
-        silence = max(time.monotonic() - self._seen[1], time.time() - lease["renewed"] - _CLOCK_SKEW_SECONDS)
+        silence = max(time.monotonic() - self._seen[1], time.time() - lease.renewed - _CLOCK_SKEW_SECONDS)
         return bool(silence > LEASE_SECONDS)
 
     def _is_on_a_stopped_loop(self, holder: str) -> bool:

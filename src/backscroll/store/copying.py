@@ -9,7 +9,8 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from backscroll.store.connection import Connection
-from backscroll.store.sessions import LEASE, Facts, SessionRow, id_range
+from backscroll.store.state import LEASE
+from backscroll.store.sessions import Facts, SessionRow, id_range
 
 _PAGE_ROWS = 1000
 _PAGE_BYTES = 4 * 2**20
@@ -62,7 +63,7 @@ def copy_session(source: Connection, target: Connection, row: SessionRow) -> boo
     if not (made := target.execute(f"{_insert('sessions', fields)} RETURNING id", [*fields.values()]).fetchall()):
         return False
     _Copier(source, target, row.id, made[0][0]).run()
-    Facts(target, made[0][0]).set(LEASE, None)  # its holder works on the source
+    Facts(target, made[0][0]).set(LEASE.name, None)  # its holder works on the source
     target.memo.clear()
     return True
 

@@ -12,7 +12,6 @@ from backscroll.store.state import StateKey, T
 
 _LAST_ACTIVE = "coalesce(last_time, updated)"
 HAS_RETRACTIONS = "has retractions"  # a fact
-LEASE = "lease"  # a fact: who is summarising, and when it last said so, by its own clock
 UNREAD = "unread"  # a fact: something is still to be worked out from a host's log, which was away when it was due
 NOBODY = ""  # as a filter, the owner of the sessions that have none
 _ABSOLUTE = re.compile(r"[/\\]|(?:[A-Za-z]:|~)(?:[/\\]|\Z)")

@@ -28,7 +28,16 @@ class StateKey(Generic[T]):
         return TypeAdapter(self.type)
 
 
+@dataclass(frozen=True)
+class Holding:
+    """Who is summarising a session, and when it last said so, by its own clock."""
+
+    holder: str | None
+    renewed: float
+
+
 # The keys that several layers share. Any other key lives beside the code that uses it.
 REDACT: StateKey[bool | None] = StateKey("redact", bool, None)  # the setting, as it was last given
 TOOL_TOKENS = StateKey("tool tokens", int, 0)  # of the tools' definitions in the last request; figures count them
 IS_UNREAD = StateKey("unread", bool, False)  # something is still to be worked out from a log that was away
+LEASE: StateKey[Holding | None] = StateKey("lease", Holding, None)

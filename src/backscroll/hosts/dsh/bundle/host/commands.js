@@ -115,7 +115,8 @@ async function changePins(ctx, bridge, agent, input) {
   if (answer.off) {
     return reply("error", "pin.off", `Pins are unavailable, because ${answer.off.message}`, { reason: answer.off });
   }
-  if (answer.error) return reply("error", "pin.refused", `Nothing changed: ${answer.error.message}.`, { cause: answer.error });
+  if (answer.error)
+    return reply("error", "pin.refused", `Nothing changed: ${answer.error.message}.`, { cause: answer.error });
   if (id) return reply("success", "pin.removed", `Removed pin ${id}.`, { id });
   const pinned = `Pinned. It stays in the context until /backscroll unpin ${answer.id}`;
   return reply("success", "pin.added", pinned, { id: String(answer.id) });
