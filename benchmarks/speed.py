@@ -95,7 +95,7 @@ def linked_bytes(folder: Path, messages: list[Message]) -> int:
             row = {"type": f"{message['role']}/message", "seq": seq, "surfaceOp": "append", "data": {"message": body}}
             file.write(zstandard.compress(encode_message(row) + b"\n"))
     with closing(connect_to(folder / "linked.db")) as db:
-        catch_up(link(db, "s", log))
+        catch_up(link(db, "s", log, format="dsh"))
     return (folder / "linked.db").stat().st_size
 
 

@@ -13,7 +13,7 @@ import backscroll
 from backscroll import redaction
 from backscroll.compaction.checks import accept
 from backscroll.compaction.chunks import Chunk
-from backscroll.formats.logs.spill import unspilled
+from backscroll.formats.logs.dsh import unspilled
 from backscroll.history.events import Content, Kind, Origin, Part
 from backscroll.models.failures import classify
 from backscroll.models.protocol import ModelReply

@@ -204,7 +204,7 @@ def test_linked_session_stays_linked_and_goes_on_following_its_log(stores, run, 
         for seq, message in enumerate(said)
     ]
     with closing(connect_to(location_of(stores[0]))) as db:
-        catch_up(link(db, "s", log := write(tmp_path / "session.v4.jsonl", logged[:1])))
+        catch_up(link(db, "s", log := write(tmp_path / "session.v4.jsonl", logged[:1]), format="dsh"))
     assert "1 linked session stays in DSH's logs" in run("copy", *stores).err
     write(log, logged)
     for word, text in (("zebra", "painted"), ("okapi", "striped")):

@@ -68,5 +68,5 @@ def test_a_bad_request_is_answered_with_an_error(database, bad):
 
 def test_a_linked_session_says_that_its_log_is_gone(tmp_path, location):
     with closing(connect_to(location)) as db:
-        store = link(db, "linked", tmp_path / "gone.jsonl").store
+        store = link(db, "linked", tmp_path / "gone.jsonl", format="dsh").store
         assert "is gone" in answer(store, {"ask": "overview"})["error"]

@@ -87,7 +87,7 @@ def put_back(tmp_path, location):
     """A linked session whose log has been replaced by an earlier copy, which then went another way."""
     write_log(log := tmp_path / "log", "Begin.", "Buy a walrus.", "Feed the walrus.")
     with closing(connect_to(location)) as db:
-        catch_up(link(db, "linked", log))
+        catch_up(link(db, "linked", log, format="dsh"))
     write_log(log, "Begin.", "Buy a heron.")
     return location
 

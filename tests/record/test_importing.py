@@ -283,7 +283,7 @@ def test_codex_names_a_thread_in_its_index(take, tmp_path):
 
 def test_a_linked_session_has_them_too(connection, tmp_path):
     log = write(tmp_path / "session.v4.jsonl", [dsh_header(4), dsh_user(0, "start"), DSH_TITLE])
-    catch_up(record := link(connection, "s", log))
+    catch_up(record := link(connection, "s", log, format="dsh"))
     row = record.store.row()
     assert (row.title, row.project, record.store.event_row(0).time) == ("Named", "/srv/shop", logs.TIME)
 

@@ -16,7 +16,7 @@ def test_log_that_was_away_during_a_rebuild_is_indexed_on_its_return(tmp_path):
     log = tmp_path / "session.v4.jsonl.zstd"
     log.write_bytes(zstandard.compress(f"{json.dumps(row)}\n".encode()))
     with closing(connect_to(tmp_path / "linked.db")) as db:
-        catch_up(record := link(db, "s", log))
+        catch_up(record := link(db, "s", log, format="dsh"))
         away = log.rename(tmp_path / "away")
         rebuild_index(db)
         away.rename(log)

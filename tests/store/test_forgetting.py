@@ -211,7 +211,7 @@ def test_subagents_log_goes_with_its_parent_and_a_forks_does_not(run, tmp_path, 
         for id, parent in [("child", "main"), ("main", None), ("fork", None)]:
             (path := tmp_path / f"{id}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in log(id, parent)))
             if is_linked:
-                catch_up(link(db, id, path))
+                catch_up(link(db, id, path, format="dsh"))
             else:
                 import_file(db, path)
         assert run("forget", "--session", "main", "--yes").out == "Forgot 2 sessions.\n"

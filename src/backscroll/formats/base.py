@@ -2,13 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from backscroll.errors import InvalidInput
+from backscroll.formats.encoding import encode_message, message_hash
 from backscroll.formats.fields import seconds, string
 from backscroll.formats.wire.foreign import belongs_to, refuse_foreign
 from backscroll.history.events import Content, Entry, Kind, Message
+
+Memo = dict[str, Any]  # JSON, in which a format notes what it needs to go on reading a log where it stopped
+
+
+class NeedsWholeLog(Exception):
+    """A log's new rows may change how its earlier ones are read, so it has to be read from its start."""
 
 
 class Labels(NamedTuple):
@@ -21,6 +30,7 @@ class Labels(NamedTuple):
 class Format(ABC):
     name: ClassVar[str]
     seq_stride: ClassVar[int] = 1  # about how far apart the seqs of neighbouring events are
+    host: ClassVar[str] = "the host"  # who writes such a log, as a message to the user names it
 
     @abstractmethod
     def recognises(self, row: Message) -> bool:
@@ -46,19 +56,34 @@ class Format(ABC):
         """In seconds since the epoch, if an entry's message says."""
         return seconds(message, "timestamp", "time", "created_at")
 
-    def whole(self, message: Message, log: Path, warnings: list[str]) -> Content | None:
-        """The message's content with the text that its host kept in a file beside the log, if it did."""
+    def whole(self, message: Message, content: Content, log: Path, warnings: list[str]) -> Content | None:
+        """Return the message's content with the text that its host kept in a file beside the log, if it did."""
         return None
 
-    def labels(self, rows: Iterable[Message], log: Path | None = None) -> Labels:
+    def unspilled(self, content: Content) -> Content | None:
+        """Return the content with the text that its host cut out and saved at a path that it names, if it did."""
+        return None
+
+    def older_files(self, log: Path) -> list[Path]:
+        """Return the paths at which the host may have kept this log before it numbered the events anew."""
+        return []
+
+    def title_beside(self, log: Path, session_id: str) -> str:
+        """Return the title that the host keeps for the session outside its log, if it does."""
+        return ""
+
+    def labels(self, rows: Iterable[Message]) -> Labels:
         """Reads `rows` once. They may be any part of a log."""
         return Labels()
 
-    def entries(self, rows: Iterable[Message]) -> Iterator[Entry]:
+    def entries(self, rows: Iterable[Message], memo: Memo | None = None) -> Iterator[Entry]:
         """The rows that the model saw, whole and unchanged. A log's bookkeeping is left out.
 
         `rows` may be a file that is too large to hold. It can be read again from its start, one pass at a
         time, so a format that must look ahead does so in a pass of its own. Yield an entry as its row is read.
+
+        An empty `memo` is filled in. With a filled one, `rows` are those that the log has gained since, and
+        `NeedsWholeLog` is raised unless they only add to it.
         """
         return (Entry(row) for row in rows)
 
@@ -69,6 +94,29 @@ class Format(ABC):
     def parent_id(self, rows: Iterable[Message]) -> str | None:
         """The session that started this one as a subagent. A fork has none: it outlives its source."""
         return None
+
+
+@dataclass(frozen=True)
+class FileEntry(Entry):
+    """An entry of a file. What the reader works out to check it is kept, so that storing it does not do so again."""
+
+    format: Format = field(kw_only=True)
+
+    @cached_property
+    def encoded(self) -> bytes:
+        return encode_message(self.message)
+
+    @cached_property
+    def content(self) -> Content:
+        return self.format.read(self.message)
+
+    @cached_property
+    def hash(self) -> bytes:
+        return message_hash(self.message)
+
+
+def hash_of(entry: Entry) -> bytes:
+    return entry.hash if isinstance(entry, FileEntry) else message_hash(entry.message)
 
 
 class WireFormat(Format):
@@ -87,9 +135,9 @@ class WireFormat(Format):
         if "role" not in message and (kind := string(message, "type")).endswith(("reasoning", "_call", "_output")):
             return "openai-responses", f"a {kind!r:.40} item"
         if "tool" not in self.roles:
-            for field in ("tool_calls", "function_call", "tool_call_id"):
-                if message.get(field):
-                    return "openai-chat", f'"{field}"'
+            for name in ("tool_calls", "function_call", "tool_call_id"):
+                if message.get(name):
+                    return "openai-chat", f'"{name}"'
         return None
 
     def check_role(self, message: Message) -> None:

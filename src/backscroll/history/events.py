@@ -201,5 +201,4 @@ class Entry:
     frame: int | None = None  # where a linked session's log holds it; we then keep no copy
     time: float | None = None  # seconds since the epoch; None if its log does not say
     is_undone: bool = False  # it lies on a branch that the user has left
-    is_imported: bool = False  # from a file, which was checked as it was read, and may have any role
     whole: Content | None = None  # with the text of which the message holds only a preview

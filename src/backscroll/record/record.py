@@ -9,8 +9,8 @@ from typing import Any
 from backscroll.compaction.clearing import Batch
 from backscroll.compaction.draft import Draft, Report
 from backscroll.errors import CompactionError, Failure, InvalidInput, NotFound
+from backscroll.formats.base import FileEntry, hash_of
 from backscroll.formats.encoding import encode_message, message_hash
-from backscroll.formats.logs.spill import unspilled
 from backscroll.history.events import Entry, Event, Message, Origin
 from backscroll.history.times import plausible
 from backscroll.history.tokens import estimate_content
@@ -25,10 +25,12 @@ from backscroll.store import sessions
 from backscroll.store.clearings import ClearingRow
 from backscroll.store.events import EventRow, State
 from backscroll.store.session import LATER_PROMPT, SessionStore
+from backscroll.store.state import StateKey
 from backscroll.view.stubbing import stubbed
 
-LEFT_BRANCHES = "left branches"  # a fact of `sync`'s, which any other retraction ends
-_UNDONE = "undone"  # a fact
+# The histories that `sync` has left, each as runs of seqs. Any other retraction forgets them.
+LEFT_BRANCHES: StateKey[list[list[list[int]]]] = StateKey("left branches", list[list[list[int]]], [])
+_UNDONE = StateKey("undone", bool, False)
 _KEPT_IN_MEMORY = 2000  # a longer batch is an import, whose view may never be asked for
 
 
@@ -43,7 +45,7 @@ class Record:
         self._indexer: Indexer | None = None
 
     def view(self) -> View:
-        with self.store.db.reading():
+        with self.store.reading():
             self._refresh()
             if self._view is None:
                 self._view, self._read_before = self._masked(self.store.view(self._read_before)), ()
@@ -77,7 +79,7 @@ class Record:
 
     def retract(self, from_seq: int) -> None:
         with self._changing():
-            self.store.facts.set(LEFT_BRANCHES, None)
+            self.store.put(LEFT_BRANCHES, [])
             later, pinned = self.store.later_prompt(), self.store.events.pinned()
             self.store.clearings.drop_from(from_seq)
             self.store.events.retract(from_seq, self.store.graph.drop_from(from_seq))
@@ -95,7 +97,7 @@ class Record:
             self.store.events.drop_earlier(from_seq)
 
     def set_later_prompt(self, messages: Sequence[Message] | None) -> None:
-        """Show these in place of the pinned events; or with None, those again. Only the latest are kept."""
+        """Show these messages in place of the first system prompt, or with None show that again."""
         stored = None if messages is None else [self._prompt_row(*numbered) for numbered in enumerate(messages)]
         if stored != self.store.facts.get(LATER_PROMPT):
             with self._changing():
@@ -125,18 +127,6 @@ class Record:
             else:
                 self.reinstate([], [seq])
 
-    def drop_positions(self, field: str) -> None:
-        """Take out the number that a released adapter put in each message, so that `sync` knows it at any position."""
-        store = self.store
-        with store.db.reading():
-            if (first := store.events.get(0)) is None or field not in store.message(first):
-                return
-        with self._changing():
-            for row in list(store.events.between()):
-                bare = {key: value for key, value in store.message(row).items() if key != field}
-                store.events.rewrite(row.seq, encode_message(bare), message_hash(bare))
-            self._view = None
-
     def commit(self, draft: Draft) -> None:
         """Compare and swap: only if the span is still what was summarised."""
         with self._changing():
@@ -144,7 +134,7 @@ class Record:
             if not draft.applies_to(view):
                 raise CompactionError(Failure.STALE, "the session changed while it was being summarised")
             self._view = View.of(view.pinned, checkpoints.save(self.store, draft), view.live[len(draft.span) :])
-            self.store.facts.set(_UNDONE, None)
+            self.store.put(_UNDONE, False)
 
     def clear(self, batch: Batch, size: Callable[[View], int]) -> Report | None:
         """Compare and swap: only if the view still begins as it did when the batch was chosen.
@@ -161,7 +151,7 @@ class Record:
             after, saved = size(self._view), view.tokens - self._view.tokens
             report = Report(tokens_before=after + saved, tokens_after=after, events=len(events), cleared=True)
             self.store.clearings.add(view.checkpoint_id, batch.answered_at, asdict(report), events)
-            self.store.facts.set(_UNDONE, None)
+            self.store.put(_UNDONE, False)
             return report
 
     def undo(self) -> ClearingRow | None:
@@ -169,7 +159,8 @@ class Record:
         with self._changing():
             store = self.store
             if store.row().log is not None:
-                raise InvalidInput("DSH owns this session's view and has no undo; fork from before the compaction")
+                host = store.format.host
+                raise InvalidInput(f"{host} owns this session's view and has no undo; fork from before the compaction")
             newest, clearings = store.graph.current(), reversed(store.clearings.history())
             if batch := next((row for row in clearings if row.checkpoint >= (newest.id if newest else 0)), None):
                 store.clearings.drop(batch.id)
@@ -179,13 +170,13 @@ class Record:
             else:
                 raise NotFound(f"session {store.name!r} has no compaction to undo")
             self._view = None
-            store.facts.set(_UNDONE, True)
+            store.put(_UNDONE, True)
             return batch
 
     @property
     def was_undone(self) -> bool:
         """Whether an undo came after the last compaction."""
-        return bool(self.store.facts.get(_UNDONE))
+        return self.store.get(_UNDONE)
 
     def reopen(self, row: sessions.SessionRow) -> None:
         """Go on with the session that has the name of this one, which was forgotten."""
@@ -204,18 +195,20 @@ class Record:
         return replace(view, checkpoint=view.checkpoint and Mask(self.store).checkpoint(view.checkpoint))
 
     def _event(self, entry: Entry) -> tuple[Event, bytes]:
-        encoded = encode_message(entry.message)
-        message = json.loads(encoded) if self._view else entry.message  # the caller may change theirs later
-        if not entry.is_imported:
-            self.store.format.check_role(message)
-        content = self.store.format.read(message)
+        message, format = entry.message, self.store.format
+        if isinstance(entry, FileEntry):  # it was checked as it was read, and may have any role
+            encoded, content = entry.encoded, entry.content if entry.format is format else format.read(message)
+        else:
+            encoded = encode_message(message)
+            message = json.loads(encoded) if self._view else message  # the caller may change theirs later
+            format.check_role(message)
+            content = format.read(message)
         seq = self.next_seq if entry.seq is None else entry.seq
         if not self.next_seq <= seq < SEQ_LIMIT:
             raise InvalidInput(f"seq {seq} is out of order, or belongs to another log; choose another session")
         self.next_seq = seq + 1
-        return Event(
-            seq, message, content, estimate_content(content), message_hash(message), time=plausible(entry.time)
-        ), encoded
+        event = Event(seq, message, content, estimate_content(content), hash_of(entry), time=plausible(entry.time))
+        return event, encoded
 
     def _put(self, entry: Entry, event: Event, encoded: bytes, state: State) -> None:
         position = event.seq
@@ -225,7 +218,7 @@ class Record:
             self.store.events.leave_view([row.seq for row in replaced], State.REPLACED)
             position, state = replaced[0].position, State(replaced[0].state)
         content = event.content
-        if whole := entry.whole or (entry.seq is not None and entry.original is None and unspilled(content)):
+        if whole := entry.whole or (entry.original is None and self.store.format.unspilled(content)):
             content = whole
             self.store.events.add_spill(event.seq, content.text)
         self._indexer = self._indexer or Indexer.resumed(self.store)
@@ -256,7 +249,7 @@ class Record:
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
-        with self.store.db.writing():
+        with self.store.writing():
             self._refresh()
             self.store.db.on_rollback(self._invalidate_view)
             yield

@@ -12,6 +12,7 @@ from backscroll.record.logs import host_log
 from backscroll.record.logs.host_log import catch_up, link
 from backscroll.record.record import Record
 from backscroll.store import connect_to
+from backscroll.store.state import StateKey
 from tests.support.talk import prose
 
 
@@ -48,7 +49,7 @@ class Followed:
 
     def __init__(self, db, path, pack):
         self.db, self.path, self.pack = db, path, pack
-        self.record = link(db, "s", path)
+        self.record = link(db, "s", path, format="dsh")
 
     def write(self, rows):
         lines = (json.dumps({**row, "seq": seq}).encode() + b"\n" for seq, row in enumerate(rows))
@@ -56,7 +57,7 @@ class Followed:
         return self
 
     def resume(self):
-        self.record = link(self.db, "s", self.path)
+        self.record = link(self.db, "s", self.path, format="dsh")
         return self
 
     def follow(self):
@@ -77,7 +78,7 @@ class Followed:
     def as_released(self):
         """Format 1 knew only how many bytes it had read."""
         with self.db.writing():
-            self.record.store.facts.set("bookmark", None)
+            self.record.store.put(StateKey("bookmark", list, None), None)
         return self
 
 
@@ -125,7 +126,7 @@ def test_a_database_that_already_mixes_two_logs_is_mended(log):
     log.write([said("one"), said("WALRUS"), said("two")]).follow()
     log.write([said("one"), {"type": "turn/end"}, said("two"), said("three")]).as_released()
     with log.db.writing():
-        log.record.store.facts.set("followed", log.path.stat().st_size)
+        log.record.store.put(StateKey("followed", int, 0), log.path.stat().st_size)
     log.resume().follow()
     assert (log.texts(), log.finds("WALRUS")) == (["one", "two", "three"], False)
 

@@ -1,18 +1,24 @@
-"""Claude Code's session logs: Anthropic messages, each wrapped in a row."""
+"""Claude Code's session logs: Anthropic messages, each wrapped in a row, with long tool output in files beside them."""
 
+import re
+import zlib
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
-from backscroll.formats.base import Format, Labels
+from backscroll.formats.base import Format, Labels, Memo, NeedsWholeLog
+from backscroll.formats.encoding import message_hash
 from backscroll.formats.fields import mapping, require_object, string
-from backscroll.formats.logs.persisted import with_persisted
 from backscroll.formats.logs.row_tree import RowTree
 from backscroll.formats.origins import attribute, injected
 from backscroll.formats.wire.anthropic import Anthropic
 from backscroll.formats.wire.blocks import plain_text, read_blocks, result_blocks
-from backscroll.history.events import Content, Entry, Message, Origin
+from backscroll.history.events import Content, Entry, Kind, Message, Origin
+from backscroll.limits import MAX_EVENT_BYTES
 
 _MESSAGES = Anthropic()
+RESULTS_FOLDER = "tool-results"
+
+_NOTICE = re.compile(r"\A\s*<persisted-output>\s*+[^\n]{0,200}?saved to: ([^\n]+)\n.*</persisted-output>", re.DOTALL)
 
 
 class ClaudeCode(Format):
@@ -28,9 +34,14 @@ class ClaudeCode(Format):
         content = _MESSAGES.read(require_object(message, "message"))
         return injected(content) if message.get("isMeta") or message.get("isCompactSummary") else content
 
-    def entries(self, rows: Iterable[Message]) -> Iterator[Entry]:
-        undone, repeats = _rewound(rows), _Repeats()
-        for number, row in _own_rows(rows):
+    def entries(self, rows: Iterable[Message], memo: Memo | None = None) -> Iterator[Entry]:
+        memo = {} if memo is None else memo
+        has_main = memo.get("has main") or _has_main(rows)
+        if memo and (memo["ends"] is None or memo["has main"] != has_main):
+            raise NeedsWholeLog
+        undone = _rewound(_own_rows(rows, has_main), memo)
+        memo["has main"], repeats = has_main, _Repeats(memo.setdefault("unanswered", []))
+        for number, row in _own_rows(rows, has_main):
             if not (_is_message(row) or _queued(row)) or repeats.is_repeat(row, is_undone=number in undone):
                 continue
             if number in undone:
@@ -40,12 +51,10 @@ class ClaudeCode(Format):
             else:
                 yield Entry(row)
 
-    def whole(self, message: Message, log: Path, warnings: list[str]) -> Content | None:
-        if not result_blocks(mapping(message, "message")):
-            return None
-        return with_persisted(self.read(message), log, string(message, "sessionId"), warnings)
+    def whole(self, message: Message, content: Content, log: Path, warnings: list[str]) -> Content | None:
+        return with_persisted(content, log, string(message, "sessionId"), warnings)
 
-    def labels(self, rows: Iterable[Message], log: Path | None = None) -> Labels:
+    def labels(self, rows: Iterable[Message]) -> Labels:
         project = named = generated = ""
         summaries: dict[str, str] = {}
         uuids: list[str] = []
@@ -77,9 +86,9 @@ class ClaudeCode(Format):
 class _Repeats:
     """Resuming can write old rows again, and a queued message can be logged as a user's row as well."""
 
-    def __init__(self) -> None:
+    def __init__(self, unanswered: list[str]) -> None:
         self._ids: set[str] = set()
-        self._unanswered: list[tuple[str, bool]] = []  # queued since the assistant last spoke
+        self._unanswered = unanswered  # the hashes of what was queued since the assistant last spoke
 
     def is_repeat(self, row: Message, *, is_undone: bool) -> bool:
         queued = _queued(row)
@@ -89,12 +98,12 @@ class _Repeats:
         if is_known:
             return True
         if queued:
-            self._unanswered.append((plain_text(queued["prompt"]).strip(), is_undone))
+            self._unanswered.append(message_hash([plain_text(queued["prompt"]).strip(), is_undone]).hex())
         elif row["type"] == "assistant":
             self._unanswered.clear()
         elif self._unanswered and _is_prompt(row):
-            said = plain_text(mapping(row, "message").get("content")).strip(), is_undone
-            if said[0] and said in self._unanswered:
+            text = plain_text(mapping(row, "message").get("content")).strip()
+            if text and (said := message_hash([text, is_undone]).hex()) in self._unanswered:
                 self._unanswered.remove(said)
                 return True
         return False
@@ -125,22 +134,35 @@ def _is_prompt(row: Message) -> bool:
     return content.origin is Origin.USER or content.text.startswith(("<command-", "<bash-input>"))
 
 
-def _rewound(rows: Iterable[Message]) -> set[int]:
+def _rewound(rows: Iterable[tuple[int, Message]], memo: Memo) -> set[int]:
     """Parallel calls, hooks and retries fork the log too, so only a branch that begins with a prompt is undone."""
-    tree, prompts = RowTree(), set()
-    tip: int | None = None
+    tree, prompts, goes_on = RowTree(memo.get("ends")), set(), bool(memo)
+    earlier, marks = memo.get("ids", ""), []
+    tip = tree.last
     previous: Message = {}
-    for number, row in _own_rows(rows):
-        if not (uuid := string(row, "uuid")) or uuid in tree:
+    for number, row in rows:
+        uuid, parent = string(row, "uuid"), string(row, "parentUuid", "logicalParentUuid")
+        leaf = string(row, "leafUuid") if row.get("type") == "summary" else ""
+        named = [_mark(id) for id in (uuid, leaf, string(_queued(row), "source_uuid")) if id]
+        if goes_on and (leaf or any(mark in earlier for mark in named)):
+            raise NeedsWholeLog
+        marks += named
+        if not uuid or uuid in tree:
             continue
         is_prompt = _is_prompt(row)
-        is_root = is_prompt and _starts_again(row, previous)
-        tree.add(number, uuid, string(row, "parentUuid", "logicalParentUuid"), is_root=is_root)
+        is_root = is_prompt and (row.get("parentUuid", "") is None if goes_on else _starts_again(row, previous))
+        tree.add(number, uuid, parent if parent in tree or _mark(parent) in earlier else "", is_root=is_root)
         if is_prompt:
             prompts.add(number)
         if is_prompt or row.get("type") == "assistant" or row.get("isCompactSummary"):
             tip, previous = number, row
+    memo.update(ids=earlier + "".join(marks), ends=tree.ends(tip, prompts))
     return tree.undone(tip, prompts)
+
+
+def _mark(id: str) -> str:
+    """Return a short stand-in for an id. A false match only costs a reading of the whole log."""
+    return f"{zlib.crc32(id.encode(errors='replace')):08x}"
 
 
 def _starts_again(prompt: Message, previous: Message) -> bool:
@@ -150,11 +172,49 @@ def _starts_again(prompt: Message, previous: Message) -> bool:
     return prompt.get("parentUuid", "") is None and is_same_chain and not is_command
 
 
-def _own_rows(rows: Iterable[Message]) -> Iterator[tuple[int, Message]]:
-    """Those of the main conversation, or the subagent's if the log holds nothing else; with their numbers."""
-    has_main = any(_is_message(row) and not row.get("isSidechain") for row in rows)
+def _has_main(rows: Iterable[Message]) -> bool:
+    return any(_is_message(row) and not row.get("isSidechain") for row in rows)
+
+
+def _own_rows(rows: Iterable[Message], has_main: bool) -> Iterator[tuple[int, Message]]:
+    """Number the rows of the main conversation, or the subagent's if the log holds nothing else."""
     return ((number, row) for number, row in enumerate(rows) if not (has_main and row.get("isSidechain")))
 
 
 def _first_message(rows: Iterable[Message]) -> Message:
-    return next((row for _, row in _own_rows(rows) if _is_message(row)), {})
+    return next((row for _, row in _own_rows(rows, _has_main(rows)) if _is_message(row)), {})
+
+
+def with_persisted(content: Content, log: Path, session: str, warnings: list[str]) -> Content | None:
+    """Return the content with each preview made whole from the session's folder, or None if none could be."""
+    # A tool can print such a notice too, so the path in it is never opened: it only names a file in the folder.
+    if content.origin is not Origin.TOOL:
+        return None
+    parts = list(content.parts)
+    for at, part in enumerate(parts):
+        if part.kind is Kind.RESULT and (notice := _NOTICE.match(part.text)):
+            named = PureWindowsPath(notice[1].strip())  # which takes either kind of slash
+            if (whole := _read(log.resolve(), session, named)) is not None:
+                parts[at] = part._replace(text=whole + part.text[notice.end() :])
+            else:
+                warnings.append(f"only a preview is kept: {named.name!r:.80} cannot be read in the session's folder")
+    return content._replace(parts=tuple(parts)) if tuple(parts) != content.parts else None
+
+
+def _read(log: Path, session: str, named: PureWindowsPath) -> str | None:
+    if named.parent.name != RESULTS_FOLDER or not (folder := _own_folder(log, session, named.parent.parent.name)):
+        return None
+    path = folder / RESULTS_FOLDER / named.name
+    try:
+        is_fit = path.resolve() == path and path.is_file() and path.stat().st_size <= MAX_EVENT_BYTES  # no links
+        return path.read_bytes().decode(errors="replace") if is_fit else None
+    except (OSError, ValueError, RuntimeError):
+        return None
+
+
+def _own_folder(log: Path, session: str, name: str) -> Path | None:
+    """It lies beside the log, and has its name. A subagent's log is inside it, or in older versions beside it."""
+    if not name or name not in (session, log.name.partition(".")[0]):
+        return None
+    above = (folder.parent for folder in log.parents if folder.name == "subagents" and folder.parent.name == name)
+    return next(above, log.parent / name)

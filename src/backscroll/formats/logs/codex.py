@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from backscroll.formats.base import Format, Labels
+from backscroll.formats.base import Format, Labels, Memo, NeedsWholeLog
 from backscroll.formats.fields import mapping, objects, require_object, string
 from backscroll.formats.origins import attribute
 from backscroll.formats.wire.blocks import plain_text, read_blocks
@@ -38,28 +38,34 @@ class Codex(Format):
             return content._replace(parts=(first._replace(failed=True), *content.parts[1:]))
         return content
 
-    def entries(self, rows: Iterable[Message]) -> Iterator[Entry]:
-        undone, started = _rolled_back(rows), None
+    def entries(self, rows: Iterable[Message], memo: Memo | None = None) -> Iterator[Entry]:
+        if memo and any(_header([row]) or _event(row, "thread_rolled_back") for row in rows):
+            raise NeedsWholeLog
+        memo = {} if memo is None else memo
+        undone, started = _rolled_back(rows), memo.setdefault("started", None)
         for number, row in enumerate(rows):
             if _is_old_header(row):
-                started = self.time_of(row)  # such a log has no other time
+                started = memo["started"] = self.time_of(row)  # such a log has no other time
             elif row.get("type") == "compacted" and number not in undone:
                 yield Entry(row, summary=_summary(mapping(row, "payload")))
             # A ghost snapshot is the undo point of the working tree, and is never sent.
             elif row.get("type") == "compacted" or ((item := _item(row)) and item.get("type") != "ghost_snapshot"):
                 yield Entry(row, time=self.time_of(row) or started, is_undone=number in undone)
 
-    def labels(self, rows: Iterable[Message], log: Path | None = None) -> Labels:
-        id = title = project = ""
+    def labels(self, rows: Iterable[Message]) -> Labels:
+        title = project = ""
         for row in rows:
             if header := _header([row]):
-                id, project = id or string(header, "id"), project or string(header, "cwd")
+                project = project or string(header, "cwd")
             elif event := _event(row, "thread_name_updated"):
                 title = string(event, "thread_name")
             elif not project and (item := _item(row)).get("role") == "user":
                 found = _WORKING_FOLDER.match(plain_text(item.get("content")))
                 project = found[1] if found else ""
-        return Labels((_indexed_name(log, id) if log and id else "") or title, project)
+        return Labels(title, project)
+
+    def title_beside(self, log: Path, session_id: str) -> str:
+        return _indexed_name(log, session_id)
 
     def session_id(self, rows: Iterable[Message]) -> str | None:
         return string(_header(rows), "id") or None

@@ -1,16 +1,13 @@
 """Finding the logs in an agent's folder."""
 
 import os
-import re
 from pathlib import Path
 from typing import NamedTuple
 
-from backscroll.formats.logs import dsh
-from backscroll.formats.logs.persisted import RESULTS_FOLDER
+from backscroll.formats.logs.claude_code import RESULTS_FOLDER
+from backscroll.formats.logs.dsh import older_formats
 
 SUFFIXES = (".jsonl", ".jsonl.zst", ".jsonl.zstd", ".json", ".json.zst")
-
-_DSH_LOG = re.compile(r"session(?:\.v(\d{1,3}))?\.jsonl(?:\.zstd)?")
 
 
 class Found(NamedTuple):
@@ -29,14 +26,6 @@ def logs_under(folder: Path) -> Found:
         logs += (found := [file for file in files if file.is_file()])
         passed_over += len(names) - len(found)
     return Found(sorted(logs), passed_over)
-
-
-def older_formats(log: Path) -> list[Path]:
-    """DSH upgrades a session by writing it again under a new name, and leaves the old file."""
-    match = _DSH_LOG.fullmatch(log.name)
-    versions = range(min(int(match[1] or 0), dsh.VERSION) if match else 0)
-    stems = [f"session.v{version}" if version else "session" for version in reversed(versions)]
-    return [log.with_name(stem + suffix) for stem in stems for suffix in (".jsonl.zstd", ".jsonl")]
 
 
 def names_of(log: Path) -> list[Path]:

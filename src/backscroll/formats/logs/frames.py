@@ -1,14 +1,14 @@
-"""Follow a DSH log while its host writes it, a whole frame at a time."""
+"""Follow a log while its host writes it, a whole frame at a time."""
 
 import json
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from backscroll import limits
 from backscroll.errors import InvalidInput, NotFound
-from backscroll.formats.reader import zstd
-from backscroll.formats.reader.lines import TooLarge, chunks_of, too_large, whole_lines
+from backscroll.formats.reader import streams
 from backscroll.history.events import Message
 
 
@@ -22,9 +22,7 @@ def read_frames(path: Path, offset: int = 0) -> Iterator[Frame]:
     """The frames from byte `offset` on, short of a torn tail. Uncompressed, each line is a frame."""
     try:
         with path.open("rb") as file:
-            compressed = file.read(len(zstd.MAGIC)) == zstd.MAGIC
-            file.seek(offset)
-            yield from _frames(file) if compressed else _lines(file)
+            yield from _frames(file, offset) if streams.is_compressed(file) else _lines(file, offset)
     except FileNotFoundError:
         raise NotFound(f"{path}: the log is gone") from None
     except OSError as error:
@@ -33,25 +31,31 @@ def read_frames(path: Path, offset: int = 0) -> Iterator[Frame]:
         raise InvalidInput(f"{path}: {error}") from None
 
 
-def _frames(file: BinaryIO) -> Iterator[Frame]:
-    for start, end, size in zstd.whole_frames(file):
-        yield _parse(start, end, whole_lines(chunks_of(zstd.reader(file, start), size, limits.MIB)))
+def _frames(file: BinaryIO, offset: int) -> Iterator[Frame]:
+    for start, end, size in streams.whole_frames(file, offset):
+        content = streams.content(file, start, size, is_compressed=True)
+        yield _parse(start, end, iter(partial(_line, content, start), b""))
 
 
-def _lines(file: BinaryIO) -> Iterator[Frame]:
-    start = file.tell()
-    while (line := file.readline(limits.MAX_EVENT_BYTES + 1)).endswith(b"\n"):
+def _lines(file: BinaryIO, start: int) -> Iterator[Frame]:
+    file.seek(start)
+    while (line := _line(file, start)).endswith(b"\n"):
         yield _parse(start, start + len(line), [line])
         start += len(line)
-    if len(line) > limits.MAX_EVENT_BYTES:
-        raise too_large(f"byte {start}", "line")
 
 
-def _parse(start: int, end: int, blocks: Iterable[bytes]) -> Frame:
+def _line(stream: BinaryIO, start: int) -> bytes:
+    line = stream.readline(limits.MAX_EVENT_BYTES + 1)
+    if len(line) > limits.MAX_EVENT_BYTES and not line.endswith(b"\n"):
+        raise InvalidInput(f"byte {start}: the line is {limits.past(limits.MAX_EVENT_BYTES)}")
+    return line
+
+
+def _parse(start: int, end: int, lines: Iterable[bytes]) -> Frame:
     try:
-        rows = [json.loads(line) for block in blocks for line in block.split(b"\n") if line.strip()]
-    except TooLarge:
-        raise too_large(f"byte {start}", "line") from None
+        rows = [json.loads(line) for line in lines if line.strip()]
+    except InvalidInput:
+        raise
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"byte {start}: a row is not valid JSON ({error})") from None
     if not all(isinstance(row, dict) for row in rows):

@@ -1,11 +1,10 @@
 """The session logs of the pi coding agent."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from backscroll.errors import InvalidInput
-from backscroll.formats.base import Format, Labels
+from backscroll.formats.base import Format, Labels, Memo, NeedsWholeLog
 from backscroll.formats.fields import mapping, require_content, require_object, string
 from backscroll.formats.logs.row_tree import RowTree
 from backscroll.formats.origins import attribute
@@ -51,9 +50,11 @@ class Pi(Format):
             case _:
                 return Content(Origin.HOST, tuple(_injected(body)))
 
-    def entries(self, rows: Iterable[Message]) -> Iterator[Entry]:
+    def entries(self, rows: Iterable[Message], memo: Memo | None = None) -> Iterator[Entry]:
         earlier: list[_Outline] = []
-        undone = _left_branches(rows)
+        if memo and any(row.get("type") == "compaction" for row in rows):
+            raise NeedsWholeLog
+        undone = _left_branches(rows, {} if memo is None else memo)
         for number, row in enumerate(rows):
             if number in undone:
                 if _was_seen(row) or row.get("type") == "compaction":
@@ -69,7 +70,7 @@ class Pi(Format):
     def time_of(self, message: Message) -> float | None:
         return super().time_of(message) or super().time_of(mapping(message, "message"))
 
-    def labels(self, rows: Iterable[Message], log: Path | None = None) -> Labels:
+    def labels(self, rows: Iterable[Message]) -> Labels:
         title = project = ""
         for row in rows:
             if _is_header(row):
@@ -91,13 +92,14 @@ def _was_seen(row: Message) -> bool:
     return row.get("type") in _SEEN and not mapping(row, "message").get("excludeFromContext")
 
 
-def _left_branches(rows: Iterable[Message]) -> set[int]:
+def _left_branches(rows: Iterable[Message], memo: Memo) -> set[int]:
     """The conversation is the path that leads to the last row. The oldest logs have no ids, and are one path."""
-    tree = RowTree()
+    tree = RowTree(memo.get("ends"))
     for number, row in enumerate(rows):
         parent = "targetId" if row.get("type") == "leaf" else "parentId"  # a leaf row only moves to another branch
         if not _is_header(row):
             tree.add(number, string(row, "id"), string(row, parent), is_root=row.get(parent, "") is None)
+            memo["ends"] = [string(row, "id")]
     return tree.undone(tree.last)
 
 

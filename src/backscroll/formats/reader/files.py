@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from backscroll.errors import InvalidInput
 from backscroll.formats import FORMATS, format_named
-from backscroll.formats.base import Format, Labels, WireFormat
-from backscroll.formats.encoding import TOO_DEEP, encode_message
-from backscroll.formats.reader.rows import Rows
+from backscroll.formats.base import FileEntry, Format, Labels, Memo, NeedsWholeLog, WireFormat
+from backscroll.formats.encoding import TOO_DEEP
+from backscroll.formats.reader.rows import Position, Rows
 from backscroll.formats.wire.foreign import refuse_foreign_file
-from backscroll.history.events import Content, Entry, Message
+from backscroll.history.events import Content, Entry
 
 _MOST_WARNINGS = 20
 
@@ -28,6 +29,15 @@ class Transcript:
     warnings: list[str]
 
 
+class Progress(NamedTuple):
+    """What a reading of a file leaves for the next one, which then reads only the lines that were added."""
+
+    end: Position
+    format: str
+    session_id: str | None
+    memo: Memo
+
+
 class TranscriptFile:
     """An open file. Its messages are checked as they are read.
 
@@ -35,27 +45,23 @@ class TranscriptFile:
     in one is left out with a warning.
     """
 
-    def __init__(self, path: Path, rows: Rows, format: Format | None) -> None:
-        try:
-            recognised = _recognise(rows)
-        except InvalidInput:
-            if not (recognised := _recognise_damaged(rows)) or isinstance(format or recognised, WireFormat):
-                raise
-        if not recognised and (not format or isinstance(format, WireFormat)):
-            for row in rows:
-                try:
-                    refuse_foreign_file(row)
-                except InvalidInput as error:
-                    raise InvalidInput(f"{rows.place}: {error}") from None
-        if not (format := format or recognised):
-            raise NoMessages(
-                'no messages found: expected a JSON list, JSON Lines, or one object with "messages" or "history", '
-                f"in one of the formats {', '.join(FORMATS)}"
-            )
-        self._path, self._rows, self.format = path, rows, format
+    def __init__(self, path: Path, rows: Rows, format: Format | None, after: Progress | None = None) -> None:
+        self._path, self._rows, self._after = path, rows, after
+        self._memo = dict(after.memo) if after else {}
+        self.parent_id: str | None = None
+        if after:
+            self.format, self.session_id = _still(format_named(after.format), rows), after.session_id
+        else:
+            self.format = _format_of(rows, format)
         self._file_warnings = list(rows.warnings)
         self._entry_warnings: list[str] = []
-        self.session_id, self.parent_id = format.session_id(rows), format.parent_id(rows)
+        if not after:
+            self.session_id, self.parent_id = self.format.session_id(rows), self.format.parent_id(rows)
+
+    @property
+    def progress(self) -> Progress | None:
+        """Valid once the entries have been read. It is None for a file that cannot be read on from its end."""
+        return self._rows.end and Progress(self._rows.end, self.format.name, self.session_id, self._memo)
 
     @property
     def warnings(self) -> list[str]:
@@ -66,23 +72,28 @@ class TranscriptFile:
         return [f"{self._path}: {text}" for text in found]
 
     def labels(self) -> Labels:
-        return self.format.labels(self._rows, self._path)
+        labels = self.format.labels(self._rows)
+        title = self.session_id and self.format.title_beside(self._path, self.session_id)
+        return labels._replace(title=title or labels.title)
 
-    def whole(self, message: Message) -> Content | None:
-        """For the entry that was read last."""
+    def whole(self, entry: Entry) -> Content | None:
+        """Return the content of the entry that was read last, if its host kept some of the text beside the log."""
         warnings: list[str] = []
-        content = self.format.whole(message, self._path, warnings)
+        content = entry.content if isinstance(entry, FileEntry) else self.format.read(entry.message)
+        whole = self.format.whole(entry.message, content, self._path, warnings)
         self._entry_warnings += [f"{self._rows.place}: {text}" for text in warnings]
-        return content
+        return whole
 
     def entries(self) -> Iterator[Entry]:
         self._entry_warnings = []
-        has_sound_message, first_fault = False, ""
-        for entry in self.format.entries(self._rows):
+        has_sound_message, first_fault = bool(self._after), ""
+        for logged in self.format.entries(self._rows, self._memo):
+            time = logged.time or self.format.time_of(logged.message)
+            entry = FileEntry(**vars(logged) | {"time": time}, format=self.format)
             try:
-                encode_message(entry.message)
+                _ = entry.encoded
                 self.format.check_format(entry.message)
-                self.format.read(entry.message)
+                _ = entry.content
             except InvalidInput as error:
                 fault = f"{self._rows.place}: {error} (read as {self.format.name})"
                 if isinstance(self.format, WireFormat):
@@ -96,7 +107,7 @@ class TranscriptFile:
             except InvalidInput as error:
                 first_fault = first_fault or f"{self._rows.place}: {error} (read as {self.format.name})"
                 self._entry_warnings.append(f"{self._rows.place}: {error}. It is kept as the host's message")
-            yield replace(entry, time=entry.time or self.format.time_of(entry.message), is_imported=True)
+            yield entry
         if not has_sound_message:
             raise (
                 InvalidInput(first_fault)
@@ -106,15 +117,16 @@ class TranscriptFile:
 
 
 @contextmanager
-def open_transcript(path: Path, format: str | None = None) -> Iterator[TranscriptFile]:
+def open_transcript(path: Path, format: str | None = None, after: Progress | None = None) -> Iterator[TranscriptFile]:
     """Open a message list or a session log. Its format is recognised, unless `format` names it.
 
+    With `after`, only the lines that follow that reading are read, or `NeedsWholeLog` is raised.
     Any `InvalidInput` that is raised while it is open gains the file's name.
     """
     named = None if format is None else format_named(format)
     try:
         with path.open("rb") as file:
-            yield TranscriptFile(path, Rows(file), named)
+            yield TranscriptFile(path, Rows(file, after.end if after else None), named, after)
     except OSError as error:
         raise InvalidInput(f"{path}: cannot be read: {error.strerror or error}") from None
     except RecursionError:  # a format that looks ahead reads rows before their depth is checked
@@ -129,6 +141,35 @@ def read_transcript(path: Path, format: str | None = None) -> Transcript:
     """The whole of a file, in memory."""
     with open_transcript(path, format) as file:
         return Transcript(file.format, list(file.entries()), file.session_id, file.warnings)
+
+
+def _format_of(rows: Rows, named: Format | None) -> Format:
+    try:
+        recognised = _recognise(rows)
+    except InvalidInput:
+        if not (recognised := _recognise_damaged(rows)) or isinstance(named or recognised, WireFormat):
+            raise
+    if not recognised and (not named or isinstance(named, WireFormat)):
+        for row in rows:
+            try:
+                refuse_foreign_file(row)
+            except InvalidInput as error:
+                raise InvalidInput(f"{rows.place}: {error}") from None
+    if not (format := named or recognised):
+        raise NoMessages(
+            'no messages found: expected a JSON list, JSON Lines, or one object with "messages" or "history", '
+            f"in one of the formats {', '.join(FORMATS)}"
+        )
+    return format
+
+
+def _still(format: Format, rows: Rows) -> Format:
+    """Check that new rows leave their file in its format, and end with a whole line."""
+    formats = list(FORMATS.values())
+    rivals = formats[formats.index(format) + 1 :]
+    if any(format.rules_out(row) or any(rival.recognises(row) for rival in rivals) for row in rows) or not rows.end:
+        raise NeedsWholeLog
+    return format
 
 
 def _recognise_damaged(rows: Rows) -> Format | None:

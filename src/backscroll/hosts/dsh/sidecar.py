@@ -140,7 +140,7 @@ class Sidecar:
 
     async def _hooks(self, session: Params, settings: PluginSettings) -> Hooks:
         def open_it() -> Hooks:
-            record = link(self._worker.db, session["id"], Path(session["log"]), redact=settings.redact)
+            record = link(self._worker.db, session["id"], Path(session["log"]), format="dsh", redact=settings.redact)
             worker, store = self._worker, record.store
             if fork := session.get("fork"):
                 with worker.db.writing():

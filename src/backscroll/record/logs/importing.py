@@ -3,26 +3,30 @@
 import hashlib
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from stat import S_ISREG
 from typing import NamedTuple
 
 from backscroll.errors import InvalidInput
-from backscroll.formats.base import WireFormat
-from backscroll.formats.logs.folders import names_of, older_formats
-from backscroll.formats.reader.files import TranscriptFile, open_transcript
+from backscroll.formats.base import Labels, NeedsWholeLog, WireFormat
+from backscroll.formats.encoding import message_hash
+from backscroll.formats.logs.folders import names_of
+from backscroll.formats.reader.files import Progress, TranscriptFile, open_transcript
 from backscroll.record.catalogue import note_parent, open_session
 from backscroll.record.log_labels import label_from_log, retitle_if_undone
-from backscroll.record.logs.rewinding import rewind
+from backscroll.record.logs.host_log import checksum_of, rewind
 from backscroll.record.privacy import is_forgotten, set_redaction
-from backscroll.record.reconcile.log_sync import OlderCopy, sync_log
-from backscroll.record.reconcile.sync import Change, sync_file
+from backscroll.record.reconcile.reconciler import Change, LogReconciler, OlderCopy
+from backscroll.record.reconcile.sync import sync_file
 from backscroll.record.record import Record
 from backscroll.store import sessions
 from backscroll.store.connection import Connection
 from backscroll.store.session import SessionStore
+from backscroll.store.state import StateKey
 
 _READERS = "v2"  # part of each stamp: raise it when the importers read more, and unchanged files are read again
+_CHECKED_BYTES = 1 << 16  # at each end of what was read; checking it all would take as long as the log is
 
 
 class Imported(NamedTuple):
@@ -30,6 +34,18 @@ class Imported(NamedTuple):
     added: int
     warnings: list[str]
     was_read: bool = True
+
+
+class _LastImport(NamedTuple):
+    """Where the import of a file stopped, and what must be unchanged for the next one to go on from there."""
+
+    progress: Progress
+    fingerprint: str
+    title: str  # the hash of the log's own, or empty
+    has_project: bool
+
+
+_LAST_IMPORT: StateKey[_LastImport | None] = StateKey("last import", _LastImport, None)
 
 
 def import_file(
@@ -41,7 +57,7 @@ def import_file(
     redact: bool | None = None,
     owner: str | None = None,
 ) -> Imported:
-    """All of what is new in the file, or nothing."""
+    """Store all that is new in the file, or nothing. Of a file that has only grown, only the new lines are read."""
     key, stamp = os.fsencode(path.resolve()), stamp_of(path, format)
     with db.reading():
         last, last_stamp = sessions.last_import(db, key) or (None, None)
@@ -51,15 +67,23 @@ def import_file(
     if last and is_same and stamp and last_stamp == f"{stamp} {last.next_seq}":
         set_redaction(SessionStore(db, last), redact)
         return Imported(last.name, 0, [], was_read=False)
+    if last and is_same and stamp:
+        # Whatever is wrong with the new lines is dealt with, or reported, by the reading of the whole file below.
+        with suppress(NeedsWholeLog, InvalidInput, OSError), db.writing():
+            store = SessionStore(db, last)
+            set_redaction(store, redact)
+            imported = _read_on(store, path, format)
+            sessions.note_import(db, key, store.id, f"{stamp} {store.row().next_seq}")
+            return imported
 
     def take(name: str, *, may_retract: bool) -> Imported:
         with db.writing():
             store = open_session(db, name, _format_to_hold(db, name, transcript.format.name), owner=owner)
             note_parent(store, transcript.parent_id)
             set_redaction(store, redact)
-            if not last and transcript.format.name == "dsh" and _holds_older_format(store, path):
+            if not last and _holds_older_format(store, path):
                 rewind(Record(store), 0)  # the upgrade has numbered its events anew
-            change = _sync(Record(store), transcript, may_retract=may_retract)
+            change = _sync(store, transcript, path, format, may_retract=may_retract)
             sessions.note_import(db, key, store.id, f"{stamp} {store.row().next_seq}")
         return Imported(name, len(change.added), [*transcript.warnings, *_warnings(change, path, name)])
 
@@ -83,7 +107,7 @@ def was_forgotten(db: Connection, log: Path) -> bool:
 
 
 def stamp_of(path: Path, format: str | None = None) -> str:
-    """Taken before the file is read, so that what a host writes meanwhile is not missed. A pipe has none."""
+    """A stamp is taken before the file is read, so that what a host writes meanwhile is not missed. A pipe has none."""
     try:
         info = path.stat()
     except (OSError, ValueError):
@@ -91,14 +115,52 @@ def stamp_of(path: Path, format: str | None = None) -> str:
     return f"{info.st_size} {info.st_mtime_ns} {info.st_ctime_ns} {format} {_READERS}" if S_ISREG(info.st_mode) else ""
 
 
-def _sync(record: Record, transcript: TranscriptFile, *, may_retract: bool) -> Change:
-    if isinstance(record.store.format, WireFormat):
-        return sync_file(record, transcript.entries(), may_retract=may_retract)
-    change = sync_log(record, transcript.entries(), transcript.whole, may_retract=may_retract)
-    label_from_log(record.store, labels := transcript.labels())
-    if not labels.title:
-        retitle_if_undone(record.store)
+def _read_on(store: SessionStore, path: Path, format: str | None) -> Imported:
+    """Add the lines that follow the last import, or raise `NeedsWholeLog`."""
+    if not (last := store.get(_LAST_IMPORT)) or path.stat().st_size <= last.progress.end.byte:
+        raise NeedsWholeLog
+    if last.fingerprint != _fingerprint(store, path, format, last.progress):
+        raise NeedsWholeLog
+    with open_transcript(path, format, last.progress) as transcript:
+        change = _sync(store, transcript, path, format, last, may_retract=False)
+        return Imported(store.name, len(change.added), transcript.warnings)
+
+
+def _sync(
+    store: SessionStore,
+    transcript: TranscriptFile,
+    path: Path,
+    format: str | None,
+    last: _LastImport | None = None,
+    *,
+    may_retract: bool,
+) -> Change:
+    record, labels = Record(store), transcript.labels()
+    title, has_project = labels.title and message_hash(labels.title).hex(), bool(labels.project)
+    if last:
+        # Which of two titles counts is for the format to say, from the whole log.
+        if title not in ("", last.title) or (has_project and not last.has_project):
+            raise NeedsWholeLog
+        labels, title, has_project = Labels(), last.title, last.has_project
+    if isinstance(store.format, WireFormat):
+        change = sync_file(record, transcript.entries(), is_tail=bool(last), may_retract=may_retract)
+    else:
+        since = store.row().next_seq if last else 0
+        change = LogReconciler(record, transcript.whole, since=since, may_retract=may_retract).run(transcript.entries())
+        label_from_log(store, labels)
+        if not title:
+            retitle_if_undone(store)
+    if (progress := transcript.progress) and not change.is_ahead and path.is_file():
+        fingerprint = _fingerprint(store, path, format, progress)
+        store.put(_LAST_IMPORT, _LastImport(progress, fingerprint, title, has_project))
     return change
+
+
+def _fingerprint(store: SessionStore, path: Path, format: str | None, progress: Progress) -> str:
+    """Sum up the session's state, the file's identity, and both ends of what was read of it."""
+    end = progress.end.byte
+    ends = checksum_of(path, 0, min(end, _CHECKED_BYTES)), checksum_of(path, max(0, end - _CHECKED_BYTES), end)
+    return f"{store.row().revision} {path.stat().st_ino} {ends} {format} {_READERS}"
 
 
 def _warnings(change: Change, path: Path, name: str) -> Iterator[str]:
@@ -112,7 +174,9 @@ def _warnings(change: Change, path: Path, name: str) -> Iterator[str]:
 
 def _holds_older_format(store: SessionStore, log: Path) -> bool:
     imported = set(sessions.imported_files(store.db, store.id))
-    return store.row().log is None and any(os.fsencode(old) in imported for old in older_formats(log.resolve()))
+    return store.row().log is None and any(
+        os.fsencode(old) in imported for old in store.format.older_files(log.resolve())
+    )
 
 
 def _format_to_hold(db: Connection, name: str, recognised: str) -> str:

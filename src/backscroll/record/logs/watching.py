@@ -16,7 +16,7 @@ from backscroll.store.connection import Connection
 from backscroll.store.location import Location
 
 _LEAST_PAUSE_SECONDS = 2.0
-_PAUSE_PER_SECOND = 20  # a changed log is read whole, so this keeps an idle watcher to a twentieth of a core
+_PAUSE_PER_SECOND = 20  # this keeps an idle watcher to a twentieth of a core
 _MOST_PAUSE_SECONDS = 60.0
 _WAIT_SECONDS = 10.0  # well within the time that MCP clients give a call
 

@@ -1,13 +1,27 @@
-"""Where a list of messages takes up a session's history, when the app has dropped the oldest ones."""
+"""Where a list takes up a session's history, when the app has dropped its oldest messages or summarised them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from backscroll.history.events import Content, Kind, Message
+from backscroll.record.reconcile.reconciler import History
+from backscroll.record.reconcile.saved_views import content_of
+from backscroll.record.record import Record
+from backscroll.store.session import SessionStore
+from backscroll.store.state import StateKey
+
 _LONGEST_SUMMARY = 2  # messages: some apps keep the request for it too
 # A match that is shorter than both may be chance, as "ok" is.
 TELLING_MESSAGES, _TELLING_CHARS = 3, 50
 OPENING = 1 + _LONGEST_SUMMARY + TELLING_MESSAGES  # how many of a list's messages have their text read
+# The last seq that the app's last list left out, and the hashes of that list's lead.
+_WINDOW: StateKey[tuple[int, list[str]] | None] = StateKey("window", tuple[int, list[str]], None)
+_SUMMARY_OPENINGS = (
+    "Here is a summary of the conversation to date",  # LangChain
+    "You are in the middle of a conversation that has been summarized",  # deepagents
+    "This session is being continued from a previous conversation",  # Claude's agent SDK
+)
 
 
 class Start(NamedTuple):
@@ -100,3 +114,38 @@ def match_lengths(start: Sequence[bytes], history: Sequence[bytes]) -> list[int]
         if at + length > right:
             left, right = at, at + length
     return lengths[len(start) + 1 :]
+
+
+def find_start(
+    store: SessionStore, history: History, given: Sequence[Message], hashes: Sequence[bytes], after_first: int | None
+) -> Start | None:
+    """Find where the messages take up the history, if they leave out its start, and remember it for the next list."""
+    seqs, window = [seq for seq, _ in history], store.get(_WINDOW)
+    last_dropped, last_lead = window if window and window[0] in seqs else (None, [])
+    opening = [content_of(store, message) for message in given[:OPENING]]
+    start = Alignment(
+        history=[hash for _, hash in history],
+        given=hashes,
+        chars=[len(content.text) for content in opening],
+        after_first=after_first,
+        shown_from=0 if last_dropped is None else seqs.index(last_dropped) + 1,
+        last_lead=[bytes.fromhex(hash) for hash in last_lead],
+        marked=[content.text.lstrip().startswith(_SUMMARY_OPENINGS) for content in opening],
+    ).start()
+    if start and start.is_summary:
+        if not all(map(_is_prose, opening[: start.lead])):
+            start = None
+        elif opening[start.lead - 1].text in store.text(store.event_row(seqs[start.at - 1])):
+            start = start._replace(is_summary=False)  # the trim went through a message
+    now = (seqs[start.at - 1], [hash.hex() for hash in hashes[: start.lead]]) if start and start.at else None
+    if now != window:
+        store.put(_WINDOW, now)
+    return start
+
+
+def adopt_lead(record: Record, lead: Sequence[Message], last_seq: int) -> None:
+    record.adopt("\n\n".join(content_of(record.store, message).text for message in lead), last_seq)
+
+
+def _is_prose(content: Content) -> bool:
+    return bool(content.text.strip()) and not any(part.kind in (Kind.CALL, Kind.RESULT) for part in content.parts)

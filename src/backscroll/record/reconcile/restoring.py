@@ -1,8 +1,9 @@
-"""Making retracted events and dropped checkpoints stand again, for a saved view or a return to a branch."""
+"""Bringing back retracted events and dropped checkpoints, for a saved view or a return to a branch."""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import takewhile
+from contextlib import contextmanager
+from itertools import groupby, takewhile
 
 from backscroll.compaction.draft import Draft, Report
 from backscroll.history.events import Origin
@@ -10,10 +11,14 @@ from backscroll.history.nodes import Node, NodeKind
 from backscroll.history.view import Checkpoint
 from backscroll.recall.expand import sources_under
 from backscroll.record.checkpoints import notes_after, notes_of
-from backscroll.record.record import Record
+from backscroll.record.reconcile.alignment import TELLING_MESSAGES, match_lengths
+from backscroll.record.reconcile.reconciler import History
+from backscroll.record.record import LEFT_BRANCHES, Record
 from backscroll.store.erasing import erase_dropped_checkpoint
-from backscroll.store.events import Standing, State
+from backscroll.store.events import State
 from backscroll.store.session import SessionStore
+
+_KEPT_BRANCHES = 16
 
 
 def restore(record: Record, checkpoint: Checkpoint, prompt: Sequence[bytes], after: Sequence[bytes]) -> None:
@@ -32,14 +37,14 @@ def restore(record: Record, checkpoint: Checkpoint, prompt: Sequence[bytes], aft
         _stand(record, prompt, checkpoint, covered, tail)
 
 
-def reuse(record: Record, kept: Standing, new: Sequence[bytes], prompt: Sequence[bytes]) -> bool:
+def reuse(record: Record, kept: History, new: Sequence[bytes], prompt: Sequence[bytes]) -> bool:
     """Bring back the retracted events that go on from the history as `new` does, and their summaries. False if none."""
     store = record.store
     if not new or not store.events.is_retracted(new[0]):
         return False
     stored, wanted = store.events.hashes(), [*(hash for _, hash in kept), *new]
     seqs = [seq for seq, _ in kept]
-    # Branches can begin with equal messages, so the wanted one may part from the standing one before they differ.
+    # Branches can begin with equal messages, so the wanted one may part from the present one before they differ.
     onward = seqs + _following(stored, seqs[-1] if seqs else -1, wanted[len(seqs) :])
     seqs = max(onward, _following(stored, -1, wanted), key=len)
     if checkpoint := _best_dropped(store, stored, wanted, beyond=len(kept) if record.was_undone else 0):
@@ -90,17 +95,17 @@ def _stand(
 def _show(record: Record, prompt: Sequence[bytes], history: list[int]) -> None:
     """Make these events the whole history, under the events of their own system prompt if it is the one wanted."""
     store = record.store
-    standing = [seq for seq, _ in store.events.standing()]
+    present = [seq for seq, _ in store.events.standing()]
     pinned = [row.seq for row in store.events.pinned() if row.seq < history[0]]
-    if standing[len(pinned) : len(pinned) + 1] != history[:1]:
+    if present[len(pinned) : len(pinned) + 1] != history[:1]:
         record.set_later_prompt(None)
         earlier = store.events.between(last=history[0] - 1, newest_first=True)
         found = _matching(((row.seq, row.hash) for row in earlier if row.origin == Origin.SYSTEM), reversed(prompt))
         pinned = found[::-1] if prompt and len(found) == len(prompt) else pinned
     wanted = [*pinned, *history]
-    kept = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(standing, wanted, strict=False)))
-    if kept < len(standing):
-        record.retract(standing[kept])
+    kept = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(present, wanted, strict=False)))
+    if kept < len(present):
+        record.retract(present[kept])
     record.reinstate(pinned[kept:], wanted[max(kept, len(pinned)) :])
 
 
@@ -126,8 +131,8 @@ def _draft(record: Record, checkpoint: Checkpoint, last_seq: int) -> Draft:
     """The checkpoint as a compaction of whatever an earlier one, which still stands, does not cover."""
     store, view = record.store, record.view()
     span = [event for event in view.live if event.seq <= last_seq]
-    standing = {node.id for node in _nodes_under(store, view.roots)}
-    nodes = [node for node in _nodes_under(store, checkpoint.roots) if node.id not in standing]
+    present = {node.id for node in _nodes_under(store, view.roots)}
+    nodes = [node for node in _nodes_under(store, checkpoint.roots) if node.id not in present]
     rows = [row for row in store.events.in_view() if row.state == State.LIVE and row.seq <= last_seq]
     notes = notes_after(store, notes_of(store, view.checkpoint), rows, nodes)
     is_digest = any(root.kind is NodeKind.DIGEST for root in checkpoint.roots)
@@ -141,3 +146,26 @@ def _nodes_under(store: SessionStore, roots: Sequence[Node]) -> Iterator[Node]:
     while waiting:
         yield (node := waiting.pop())
         waiting += map(store.node, node.children)
+
+
+@contextmanager
+def leaving_branch(store: SessionStore, history: History) -> Iterator[None]:
+    """Remember this history, as runs of seqs, across retractions that were not asked for."""
+    left = store.get(LEFT_BRANCHES)
+    yield
+    runs = [list(run) for _, run in groupby(enumerate(seq for seq, _ in history), key=lambda pair: pair[1] - pair[0])]
+    branch = [[run[0][1], run[-1][1]] for run in runs]
+    store.put(LEFT_BRANCHES, [branch, *(other for other in left if other != branch)][:_KEPT_BRANCHES])
+
+
+def trimmed_from(store: SessionStore, hashes: Sequence[bytes]) -> list[bytes]:
+    """Return the hashes of what came before these messages, if they are from the midst of a branch that was left."""
+    if not hashes or not store.events.is_retracted(hashes[0]):
+        return []
+    stored, before, longest = store.events.hashes(), [], TELLING_MESSAGES - 1
+    for runs in store.get(LEFT_BRANCHES):
+        branch = [stored[seq] for first, last in runs for seq in range(first, last + 1) if seq in stored]
+        lengths = match_lengths(hashes, branch)
+        if (length := max(lengths, default=0)) > longest:
+            before, longest = branch[: lengths.index(length)], length
+    return before

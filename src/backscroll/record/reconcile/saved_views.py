@@ -29,7 +29,7 @@ _EVENT_TAG = re.compile(r"</?event(?: [^<>]*)?>")
 
 
 def checkpoint_in(store: SessionStore, message: Message) -> Checkpoint | None:
-    """The session's checkpoint, ours or adopted, standing or dropped, if the message is that and nothing else."""
+    """Return the session's checkpoint, current or dropped, if the message is that and nothing else."""
     content = content_of(store, message)
     parts = [part for part in content.parts if not part.text.isspace()]
     if [part.kind for part in parts] != [Kind.CHECKPOINT]:
@@ -51,7 +51,7 @@ def is_placeholder(store: SessionStore, message: Message) -> bool:
 
 
 def original_of(store: SessionStore, message: Message) -> Message:
-    """The event that a view folded or quoted as this message; or else the message itself."""
+    """Return the event that a view folded or quoted as this message, or the message itself if there is none."""
     if not isinstance(store.format, WireFormat):
         return message
     for seq in dict.fromkeys(map(int, _POINTER.findall(json.dumps(message)))):
@@ -69,7 +69,7 @@ def original_of(store: SessionStore, message: Message) -> Message:
 
 
 def as_recorded(store: SessionStore, entries: Iterable[Entry]) -> Iterator[Entry]:
-    """Without the searches that a view repeats, and with the arguments that it left out."""
+    """Leave out the searches that a view repeats, and put back the arguments that it left out."""
     held: deque[Entry] = deque()
     for entry in _without_repeated_searches(store, iter(entries)):
         for seq in noted_calls(entry.message) if isinstance(entry.message, dict) else ():
@@ -85,7 +85,7 @@ def as_recorded(store: SessionStore, entries: Iterable[Entry]) -> Iterator[Entry
 
 
 def _without_repeated_searches(store: SessionStore, entries: Iterator[Entry]) -> Iterator[Entry]:
-    """Before another session's checkpoint they are messages like any other."""
+    """Before another session's checkpoint, such searches are messages like any other."""
     for entry in entries:
         turn = [entry]
         if (content := content_of(store, entry.message)).text == STILL_LOADED:
@@ -102,7 +102,7 @@ def _without_repeated_searches(store: SessionStore, entries: Iterator[Entry]) ->
 
 
 def in_recorded_order(store: SessionStore, entries: Iterable[Entry]) -> list[Entry]:
-    """With each quoted stray result back in its place: a view shows it after the valid results around it."""
+    """Put each quoted stray result back in its place: a view shows it after the valid results around it."""
     ordered: list[Entry] = []
     for entry in as_recorded(store, entries):
         place = len(ordered)

@@ -5,16 +5,15 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, dropwhile, takewhile
-from typing import NamedTuple
 
 from backscroll.errors import InvalidInput
 from backscroll.formats.base import WireFormat
 from backscroll.formats.encoding import message_hash
 from backscroll.history.events import Entry, Message, Origin
-from backscroll.record.reconcile.alignment import Start
-from backscroll.record.reconcile.branches import leaving_branch, trimmed_from
+from backscroll.record.reconcile.alignment import Start, adopt_lead, find_start
 from backscroll.record.reconcile.recognition import is_rendering_of
-from backscroll.record.reconcile.restoring import restore, reuse
+from backscroll.record.reconcile.reconciler import Change, History, Reconciler
+from backscroll.record.reconcile.restoring import leaving_branch, restore, reuse, trimmed_from
 from backscroll.record.reconcile.saved_views import (
     as_recorded,
     checkpoint_in,
@@ -23,28 +22,11 @@ from backscroll.record.reconcile.saved_views import (
     original_of,
     shows_pins,
 )
-from backscroll.record.reconcile.trimming import adopt_lead, find_start
 from backscroll.record.record import Record
-from backscroll.store.events import Standing, State
+from backscroll.store.events import State
 from backscroll.store.session import SessionStore
 
 log = logging.getLogger("backscroll")
-
-
-class Change(NamedTuple):
-    added: list[int]
-    retracted: int  # because the file does not hold them
-    undone: int = 0  # retracted because the log says that the user took them back
-    moved: int = 0  # given new seqs, to stand after a message that an earlier import missed
-
-
-class _Opened(NamedTuple):
-    """A list whose system prompt is set apart, and the session's history with which to compare the rest."""
-
-    system: list[Entry]
-    rest: Iterator[Entry]
-    skipped: int  # how many entries came before the rest
-    history: Standing
 
 
 def sync(record: Record, entries: Iterable[Entry]) -> list[int]:
@@ -55,55 +37,151 @@ def sync(record: Record, entries: Iterable[Entry]) -> list[int]:
     Retracted events that it holds again return, with their summaries. If it begins another conversation, the old one
     leaves the view and can still be searched. Returns the seqs that are new.
     """
-    store = record.store
-    with store.db.writing():
-        before = store.events.standing()
-        system, rest, skipped, history = _open(record, in_recorded_order(store, entries), before)
-        given, start = list(rest), None
-        kept, taken, _ = _common_start(store, history, 0, given)
-        if given and kept < len(history) and (start := _later_start(store, history, given)):
-            kept, taken, _ = _common_start(store, history, start.at, given[start.lead :])
-            taken += start.lead
-        only_adds = kept == len(history) and history[-1:] == before[-1:]
-        is_from_the_start = not kept or (not start and _begins(history, given[0]))
-        if (at := _switch_branch(record, history, kept, given[taken:], _prompt(system))) is not None:
-            history = _history(store)
-            kept, reused, _ = _common_start(store, history, at, given[taken:])
-            taken += reused
-        if start and start.is_summary:
-            adopt_lead(record, [entry.message for entry in given[: start.lead]], history[start.at - 1][0])
-        # A list that lacks the oldest messages may have lost the system prompt with them.
-        added = _set_system_prompt(record, system, has_history=kept > 0) if system or is_from_the_start else []
-        if taken < len(given):
-            added += record.add(_unfolded(store, given[taken:]), first_index=skipped + taken)
-        if before and (at is not None or not only_adds):
-            _keep_earlier_conversation(store, before)
-        return added
+    with record.store.writing():
+        return _AppList(record).run(entries).added
 
 
-def sync_file(record: Record, entries: Iterable[Entry], *, may_retract: bool) -> Change:
-    """Like `sync`, but for a file of messages, which is read once and never held in memory.
+def sync_file(record: Record, entries: Iterable[Entry], *, is_tail: bool, may_retract: bool) -> Change:
+    """Like `sync`, but for a file of messages, or with `is_tail` for those that it has gained since the last time.
 
     A file is a conversation from its start. One that is only the start of the session changes nothing.
     """
     store = record.store
-    with store.db.writing():
-        before, prompt = store.events.standing(), [event.hash for event in store.system_prompt()]
-        system, rest, skipped, history = _open(record, as_recorded(store, entries), before)
-        kept, taken, new = _common_start(store, history, 0, rest)
-        added = []
-        if new or kept == len(history):
-            _retract_from(record, history, kept)
-            added = _set_system_prompt(record, system, has_history=kept > 0)
-        retracted = len(set(before) - set(store.events.standing()))
-        if not may_retract and (retracted or (kept and _has_system_prompt(store) and prompt != _prompt(system))):
-            raise InvalidInput(f"session {store.name!r} holds another conversation")
-        if new:
-            added += record.add(_unfolded(store, chain([new], rest)), first_index=skipped + taken)
-        return Change(added, retracted)
+    if is_tail:
+        return Reconciler(record, []).run(_unfolded(store, as_recorded(store, entries)))
+    return _FileList(record, may_retract).run(as_recorded(store, entries))
 
 
-def _keep_earlier_conversation(store: SessionStore, before: Standing) -> None:
+class _MessageList(Reconciler):
+    """A list in a wire format has a system prompt that may change, and may hold what a view made of the events."""
+
+    def __init__(self, record: Record) -> None:
+        self.before = record.store.events.standing()
+        super().__init__(record, _history(record.store, self.before))
+        self.system: list[Entry] = []
+        self.skipped = 0  # how many entries came before those that are matched
+
+    def align(self, entries: Iterator[Entry]) -> Iterator[Entry]:
+        """Take off the system prompt and the message of pins, and restore a dropped checkpoint that follows them."""
+        store, history, system, first = self.store, self.history, self.system, next(entries, None)
+        while first and _has_system_prompt(store) and _is_system_prompt(store, history, first.message):
+            system.append(first)
+            first = next(entries, None)
+        self.skipped, prompt = len(system), store.system_prompt() if system else []
+        if len(system) == len(prompt) and all(
+            is_rendering_of(entry.message, event.message) for entry, event in zip(system, prompt, strict=True)
+        ):
+            system[:] = [replace(entry, message=event.message) for entry, event in zip(system, prompt, strict=True)]
+        # The message of pins may be an event, having come with another session's view.
+        if first and store.pins.last_id() and not _begins(history, first) and shows_pins(store, first.message):
+            first, self.skipped = next(entries, None), self.skipped + 1
+            if first and is_placeholder(store, first.message):
+                first, self.skipped = next(entries, None), self.skipped + 1
+        if first is None:
+            return entries
+        checkpoint = None if _begins(history, first) else checkpoint_in(store, first.message)
+        if checkpoint and checkpoint.seq is None and not store.graph.stands(checkpoint.id):
+            tail, last = list(entries), checkpoint.roots[-1].last_seq
+            later = [(row.seq, row.hash) for row in store.events.between(last + 1)]
+            restore(self.record, checkpoint, _prompt(system), list(_hashes(store, tail, later)))
+            entries, self.history = iter(tail), _history(store)
+        return chain([first], entries)
+
+    def step(self, entry: Entry) -> int | None:
+        return _step(self.store, self.history, self.kept, entry.message)
+
+    def retract(self) -> None:
+        if self.history and not self.kept:
+            self.record.set_later_prompt(None)
+        super().retract()
+
+    def add(self, entries: Iterator[Entry], first_index: int = 0) -> None:
+        super().add(_unfolded(self.store, entries), self.skipped + self.taken)
+
+    def set_system_prompt(self) -> None:
+        """A conversation's first prompt is stored as events. Later ones replace each other, and the history stays."""
+        if not _has_system_prompt(self.store):
+            return
+        pinned, hashes = self.store.events.pinned(), _prompt(self.system)
+        if self.kept:
+            is_first = hashes == [row.hash for row in pinned]
+            self.record.set_later_prompt(None if is_first else [entry.message for entry in self.system])
+            return
+        same = sum(1 for _ in takewhile(lambda pair: pair[0].hash == pair[1], zip(pinned, hashes, strict=False)))
+        if same < len(pinned):
+            self.record.retract(pinned[same].seq)
+        super().add(iter(self.system[same:]), same)
+
+
+class _FileList(_MessageList):
+    def __init__(self, record: Record, may_retract: bool) -> None:
+        super().__init__(record)
+        self._may_retract, self._retracted = may_retract, 0
+        self._old_prompt = [event.hash for event in self.store.system_prompt()]
+
+    def resume(self, entries: Iterator[Entry]) -> Iterator[Entry]:
+        if not self.is_ahead:
+            self.set_system_prompt()
+        self._retracted = len(set(self.before) - set(self.store.events.standing()))
+        if not self._may_retract and (self._retracted or (self.kept and self._old_prompt != _prompt(self.system))):
+            raise InvalidInput(f"session {self.store.name!r} holds another conversation")
+        return entries
+
+    def finish(self) -> Change:
+        return super().finish()._replace(retracted=self._retracted)
+
+
+class _AppList(_MessageList):
+    """An app's list is the whole truth, except that it may leave out the oldest messages."""
+
+    def __init__(self, record: Record) -> None:
+        super().__init__(record)
+        self._given: list[Entry] = []
+        self._start: Start | None = None
+        self._only_adds = self._is_from_the_start = self._has_returned = False
+
+    def align(self, entries: Iterator[Entry]) -> Iterator[Entry]:
+        given = self._given = list(super().align(iter(in_recorded_order(self.store, entries))))
+        self.match(iter(given))
+        if given and self.kept < len(self.history) and (start := _later_start(self.store, self.history, given)):
+            self._start, self.kept, self.taken = start, start.at, start.lead
+            return iter(given[start.lead :])
+        return iter(given[self.taken :])
+
+    def ends_session(self) -> bool:
+        return True
+
+    def retract(self) -> None:
+        """Also bring back the retracted events that the new entries are, with their summaries."""
+        store, history, kept, new = self.store, self.history, self.kept, self._given[self.taken :]
+        self._only_adds = kept == len(history) and history[-1:] == self.before[-1:]
+        self._is_from_the_start = not kept or (not self._start and _begins(history, self._given[0]))
+        if kept == len(history) and not (new and store.events.is_retracted(next(_hashes(store, new, []), b""))):
+            return
+        hashes = list(_hashes(store, new, []))
+        trimmed = [] if kept else trimmed_from(store, hashes)
+        with leaving_branch(store, history):
+            super().retract()
+            self._has_returned = reuse(self.record, history[:kept], trimmed + hashes, _prompt(self.system))
+        if self._has_returned:
+            self.history, self.kept = _history(store), kept + len(trimmed)
+            self.match(iter(new))
+
+    def resume(self, entries: Iterator[Entry]) -> Iterator[Entry]:
+        if (start := self._start) and start.is_summary:
+            lead = [entry.message for entry in self._given[: start.lead]]
+            adopt_lead(self.record, lead, self.history[start.at - 1][0])
+        if self.system or self._is_from_the_start:  # a trim may have taken the system prompt with it
+            self.set_system_prompt()
+        return iter(self._given[self.taken :])
+
+    def finish(self) -> Change:
+        if self.before and (self._has_returned or not self._only_adds):
+            _keep_earlier_conversation(self.store, self.before)
+        return super().finish()
+
+
+def _keep_earlier_conversation(store: SessionStore, before: History) -> None:
     """If no answer to the user is left of what stood before, the app has lost its messages or begun anew.
 
     A greeting or a first request may be the same by chance. Another answer to that request is an edit.
@@ -125,47 +203,8 @@ def _keep_earlier_conversation(store: SessionStore, before: Standing) -> None:
     )  # fmt: skip
 
 
-def _open(record: Record, entries: Iterable[Entry], standing: Standing) -> _Opened:
-    """Take off the system prompt and the message of pins, and restore a dropped checkpoint that follows them."""
-    store, rest, system = record.store, iter(entries), []
-    history, first = _history(store, standing), next(rest, None)
-    while first and _has_system_prompt(store) and _is_system_prompt(store, history, first.message):
-        system.append(first)
-        first = next(rest, None)
-    skipped, prompt = len(system), store.system_prompt() if system else []
-    if len(system) == len(prompt) and all(
-        is_rendering_of(entry.message, event.message) for entry, event in zip(system, prompt, strict=True)
-    ):
-        system = [replace(entry, message=event.message) for entry, event in zip(system, prompt, strict=True)]
-    if first and store.pins.last_id() and not _begins(history, first) and shows_pins(store, first.message):
-        first, skipped = next(rest, None), skipped + 1  # unless it is stored, having come with another session's view
-        if first and is_placeholder(store, first.message):
-            first, skipped = next(rest, None), skipped + 1
-    if first is None:
-        return _Opened(system, rest, skipped, history)
-    checkpoint = None if _begins(history, first) else checkpoint_in(store, first.message)
-    if checkpoint and checkpoint.seq is None and not store.graph.stands(checkpoint.id):
-        tail, last = list(rest), checkpoint.roots[-1].last_seq
-        later = [(row.seq, row.hash) for row in store.events.between(last + 1)]
-        restore(record, checkpoint, _prompt(system), list(_hashes(store, tail, later)))
-        rest, history = iter(tail), _history(store)
-    return _Opened(system, chain([first], rest), skipped, history)
-
-
-def _common_start(
-    store: SessionStore, history: Standing, at: int, entries: Iterable[Entry]
-) -> tuple[int, int, Entry | None]:
-    """How far from `at` the history agrees with the entries, how many of them that took, and the first to differ."""
-    taken = 0
-    for entry in entries:
-        if (after := _step(store, history, at, entry.message)) is None:
-            return at, taken, entry
-        at, taken = after, taken + 1
-    return at, taken, None
-
-
-def _step(store: SessionStore, history: Standing, at: int, message: Message) -> int | None:
-    """The position after the events from `at` that the message stands for; None if it is something else."""
+def _step(store: SessionStore, history: History, at: int, message: Message) -> int | None:
+    """Return the position after the events from `at` that the message stands for, or None if it is another."""
     if (hash := _hash(message)) is None:
         return None
     expected = history[at][1] if at < len(history) else None
@@ -183,55 +222,18 @@ def _step(store: SessionStore, history: Standing, at: int, message: Message) -> 
     return at if is_placeholder(store, message) else None
 
 
-def _later_start(store: SessionStore, history: Standing, given: Sequence[Entry]) -> Start | None:
+def _later_start(store: SessionStore, history: History, given: Sequence[Entry]) -> Start | None:
     hashes = list(_hashes(store, given, history))
     after_first = _step(store, history, 0, given[0].message) or None
     return find_start(store, history, [entry.message for entry in given], hashes, after_first) if hashes else None
 
 
-def _switch_branch(
-    record: Record, history: Standing, kept: int, new: Sequence[Entry], prompt: list[bytes]
-) -> int | None:
-    """Retract what is not kept. If retracted events return for the new entries, the position where those begin."""
-    store = record.store
-    if kept == len(history) and not (new and store.events.is_retracted(next(_hashes(store, new, []), b""))):
-        return None
-    hashes = list(_hashes(store, new, []))
-    before = [] if kept else trimmed_from(store, hashes)
-    with leaving_branch(store, history):
-        _retract_from(record, history, kept)
-        return kept + len(before) if reuse(record, history[:kept], before + hashes, prompt) else None
-
-
-def _retract_from(record: Record, history: Standing, at: int) -> None:
-    if at < len(history):
-        if not at:
-            record.set_later_prompt(None)
-        record.retract(history[at][0])
-
-
-def _set_system_prompt(record: Record, system: Sequence[Entry], *, has_history: bool) -> list[int]:
-    """A conversation's first prompt is stored as events. Later ones replace each other, and the history stands."""
-    store = record.store
-    if not _has_system_prompt(store):
-        return []
-    pinned, hashes = store.events.pinned(), _prompt(system)
-    if has_history:
-        is_first = hashes == [row.hash for row in pinned]
-        record.set_later_prompt(None if is_first else [entry.message for entry in system])
-        return []
-    same = sum(1 for _ in takewhile(lambda pair: pair[0].hash == pair[1], zip(pinned, hashes, strict=False)))
-    if same < len(pinned):
-        record.retract(pinned[same].seq)
-    return record.add(system[same:], first_index=same) if same < len(system) else []
-
-
 def _has_system_prompt(store: SessionStore) -> bool:
-    """In an agent's log, it is a row like any other."""
+    """In an agent's log, the system prompt is a row like any other."""
     return isinstance(store.format, WireFormat)
 
 
-def _is_system_prompt(store: SessionStore, history: Standing, message: Message) -> bool:
+def _is_system_prompt(store: SessionStore, history: History, message: Message) -> bool:
     """A trim can bring a system message from the middle of the conversation to its start."""
     if not (isinstance(message, dict) and message.get("role") in ("system", "developer")):
         return False
@@ -239,11 +241,11 @@ def _is_system_prompt(store: SessionStore, history: Standing, message: Message) 
     return any(row.hash == hash for row in store.events.pinned()) or all(hash != stored for _, stored in history)
 
 
-def _history(store: SessionStore, standing: Standing | None = None) -> Standing:
-    return (standing or store.events.standing())[len(store.events.pinned()) if _has_system_prompt(store) else 0 :]
+def _history(store: SessionStore, events: History | None = None) -> History:
+    return (events or store.events.standing())[len(store.events.pinned()) if _has_system_prompt(store) else 0 :]
 
 
-def _begins(history: Standing, entry: Entry) -> bool:
+def _begins(history: History, entry: Entry) -> bool:
     return bool(history) and _hash(entry.message) == history[0][1]
 
 
@@ -251,8 +253,8 @@ def _prompt(system: Iterable[Entry]) -> list[bytes]:
     return [_hash(entry.message) or b"" for entry in system]
 
 
-def _hashes(store: SessionStore, entries: Iterable[Entry], among: Standing) -> Iterator[bytes]:
-    """Of the events that the entries stand for. One that a view changed is sought `among` these, after the last."""
+def _hashes(store: SessionStore, entries: Iterable[Entry], among: History) -> Iterator[bytes]:
+    """Yield the hashes of the events that the entries stand for. One that a view changed is sought `among` these."""
     places, at = {hash: at for at, (_, hash) in enumerate(among)}, 0
     for entry in entries:
         hash = _hash(entry.message) or b""
@@ -272,9 +274,11 @@ def _shows(store: SessionStore, message: Message, seq: int) -> bool:
 
 
 def _unfolded(store: SessionStore, entries: Iterable[Entry]) -> Iterator[Entry]:
-    """With each message that a view folded or quoted put back as it was given."""
-    is_new = store.row().next_seq <= len(store.events.pinned())  # no view of this session exists yet
+    """Put each message that a view folded or quoted back as it was given."""
+    is_new = None  # whether no view of this session exists yet
     for entry in entries:
+        if is_new is None:
+            is_new = store.row().next_seq <= len(store.events.pinned())
         try:
             message = entry.message if is_new else original_of(store, entry.message)
         except (TypeError, ValueError, RecursionError):
