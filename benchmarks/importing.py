@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from contextlib import redirect_stderr, redirect_stdout, suppress
-from io import StringIO
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import Any
 
@@ -26,12 +26,12 @@ AGENTS = ("claude-code", "codex", "pi")
 
 def seconds_to_import(path: Path, database: Path) -> float:
     sys.argv = ["backscroll", "--db", str(database), "import", str(path)]
-    with redirect_stdout(StringIO()) as out, redirect_stderr(StringIO()) as err, suppress(SystemExit):
-        started = time.process_time()
+    output, started = TextIOWrapper(printed := BytesIO(), write_through=True), time.process_time()
+    with redirect_stdout(output), redirect_stderr(output), suppress(SystemExit):
         backscroll()
     seconds = time.process_time() - started
-    if "new event" not in out.getvalue():
-        raise RuntimeError(f"{path} was not imported: {err.getvalue()}")
+    if b"new event" not in printed.getvalue():
+        raise RuntimeError(f"{path} was not imported: {printed.getvalue().decode()}")
     return seconds
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from backscroll.errors import InvalidInput
 from backscroll.formats import FORMATS, format_named
@@ -88,8 +88,8 @@ class TranscriptFile:
         self._entry_warnings = []
         has_sound_message, first_fault = bool(self._after), ""
         for logged in self.format.entries(self._rows, self._memo):
-            time = logged.time or self.format.time_of(logged.message)
-            entry = FileEntry(**vars(logged) | {"time": time}, format=self.format)
+            fields: dict[str, Any] = {**vars(logged), "time": logged.time or self.format.time_of(logged.message)}
+            entry = FileEntry(**fields, format=self.format)
             try:
                 _ = entry.encoded
                 self.format.check_format(entry.message)

@@ -47,9 +47,11 @@ def sync_file(record: Record, entries: Iterable[Entry], *, is_tail: bool, may_re
     A file is a conversation from its start. One that is only the start of the session changes nothing.
     """
     store = record.store
+    if store.row().next_seq:  # an empty session has had no view, so nothing need be held back to undo one
+        entries = as_recorded(store, entries)
     if is_tail:
-        return Reconciler(record, []).run(_unfolded(store, as_recorded(store, entries)))
-    return _FileList(record, may_retract).run(as_recorded(store, entries))
+        return Reconciler(record, []).run(_unfolded(store, entries))
+    return _FileList(record, may_retract).run(entries)
 
 
 class _MessageList(Reconciler):
