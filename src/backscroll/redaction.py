@@ -120,8 +120,11 @@ def _masked(text: str, spans: Iterable[Span]) -> str:
 
 def secret_spans(text: str) -> Iterator[Span]:
     """In order, and apart. Each runs to the end of its token, since a pattern may match only the start of a key."""
-    ends = ((start, _TOKEN_END.match(text, end)) for start, end in _apart(_matches(text)))
-    return _apart((start, rest.end()) for start, rest in ends if rest)
+    at = 0
+    for start, end in _apart(_matches(text)):
+        if end > at and (rest := _TOKEN_END.match(text, end)):
+            yield max(start, at), rest.end()
+            at = rest.end()
 
 
 def _apart(spans: Iterable[Span]) -> Iterator[Span]:

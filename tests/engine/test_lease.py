@@ -17,6 +17,7 @@ import pytest
 import backscroll
 from backscroll.engine import lease
 from backscroll.engine.lease import Lease
+from backscroll.store.state import LEASE, Holding
 from backscroll.store.worker import run_here
 from tests.support import replica
 from tests.support.server import Reply, plausible_summary
@@ -186,7 +187,7 @@ def test_a_holder_with_another_clock_keeps_its_lease_and_still_loses_it(server, 
     (session := join("other")).extend(turns(DUE))
     store = session._async._store
     with store.db.writing():
-        store.facts.set("lease", {"holder": "elsewhere", "renewed": time.time() + skew})
+        store.put(LEASE, Holding("elsewhere", time.time() + skew))
     assert session.context() == turns(DUE)
     monkeypatch.setattr(lease, "LEASE_SECONDS", 0.2)
     assert session.compact().calls

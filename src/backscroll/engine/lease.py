@@ -8,7 +8,6 @@ import time
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import Any
 
 from backscroll.errors import CompactionError, Failure, NotFound, StoreError
 from backscroll.models.protocol import Usage
@@ -114,7 +113,7 @@ class Lease:
         silence = max(time.monotonic() - self._seen[1], time.time() - lease.renewed - _CLOCK_SKEW_SECONDS)
         return bool(silence > LEASE_SECONDS)
 
-    def _is_on_a_stopped_loop(self, holder: str) -> bool:
+    def _is_on_a_stopped_loop(self, holder: str | None) -> bool:
         return any(name == holder and not loop.is_running() for loop, name in self._holders.copy().items())
 
 

@@ -36,8 +36,8 @@ _OVERFLOW = _any_of(
 )
 TOO_MANY_IMAGES = _any_of(
     r"too many images|too much media|many-image request",  # Azure, Groq, Bedrock, Anthropic
-    r"at most \d+ image|\d+ images, exceeding",  # vLLM, gateways
-    r"exceed\w* (the )?max\w* number of images|number of images.{0,30}exceed",  # Azure, Mistral
+    r"at most \d+ image|\d images, exceeding",  # vLLM, gateways
+    r"exceed\w{0,3} (the )?max\w{0,4} number of images|number of images.{0,30}exceed",  # Azure, Mistral
 )
 # Not the bare word "quota": Gemini uses it for limits that pass within the minute.
 _QUOTA = _any_of(

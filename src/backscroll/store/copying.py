@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from backscroll.store.connection import Connection
-from backscroll.store.state import LEASE
 from backscroll.store.sessions import Facts, SessionRow, id_range
+from backscroll.store.state import LEASE
 
 _PAGE_ROWS = 1000
 _PAGE_BYTES = 4 * 2**20

@@ -24,7 +24,7 @@ from backscroll.store.sessions import Facts, SessionRow, Sessions
 from backscroll.store.state import REDACT, StateKey, T
 from backscroll.store.vectors import Vectors
 
-LATER_PROMPT = "later prompt"  # a fact
+_LATER_PROMPT = "later prompt"  # not a `StateKey`, whose validation refuses the lone surrogates that a message may hold
 
 
 class PinRow(NamedTuple):
@@ -81,8 +81,8 @@ class SessionStore:
         self.index = db.dialect.search_index(db, row.id)
         self.vectors = Vectors(db, row.id)
         self.cache = SummaryCache(db, row.id)
-        self.facts = Facts(db, row.id)
-        self.pins = Pins(self.facts)
+        self._facts = Facts(db, row.id)
+        self.pins = Pins(self._facts)
         self._frame: tuple[int, dict[int, Message]] = (-1, {})  # the last one read from a host's log
 
     def row(self) -> SessionRow:
@@ -109,10 +109,10 @@ class SessionStore:
         self.db.on_rollback(undo)
 
     def get(self, key: StateKey[T]) -> T:
-        return self.facts.read(key)
+        return self._facts.read(key)
 
     def put(self, key: StateKey[T], value: T) -> None:
-        self.facts.write(key, value)
+        self._facts.write(key, value)
 
     def relative(self, name: str) -> "SessionStore | None":
         """Open another session of the same database, if there is one of that name."""
@@ -235,9 +235,19 @@ class SessionStore:
         later = self.later_prompt()
         return [self.event(row) for row in self.events.pinned()] if later is None else later
 
+    @property
+    def later_prompt_rows(self) -> list[list[Any]] | None:
+        """Each message of the later prompt, with its tokens and its hash in hexadecimal."""
+        rows: list[list[Any]] | None = self._facts.get(_LATER_PROMPT)
+        return rows
+
+    @later_prompt_rows.setter
+    def later_prompt_rows(self, rows: list[list[Any]] | None) -> None:
+        self._facts.set(_LATER_PROMPT, rows)
+
     def later_prompt(self) -> list[Event] | None:
         """The system prompt that has taken the place of the pinned events, if one has. It has no seqs."""
-        if (stored := self.facts.get(LATER_PROMPT)) is None:
+        if (stored := self.later_prompt_rows) is None:
             return None
         return [
             Event(-1, message, self.format.read(message), tokens, bytes.fromhex(hash))

@@ -12,7 +12,6 @@ from backscroll.store.state import StateKey, T
 
 _LAST_ACTIVE = "coalesce(last_time, updated)"
 HAS_RETRACTIONS = "has retractions"  # a fact
-UNREAD = "unread"  # a fact: something is still to be worked out from a host's log, which was away when it was due
 NOBODY = ""  # as a filter, the owner of the sessions that have none
 _ABSOLUTE = re.compile(r"[/\\]|(?:[A-Za-z]:|~)(?:[/\\]|\Z)")
 # For a write by a job that may outlive its session, whose id is the first parameter.

@@ -9,8 +9,8 @@ from backscroll import limits
 from backscroll.errors import InvalidInput
 from backscroll.formats.base import Format
 from backscroll.formats.encoding import TOO_DEEP
+from backscroll.formats.foreign import LANGCHAIN, refusal
 from backscroll.formats.wire.anthropic import Anthropic
-from backscroll.formats.wire.foreign import LANGCHAIN, refusal
 from backscroll.formats.wire.openai_chat import OpenAIChat
 from backscroll.formats.wire.openai_responses import OpenAIResponses
 from backscroll.history.events import Message

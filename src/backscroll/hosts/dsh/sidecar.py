@@ -31,7 +31,7 @@ class DshSidecar(Sidecar):
         self._host = Host(peer, "DSH", DSH_STATUSES)
 
     def open(self, facts: SessionFacts, settings: HostSettings) -> HostedSession:
-        record = link(self.worker.db, facts.id, Path(facts.log), redact=settings.redact)
+        record = link(self.worker.db, facts.id, Path(facts.log), format="dsh", redact=settings.redact)
         return DshSession(DshReader(self._host, self.worker, record, facts, settings))
 
     def why_off(self, settings: HostSettings, params: Params) -> Params | None:
