@@ -90,7 +90,7 @@ def test_killed_compaction_carries_on_with_what_it_paid_for(run, location, serve
             process.kill()
         assert run("doctor").code == 0
         with closing(connect_to(location)) as db, db.writing():
-            find_session(db, "s").facts.set("lease", None)  # or the next run would wait for it to expire
+            find_session(db, "s")._facts.set("lease", None)  # or the next run would wait for it to expire
     assert run(*arguments).code == 0
     # Only the two calls in flight at each kill, and their successors, are paid for again.
     assert len(server.summaries) - len({request.text for request in server.summaries}) <= 3 * 4

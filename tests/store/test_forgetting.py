@@ -89,7 +89,7 @@ def test_no_copy_is_left_of_sessions_that_were_written_in_turns(tmp_path):
         seq = store.row().next_seq
         db.execute("INSERT INTO bodies VALUES (?, ?)", ((store.id << 32) + seq, text().encode()))  # uncompressed
         store.index.add(seq, text())
-        store.facts.set(f"note {rng.randrange(4)}", text())
+        store._facts.set(f"note {rng.randrange(4)}", text())
         store.change(next_seq=seq + 1, title=text()[:200])
         store.vectors.begin("model")
         store.vectors.add(store.vectors.set_of("model"), [Piece(seq, "user", 0, text().encode())], seq + 1)
