@@ -139,7 +139,7 @@ class Home:
     def sidecar_pid(self):
         tasks = Path(f"/proc/{self.inside('return process.pid')}/task")
         children = [pid for file in tasks.glob("*/children") for pid in file.read_text().split()]
-        return next(int(pid) for pid in children if b"backscroll.dsh" in Path(f"/proc/{pid}/cmdline").read_bytes())
+        return next(int(pid) for pid in children if b"dsh.sidecar" in Path(f"/proc/{pid}/cmdline").read_bytes())
 
 
 class Host(Home):

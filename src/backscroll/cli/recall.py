@@ -9,7 +9,6 @@ import typer
 from backscroll.cli.embed import embed_before_search, reader_settings
 from backscroll.cli.options import AsJson, Assignments, Home, Owner, SessionId
 from backscroll.cli.output import complain, show, show_json
-from backscroll.engine.backoff import backoff_of
 from backscroll.history.events import Origin
 from backscroll.history.times import minute
 from backscroll.masking import Mask, Reader
@@ -120,6 +119,8 @@ def describe(
     owner: Owner = None,
 ) -> None:
     """Show a session's summaries, or one of them."""
+    from backscroll.engine.backoff import backoff_of  # a search must not wait for the engine to load
+
     with Home.of(context, owner).reading(session) as store:
         backoff, mask = backoff_of(store), Mask(store)
         if not as_json:
