@@ -283,7 +283,7 @@ class Agent(RuleBasedStateMachine):
             self.extend(self.turns.plain(20))
         elif kind == "compact elsewhere":
             db, session = self.open(model=None)
-            session._async._session.compactor.lease = None  # or it would wait; the commit must be safe without one
+            session._async._session.drafter.lease = None  # or it would wait; the commit must be safe without one
             session.compact()
             db.close()
         elif seqs:

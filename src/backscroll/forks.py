@@ -1,6 +1,8 @@
 """Keeping `os.fork` out of the middle of our work, so that a child inherits no held lock or open transaction."""
 
-import logging  # noqa: F401 (its fork hook takes a lock that our work may need, so it must be registered before ours)
+# Their fork hooks take locks that our work may need, so they must be registered before ours.
+import concurrent.futures.thread  # noqa: F401
+import logging  # noqa: F401
 import os
 import threading
 import types

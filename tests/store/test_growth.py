@@ -57,12 +57,8 @@ def test_upgrade_drops_old_notes_and_shrinks_the_file(tmp_path):
     bulk = {"summary": "kept", "notes": prose(0, 200_000)}
     query(path, "INSERT INTO offers VALUES (x'01', 1, 1, ?)", blobs.pack(bulk))
     query(path, "INSERT INTO checkpoints VALUES (-1, 1, 1, 0, x'', 0, '{}', x'', ?)", blobs.pack(bulk))
-    newest = (
-        "SELECT notes FROM checkpoints WHERE id IN (SELECT max(id) FROM checkpoints WHERE standing GROUP BY session)"
-    )
-    size, notes = path.stat().st_size, query(path, newest)
+    size = path.stat().st_size
     backscroll.connect(path).close()
     assert path.stat().st_size < size - 1.6 * len(blobs.pack(bulk))
-    for (old,), (new,) in zip(notes, query(path, newest), strict=True):
-        assert blobs.unpack(new) == blobs.unpack(old) | {"state": blobs.unpack(new)["state"]}
+    assert query(path, "SELECT DISTINCT notes FROM checkpoints") == [(b"",)]  # the events give them again
     assert blobs.unpack(query(path, "SELECT body FROM offers WHERE key = x'01'")[0][0]) == {"summary": "kept"}

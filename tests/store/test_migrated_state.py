@@ -7,7 +7,8 @@ import pytest
 
 from backscroll.explorer.api import answer
 from backscroll.record.catalogue import find_session
-from backscroll.store import blobs, connect_to
+from backscroll.record.opening import connect_to
+from backscroll.store import blobs
 from tests.store.test_migrations import RELEASED, thaw
 
 pytestmark = pytest.mark.sqlite_only

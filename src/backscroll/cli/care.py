@@ -12,7 +12,7 @@ import typer
 
 from backscroll.cli.options import Home, Owner
 from backscroll.cli.output import complain, counted, show
-from backscroll.errors import InvalidInput, NotFound, StoreError
+from backscroll.errors import BackscrollError, InvalidInput, NotFound, StoreError
 from backscroll.hosts.dsh.profile import install_faults, installed_profiles
 from backscroll.record import health, privacy
 from backscroll.record.catalogue import every_session, idle_since
@@ -28,7 +28,14 @@ def doctor(
     rebuild_index: Annotated[bool, typer.Option("--rebuild-index", help="First index every session anew.")] = False,
 ) -> None:
     """Check coverage, pointers, the index and any DSH install. Exits 0 when all hold."""
-    home, faults = Home.of(context), 0
+    faults = sum(_tell(f"DSH profile {profile.name}", install_faults(profile)) for profile in installed_profiles())
+    try:
+        home = Home.of(context)
+    except BackscrollError as error:
+        if not faults:
+            raise
+        complain(f"error: {error}")
+        raise typer.Exit(1) from None
     if not home.databases:
         show(f"{home.db}: no database yet")
     for path in home.databases:
@@ -36,8 +43,6 @@ def doctor(
             if rebuild_index:
                 health.rebuild_index(db)
             faults += _tell(str(path), health.faults_of(db))
-    for profile in installed_profiles():
-        faults += _tell(f"DSH profile {profile.name}", install_faults(profile))
     if faults:
         raise typer.Exit(1)
 
