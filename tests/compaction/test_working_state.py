@@ -183,3 +183,136 @@ def test_state_is_found_under_a_checkpoint_whose_notes_predate_it(start, tmp_pat
 @pytest.mark.parametrize("typed", ["board, notes", '["board", "notes"]'])
 def test_keep_tools_can_be_typed_after_set(typed):
     assert Settings.of(parse_assignments([f"keep_tools={typed}"])).keep_tools == ("board", "notes")
+
+
+ORDER = "push the hotfix to production"
+SKILL = "Base directory for this skill: /skills/ship\n\nRun the checks first."
+OTHER_TASKS = [assistant("Done."), user("Fix the docs."), assistant("Done."), user("Rename the module.")]
+
+
+def command(name, args):
+    return user(f"<command-name>{name}</command-name>\n<command-args>{args}</command-args>")
+
+
+ORDERED_SKILLS = {
+    "appended": [command("/ship", ORDER), user(f"{SKILL}\n\nARGUMENTS: {ORDER}")],
+    "written in": [command("/ship", ORDER), user(f"{SKILL} Then {ORDER}.")],
+    "by the agent": [user("Go."), *tool_step("c", "Skill", {"args": ORDER}, "ok"), user(f"{SKILL} Then {ORDER}.")],
+    "pi": [user(f'<skill name="ship" location="/s">\nRun the checks first.\n</skill>\n\n{ORDER}')],
+}
+
+
+@pytest.mark.parametrize("how", ORDERED_SKILLS)
+def test_order_of_a_skill_ends_with_its_turn_and_its_text_stays(start, how):
+    session = start(ORDERED_SKILLS[how])
+    assert ORDER in state_of(session)
+    session.extend([*OTHER_TASKS, *work(30, start=100)])
+    session.compact()
+    assert ORDER not in state_of(session)
+    assert "Run the checks first." in state_of(session)
+
+
+def task(number, subject):
+    return tool_step("c", "TaskCreate", {"subject": subject}, f"Task #{number} created successfully")
+
+
+def update(number, **fields):
+    return tool_step("c", "TaskUpdate", {"taskId": str(number), **fields}, f"Updated task #{number}")
+
+
+def test_updates_of_a_task_are_merged_and_a_finished_one_goes(start):
+    session = start([user("Go."), *task(1, "Write"), *task(2, "Test"), *update(1, status="completed")])
+    session.extend([*update(1, owner="ann"), *update(2, status="in_progress"), *update(2, owner="bo"), *work(30, 100)])
+    session.compact()
+    shown = re.findall("<state [^>]*>(.*?)</state>", state_of(session))
+    assert list(map(json.loads, shown)) == [{"status": "in_progress", "subject": "Test", "owner": "bo"}]
+    session.extend([*update(1, status="pending"), *work(30, 200)])
+    session.compact()
+    assert '"subject": "Write", "owner": "ann"' in state_of(session)
+
+
+def test_credentials_in_an_update_of_a_task_are_masked(start):
+    key = "sk-ant-api03-" + "aB3dE5fG7h" * 5
+    session = start([user("Go."), *task(1, "Rotate")], redact=True)
+    session.extend([*work(30, 100), *update(1, description=f"the old one is {key}")])
+    session.compact()
+    assert "the old one is" in state_of(session)
+    assert key not in state_of(session)
+
+
+def codex_goal(text, source="user_goal"):
+    return user(f'<codex_internal_context source="{source}">\n{text}\n</codex_internal_context>')
+
+
+def test_goal_set_in_codex_stays_through_rounds_and_a_pause_until_it_is_cleared(start):
+    goal = [codex_goal('User set the goal: "Port the parser"'), codex_goal("Continue working.", "goal")]
+    session = start([user("Old job."), assistant("Done."), *goal, codex_goal('User set goal status: "paused".')])
+    assert re.findall("Old job|Port the parser|Continue working|paused", state_of(session)) == [
+        "Port the parser",
+        "paused",
+    ]
+    session.extend([codex_goal("User cleared the goal."), *work(30, start=100)])
+    session.compact()
+    assert state_of(session) == ""
+
+
+def test_finished_to_dos_go_and_leave_only_the_way_back_to_their_plan(start):
+    done = tool_step("t", "todowrite", {"todos": [{"content": "step one", "status": "completed"}]}, "ok")
+    state = state_of(start([user("Go."), *CARRIERS["Claude plan"]("the steps"), *done, *OTHER_TASKS]))
+    assert re.findall("<state [^>]*>(.*?)</state>", state) == ["[lcm_recall expand seq=1]"]
+
+
+def test_open_to_do_stays_with_its_age(start):
+    state = state_of(start([user("Go."), *todos("step one", "todowrite"), *OTHER_TASKS]))
+    assert 'requests-since="2">[pending] step one' in state
+
+
+def system(text):
+    return {"role": "system", "content": text}
+
+
+def skill_page(offset):
+    return tool_step("c", "read", {"path": "/s/long/SKILL.md", "offset": offset}, f"page {offset}")
+
+
+CROWDS = {
+    "the same notice": [system("Keep this."), *[system("Mind the budget.")] * 30],
+    "a clock": [system("Keep this."), *(system(f"It is 10:{n}.") for n in range(30))],
+    "reminders": [system("<system-reminder>\nKeep this."), system("<system-reminder>\nMind the budget.")],
+    "continue": [user("Keep this."), *[assistant("Half done."), user("Continue, please.")] * 12],
+    "a local command": [
+        user("Keep this."),
+        assistant("Half done."),
+        command("/model", "big"),
+        user("<local-command-stdout>Set.</local-command-stdout>"),
+        user("continue"),
+    ],
+    "asides": [user("Keep this."), *(user(prose(n, 5)) for n in range(12))],
+    "finished tasks": [
+        *task(1, "Keep this."),
+        *(m for n in range(2, 104) for m in (*task(n, "Chore"), *update(n, status="completed"))),
+    ],
+    "pages of a skill": [*CARRIERS["DSH skill"]("Keep this."), *(m for n in range(2, 30) for m in skill_page(n))],
+    "a glance at a skill": [
+        *CARRIERS["pi skill"]("Title\nKeep this."),
+        *tool_step("c", "read", {"path": "/s/ship/SKILL.md", "limit": 1}, "Title"),
+    ],
+}
+
+
+@pytest.mark.parametrize("crowd", CROWDS)
+def test_what_merely_repeats_pushes_nothing_out(start, crowd):
+    assert "Keep this." in state_of(start([user("Hi."), assistant("Hello."), *CROWDS[crowd]]))
+
+
+def test_mode_that_was_left_and_an_old_interruption_are_not_state(start):
+    modes = [system(f"<collaboration_mode># Mode: {mode}</collaboration_mode>") for mode in ("Plan", "Default")]
+    state = state_of(start([user("Hi."), *modes, system("<turn_aborted>\nStopped.</turn_aborted>")]))
+    assert re.findall("Plan|Default|Stopped", state) == ["Default"]
+
+
+def test_command_is_the_request_unless_the_host_carries_it_out(start):
+    local = [command("/model", "big"), user("<local-command-stdout>Set.</local-command-stdout>")]
+    state = state_of(start([user("Old job."), assistant("Done."), *local, command("/ship", ORDER), user("Quickly.")]))
+    said = re.findall(r'<said seq="\d+"( note)?[^>]*>(.*?)</said>', state)
+    assert said == [("", f"/ship {ORDER}"), (" note", "Quickly.")]

@@ -48,6 +48,7 @@ _WHITESPACE = re.compile(r"\s*")
 # A text that starts like this is the host's to its end.
 _HOST_PREFIXES = (
     "# AGENTS.md instructions",
+    "Base directory for this skill: ",
     "Caveat: The messages below were generated",
     "This session is being continued from a previous conversation",
     QUOTED_RESULT,

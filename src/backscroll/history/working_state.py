@@ -64,8 +64,11 @@ TOOLS = {
     "exec_command": Carrier(Topic.SKILL, if_call=r'"(?:cat|sed -n) [^"|;&]{1,300}/SKILL\.md"', name=_SKILL_FILE),
     "wait_agent": Carrier(Topic.REPORT),
     "request_user_input": Carrier(Topic.QUESTION),
-    # pi
-    "read": Carrier(Topic.SKILL, if_call=r'"path": ?"[^"]{1,300}SKILL\.md"', name=_SKILL_FILE),
+    # OpenCode, whose `skill` is as DSH's, and whose `task` is as deepagents'
+    "todowrite": Carrier(Topic.TODOS, Kind.CALL),
+    "question": Carrier(Topic.QUESTION),
+    # pi and OpenCode
+    "read": Carrier(Topic.SKILL, if_call=r'"(?:path|filePath)": ?"[^"]{1,300}SKILL\.md"', name=_SKILL_FILE),
     # deepagents, and LangChain for the to-do list
     "write_todos": Carrier(Topic.TODOS, Kind.CALL),
     "read_file": Carrier(Topic.SKILL, if_call=r'SKILL\.md"', name=_SKILL_FILE),
@@ -82,7 +85,8 @@ SOURCES = {
     "agent-message": Topic.REPORT,
     "user-question-reply": Topic.QUESTION,
 }
-# The other hosts' messages, in the user role, are known by how they open. A group is the value's name.
+# The other hosts' messages, in the user role, are known by how they open. A group finds the value's name, or is
+# empty and has that name itself.
 OPENINGS = {
     # Claude Code
     r"Base directory for this skill: (?:[^\n]{0,300}[/\\])?([^\n/\\]{1,80})": Topic.SKILL,
@@ -93,6 +97,8 @@ OPENINGS = {
     # Codex
     r"# AGENTS\.md instructions(?: for ([^\n]{1,300}))?|<user_instructions>": Topic.INSTRUCTIONS,
     r"<skill>\n<name>([^<]{1,80})": Topic.SKILL,
+    r'<codex_internal_context source="user_goal">(?:\s{0,9}User set goal (status))?': Topic.GOAL,
+    r'<codex_internal_context source="goal">(?P<round>)': Topic.GOAL,
     r"<subagent_notification>": Topic.REPORT,
     # pi and deepagents
     r'<skill name="([^"]{1,80})': Topic.SKILL,
@@ -115,7 +121,8 @@ def message_topics(event: Event) -> Iterator[tuple[int, Topic, str]]:
         if part.kind not in (Kind.TEXT, Kind.REMINDER) or not part.text.strip():
             continue
         if origin is Origin.SYSTEM:
-            yield at, Topic.SYSTEM, ""
+            if not part.text.startswith("<turn_aborted>"):  # Codex's news of one moment
+                yield at, Topic.SYSTEM, ""
         elif origin is Origin.ASSISTANT and PROPOSED_PLAN.search(part.text):
             yield at, Topic.PLAN, ""
         elif source in SOURCES:
@@ -123,7 +130,7 @@ def message_topics(event: Event) -> Iterator[tuple[int, Topic, str]]:
         elif not source and origin in (Origin.USER, Origin.HOST):
             for opening, topic in _OPENINGS:
                 if match := opening.match(part.text):
-                    yield at, topic, match[match.lastindex] if match.lastindex else ""
+                    yield at, topic, match.lastgroup or (match[match.lastindex] if match.lastindex else "")
 
 
 def topics(events: Iterable[Event], keep_tools: Collection[str] = ()) -> dict[tuple[int, int], Topic]:

@@ -1,7 +1,8 @@
-"""The working state, word for word. It gets its room before any other section."""
+"""The working state that is still in hand, word for word. It gets its room before any other section."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 
 from backscroll.compaction.checkpoint.notes import Notes
 from backscroll.compaction.checkpoint.phrases import Phrases, phrases_for
@@ -9,7 +10,7 @@ from backscroll.compaction.plan import Plan, StateSection
 from backscroll.history.events import Event
 from backscroll.history.fold import fold, pointer
 from backscroll.history.quoting import tagged
-from backscroll.history.state_values import Value, text_of
+from backscroll.history.state_values import Value, WorkingState
 from backscroll.history.tokens import estimate
 from backscroll.history.working_state import Topic
 
@@ -25,28 +26,42 @@ def with_state(plan: Plan, notes: Notes, original: Callable[[int], Event]) -> Pl
     """
     in_tail = {event.seq for event in plan.tail}
     texts: dict[Value, str] = {}
-    for value in reversed(notes.state.after(plan.tail).values):
+    state, original = notes.state.after(plan.tail), cache(original)
+    for value in reversed(state.values):
         is_wanted = value.name in plan.keep_tools if value.topic == Topic.KEPT else value.topic not in plan.omitted
-        if is_wanted and value.seq not in in_tail:
-            event = original(value.seq)
-            if (text := text_of(value, event)) and text not in texts.values():
-                texts[value._replace(seq=event.seq)] = text
+        if not is_wanted or value.seq in in_tail or (value.is_finished and value.topic != Topic.PLAN):
+            continue
+        event = original(value.seq)
+        # To-dos may cover only a part of their plan, so the way back to a finished plan stays.
+        text = f"[{pointer(event.seq)}" if value.is_finished else state.text_of(value, original)
+        if text and not any(_repeats(value, text, *other) for other in texts.items()):
+            texts[value._replace(seq=event.seq)] = text
     ceiling = max(plan.size, plan.ceiling)
     room = ceiling - min(plan.size, max(_OTHERS_TOKENS, int(plan.size * _OTHERS_SHARE)))
-    section = _write(texts, room, notes)
+    section = _write(texts, room, notes, state)
     return replace(plan, size=min(ceiling, plan.size + section.tokens), state=section)
 
 
-def _write(texts: dict[Value, str], room: int, notes: Notes) -> StateSection:
+def _repeats(value: Value, text: str, newer: Value, newer_text: str) -> bool:
+    """Whether a newer value already shows the text. Two tasks are two, even with the same words."""
+    return text == newer_text and not value.topic == newer.topic == Topic.TODOS
+
+
+def _write(texts: dict[Value, str], room: int, notes: Notes, state: WorkingState) -> StateSection:
     """`texts` is newest first. Every value is named; then as many as fit are whole, and the rest are folded."""
     say = phrases_for(notes.language)
     ranked = sorted(texts, key=lambda value: list(Topic).index(Topic(value.topic)))
+    latest = max((value.seq for value in state.values if value.topic == Topic.REQUEST), default=None)
     lines: dict[Value, str] = {}
     left = room - estimate(_framed([say.more.format(count=len(texts))], say)) - 2
 
     def take(value: Value, text: str, most: int) -> bool:
         nonlocal left
-        line = _quoted(value, text, say, notes.date_label(value.seq))
+        if value.topic == Topic.REQUEST:
+            note = {"note": say.current} if value.seq == latest else {}
+            line = tagged("said", text, seq=value.seq, **note, **notes.date_label(value.seq))
+        else:
+            line = _quoted(value, text, state.turn - value.turn)
         growth = estimate(line) + 1 - (estimate(lines[value]) + 1 if value in lines else 0)
         if fits := growth <= min(left, most):
             lines[value], left = line, left - growth
@@ -70,11 +85,12 @@ def _write(texts: dict[Value, str], room: int, notes: Notes) -> StateSection:
     return StateSection(text, estimate(text) + 1, requests)
 
 
-def _quoted(value: Value, text: str, say: Phrases, date: dict[str, str]) -> str:
-    if value.topic == Topic.REQUEST:
-        return tagged("said", text, seq=value.seq, note=say.current, **date)
+def _quoted(value: Value, text: str, age: int) -> str:
+    """No event says that a plan or a to-do was abandoned, so these show how many requests have come since."""
+    label: dict[str, object] = {"requests-since": age} if age and value.topic in (Topic.PLAN, Topic.TODOS) else {}
+    label = {"its-todos": "all finished"} if value.is_finished else label
     name = {"name": value.name} if value.name and not value.name.startswith("#") else {}
-    return tagged("state", text, topic=value.topic, **name, seq=value.seq, origin=value.origin)
+    return tagged("state", text, topic=value.topic, **name, seq=value.seq, origin=value.origin, **label)
 
 
 def _framed(lines: Sequence[str], say: Phrases) -> str:
