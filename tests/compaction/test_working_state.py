@@ -287,6 +287,7 @@ CROWDS = {
         user("<local-command-stdout>Set.</local-command-stdout>"),
         user("continue"),
     ],
+    "a choice": [user("Keep this."), assistant("1 or 2?"), user("1")],
     "asides": [user("Keep this."), *(user(prose(n, 5)) for n in range(12))],
     "finished tasks": [
         *task(1, "Keep this."),
@@ -309,6 +310,12 @@ def test_mode_that_was_left_and_an_old_interruption_are_not_state(start):
     modes = [system(f"<collaboration_mode># Mode: {mode}</collaboration_mode>") for mode in ("Plan", "Default")]
     state = state_of(start([user("Hi."), *modes, system("<turn_aborted>\nStopped.</turn_aborted>")]))
     assert re.findall("Plan|Default|Stopped", state) == ["Default"]
+
+
+def test_command_without_arguments_replaces_the_request(start):
+    review = user("<command-message>review</command-message>\n<command-name>/review</command-name>")
+    state = state_of(start([user("Old job."), assistant("Done."), review]))
+    assert re.findall("<said [^>]*>(.*?)</said>", state) == ["/review"]
 
 
 def test_command_is_the_request_unless_the_host_carries_it_out(start):

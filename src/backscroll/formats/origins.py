@@ -43,7 +43,7 @@ _HOST_TAGS = (
 )
 _CLOSERS = {f"<{tag}>": f"</{tag}>" for tag in _HOST_TAGS} | {"[Request interrupted": "]"}
 _OPENER = re.compile("|".join(map(re.escape, _CLOSERS)))
-_COMMAND = re.compile(r"(?:<command-(?:name|message)>[^<]*+</command-(?:name|message)>\s*+){1,2}<command-args>")
+_COMMAND = re.compile(r"(?:<command-message>[^<]*+</command-message>\s*+)?<command-name>[^<]*+</command-name>")
 _WHITESPACE = re.compile(r"\s*")
 # A text that starts like this is the host's to its end.
 _HOST_PREFIXES = (

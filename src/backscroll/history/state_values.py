@@ -17,9 +17,10 @@ _MOST_OF_OTHERS = 24
 _FINISHED = ("completed", "cancelled", "deleted")
 _OPEN_TODO = re.compile(rf"^(?:\[(?!(?:{'|'.join(_FINISHED)})\])\w+\] |\{{)", re.MULTILINE)
 _TASK = re.compile(r"(?:Updated t|T)ask (#\d+)")
+# Bare assent, or the number of an option, carries on the request in hand and means nothing without it.
 _GO_ON = re.compile(
     r"(?:(?:ok(?:ay)?|yes|please|continue|proceed|resume|go (?:on|ahead)|keep going|carry on|try again"
-    r"|好的?|请?继续吧?)[\s,.!，。！]*+)++",
+    r"|\d|好的?|请?继续吧?)[\s,.!，。！]*+)++",
     re.IGNORECASE,
 )
 _NO_GOAL = re.compile(r'"goal": ?null|(?<!\\)"(?:phase|status)": ?"complete"')
@@ -123,8 +124,10 @@ class _Follower:
             self.is_mid_turn = bool(event.calls)
         elif event.origin is Origin.USER:
             text, self.order = _request(event), _command(event).get("args", "")
-            self.is_mid_turn |= bool(_GO_ON.fullmatch(text))
-            self._take_request(_fingerprint(text), event.seq)
+            if _GO_ON.fullmatch(text) and self._of(Topic.REQUEST):
+                self.is_mid_turn = True
+            else:
+                self._take_request(_fingerprint(text), event.seq)
         elif (command := _command(event)) and not is_local:
             self.command, self.order = event.seq, command.get("args", "")
 
