@@ -32,7 +32,7 @@ class Haystack(NamedTuple):
 
 def parser_of(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("data", type=Path, help="holds transcripts/ and retrieval/")
+    parser.add_argument("data", type=Path, help="holds transcripts/, sessions/ and retrieval/")
     return parser
 
 
@@ -102,11 +102,21 @@ def transcripts(
     found = {}
     for agent in agents:
         for path in sorted((data / "transcripts" / agent).rglob("*.json*")):
-            log = read_transcript(path)
-            entries = [entry for entry in log.entries if entry.summary is None and entry.original is None]
             name = path.parent.name if agent == "dsh" else path.stem
-            found[f"{agent}/{name}"] = as_chat(log.format.read(entry.message) for entry in entries)
+            found[f"{agent}/{name}"] = _as_chat(path)
     return found
+
+
+def sessions(data: Path, split: Split) -> dict[str, list[Message]]:
+    """Six long Claude Code logs, as `transcripts` gives them. They go to the two parts in turn."""
+    paths = sorted((data / "sessions").glob("*.jsonl.zst"))[split == "unseen" :: 2]
+    return {path.name.partition(".")[0]: _as_chat(path) for path in paths}
+
+
+def _as_chat(path: Path) -> list[Message]:
+    log = read_transcript(path)
+    entries = [entry for entry in log.entries if entry.summary is None and entry.original is None]
+    return as_chat(log.format.read(entry.message) for entry in entries)
 
 
 def text_of(message: Message) -> str:

@@ -22,6 +22,7 @@ LOOK_AHEAD = 20  # messages
 NAME = re.compile(
     r"\b[\w-]+\.(?:py|[jt]sx?|go|md|json|toml|ya?ml|swift|html|css|sh)\b|\b[A-Za-z]+(?:_\w+|[a-z][A-Z]\w+)\b"
 )
+SECTIONS = {"quotes": r"user-\w+", "ledger": "ledger", "names": "names"}
 RULES = {
     "English": [
         "Never change anything under vendor/, whatever the tests say.",
@@ -47,10 +48,10 @@ Engine = Callable[[], AbstractContextManager[Agent]]
 
 
 @contextmanager
-def ours(clearing: str = "off") -> Iterator[Agent]:
+def ours(clearing: str = "off", window: int = WINDOW) -> Iterator[Agent]:
     with scratch_database() as db:
         model = FillerModel()
-        session = db.session("s", context_window=WINDOW, summary_model=model, clearing=clearing)
+        session = db.session("s", context_window=window, summary_model=model, clearing=clearing)
 
         def step(messages: list[Message]) -> list[Message]:
             session.extend(messages)
@@ -103,9 +104,10 @@ def needed_later(before: set[str], after: list[Message]) -> set[str]:
     return needed
 
 
-def coding_sessions(engine: Engine, folder: Path) -> dict[str, str]:
-    kept = needed = sent = raw = 0
-    for messages in data.transcripts(folder, data.CODING_AGENTS).values():
+def coding_sessions(engine: Engine, logs: dict[str, list[Message]], label: str) -> dict[str, str]:
+    needs: list[tuple[str, bool]] = []  # a name, and whether the view had it
+    sent = raw = 0
+    for messages in logs.values():
         with engine() as agent:
             seen: set[str] = set()
             read = tokens = 0
@@ -113,13 +115,29 @@ def coding_sessions(engine: Engine, folder: Path) -> dict[str, str]:
                 seen.update(*(names_in(data.text_of(message)) for message in messages[read:end]))
                 tokens, read = tokens + real_tokens(messages[read:end]), end
                 if tokens > WINDOW:
-                    text, wanted = "\n".join(map(data.text_of, view)), needed_later(seen, messages[end:])
-                    kept, needed = kept + sum(name in text for name in wanted), needed + len(wanted)
+                    text = "\n".join(map(data.text_of, view))
+                    needs += [(name, name in text) for name in needed_later(seen, messages[end:])]
             sent, raw = sent + sum(map(true_count, agent.prompts)), raw + tokens
+    files = [kept for name, kept in needs if "." in name]
     return {
-        "Names needed later, still in view": f"{kept / needed:.3f}",
-        "Summariser input ÷ raw tokens": f"{sent / raw:.3f}",
+        f"Names needed later, still in view: {label}": f"{statistics.mean(kept for _, kept in needs):.3f}",
+        f"File names among them: {label}": f"{statistics.mean(files):.3f}",
+        f"Summariser input ÷ raw tokens: {label}": f"{sent / raw:.3f}",
     }
+
+
+def section_sizes(logs: dict[str, list[Message]]) -> dict[str, float]:
+    """The mean tokens of each section that code writes, over all the checkpoints of a 64K window."""
+    checkpoints: set[str] = set()
+    for messages in logs.values():
+        with ours(window=64_000) as agent:
+            texts = (data.text_of(message) for _, view in replay(agent, messages) for message in view[:2])
+            checkpoints.update(text for text in texts if text.startswith("<backscroll-checkpoint>"))
+
+    def size(tags: str, text: str) -> int:
+        return sum(true_count(found[0]) for found in re.finditer(rf"(?ms)^<({tags})>$.*?^</\1>$", text))
+
+    return {name: statistics.mean(size(tags, text) for text in checkpoints) for name, tags in SECTIONS.items()}
 
 
 def rules(engine: Engine, folder: Path) -> dict[str, str]:
@@ -150,7 +168,15 @@ def fitting(engine: Engine, folder: Path) -> dict[str, str]:
 
 
 def report(engines: dict[str, Engine], folder: Path) -> None:
-    columns = [coding_sessions(one, folder) | rules(one, folder) | fitting(one, folder) for one in engines.values()]
+    tuning = data.transcripts(folder, data.CODING_AGENTS) | data.sessions(folder, "tuning")
+    unseen = data.sessions(folder, "unseen")
+    columns = [
+        coding_sessions(one, tuning, "tuning")
+        | coding_sessions(one, unseen, "unseen")
+        | rules(one, folder)
+        | fitting(one, folder)
+        for one in engines.values()
+    ]
     print_table(["Measure", *engines], ([measure, *(column[measure] for column in columns)] for measure in columns[0]))
 
 
@@ -158,6 +184,8 @@ if __name__ == "__main__":
     folder = data.data_folder(__doc__)
     engines = {f"Backscroll, `{clearing}`": partial(ours, clearing) for clearing in ("off", "pressure")}
     report({**engines, "Newest 12.8k tokens": newest_only}, folder)
+    sizes = section_sizes(data.sessions(folder, "unseen"))
+    print("\nTokens at 64K, unseen logs:", ", ".join(f"{name} {size:,.0f}" for name, size in sizes.items()))
     sessions = {**data.transcripts(folder), "Chinese chat": data.chinese_chat(folder)}
     ratios = {name: tokens_of(messages) / real_tokens(messages) for name, messages in sessions.items()}
     print(f"\nEstimate ÷ true count, by session: {min(ratios.values()):.2f} to {max(ratios.values()):.2f}", end="")
