@@ -1,4 +1,4 @@
-from backscroll.compaction.digest import grow_digests
+from backscroll.compaction.digest import grow_digests, merge_digests
 from tests.support.talk import assistant, chat_events, tool_step, user
 
 
@@ -31,9 +31,20 @@ def test_a_turn_with_no_conclusion_keeps_its_last_words():
     ]
 
 
-def test_older_requests_are_sampled_with_their_answers():
-    lines = digest([message for n in range(16) for message in (user(f"Ask {n}"), assistant(f"Answer {n}"))])
-    asked, answered = ([line.split()[-1] for line in lines if word in line] for word in ("Ask", "Answer"))
-    assert asked == answered
-    assert asked[0] == "0"
-    assert len(lines) <= 24
+def turns(numbers):
+    return [message for n in numbers for message in (user(f"Ask {n}"), assistant(f"Answer {n}"))]
+
+
+def test_every_turn_after_one_that_is_shown_is_shown_and_the_rest_are_said_to_be_skipped():
+    gap, *lines = digest(turns(range(16)))
+    assert gap.startswith("#0-#9 skipped")
+    assert [line.partition(": ")[2] for line in lines] == [message["content"] for message in turns(range(5, 16))]
+
+
+def test_a_merge_shows_nothing_from_before_a_gap():
+    events = chat_events(turns(range(17)))
+    (first,), (second,) = grow_digests([], events[:2])[0], grow_digests([], events[2:])[0]
+    assert merge_digests([first, second]).text.split("\n")[:2] == [
+        "#0-#11 skipped, and may change what came before: use lcm_recall",
+        "#12 user: Ask 6",
+    ]

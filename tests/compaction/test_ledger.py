@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from backscroll.compaction.checkpoint import ledger
 from backscroll.compaction.checkpoint.phrases import ENGLISH
 from tests.support.talk import chat_events, tool_step
@@ -43,10 +45,6 @@ def test_a_polled_command_gets_its_verdict_even_after_a_compaction():
     assert lines(ledger.collect([], events)) == ["#4 ran make test → FAILED: 1 failed"]
 
 
-def test_deeds_stored_without_a_status_still_show():
-    assert lines([ledger.Deed(3, "ran", "make", "no rule", True)]) == ["#3 ran make → FAILED: no rule"]
-
-
 def test_the_common_folder_is_written_once_and_can_be_restored():
     paths = [f"/home/ada/work/shop/{name}.py" for name in "abcde"] + ["/home/ada/work/shop-old/f.py"]
     deeds = ledger.collect([], events_of(*(("edit", {"path": path}, "done") for path in paths)))
@@ -59,3 +57,85 @@ def test_searches_do_not_crowd_out_a_test_run():
     searches = (("bash", {"command": f"rg word{n}"}, "a.py:1") for n in range(50))
     deeds = ledger.collect([], events_of(("bash", {"command": "pytest"}, "3 passed"), *searches))
     assert lines(deeds, 80)[0] == "#0 ran pytest → 3 passed"
+
+
+def shell(command, output):
+    return "bash", {"command": command}, output
+
+
+FAILS = "1 failed\n[exit code: 1]"
+
+
+@pytest.mark.parametrize(
+    ("failed", "passed", "is_open"),
+    [
+        ("pytest tests/test_tax.py -x", "uv run pytest -q tests/test_tax.py 2>&1 | tail -5", False),
+        ("python -m pytest tests/test_tax.py::test_vat", "cd /shop && pytest tests", False),
+        ("go vet ./... && go test -run TestVat ./tax/", "CI=1 go test ./... -count=1", False),
+        ("npm run test", "npm test", False),
+        ("gh pr create --title Tax", "gh pr create --repo ada/shop --title Tax", False),
+        ("pytest", "pytest tests/test_tax.py", True),
+        ("pytest tests/test_tax.py", "pytest tests/test_tax.py -k other", True),
+        ("pytest tests/test_tax.py", "pytest tests/test_cart.py", True),
+        ("cd api && make test", "cd web && make test", True),
+        ("make test", "make lint", True),
+        ("./deploy staging", "./deploy production", True),
+    ],
+)
+def test_a_failure_stays_until_a_run_that_covers_it_passes(failed, passed, is_open):
+    events = events_of(shell(failed, FAILS), shell(passed, "3 passed"))
+    deeds = ledger.collect(ledger.collect([], events[:2]), events[2:])
+    assert any("FAILED" in line for line in lines(deeds)) == is_open
+    assert bool(ledger.standing(events).failures) == is_open
+
+
+def test_a_pipe_does_not_hide_a_failing_test():
+    deeds = ledger.collect([], events_of(shell("pytest | tail -1", "2 failed, 9 passed")))
+    assert lines(deeds) == ["#0 ran pytest → FAILED: 2 failed, 9 passed"]
+
+
+def test_a_rare_action_outranks_look_ups():
+    orders = (("get_order", {"id": n}, "shipped") for n in range(90))
+    notes = (("add_note", {"id": n}, "saved") for n in range(90))
+    deeds = ledger.collect([], events_of(("issue_refund", {"id": 7}, "refunded 40.00"), *orders, *notes))
+    shown = lines(deeds, 120)
+    assert shown[0] == '#0 ran issue_refund {"id": 7} → refunded 40.00'
+    assert sum("add_note" in line for line in shown) > sum("get_order" in line for line in shown)
+
+
+def test_a_commit_keeps_its_hash_and_subject_until_it_is_amended():
+    events = events_of(
+        shell("git add -A && git commit -m 'Round once'", "[main 1a2b3c4] Round once\n 1 file changed"),
+        shell("git commit -qm 'Add VTA' && git log --oneline -2", "5d6e7f8 Add VTA\n1a2b3c4 Round once"),
+        shell("git commit -m 'Add levy'", "[main 2b3c4d5] Add levy\n 1 file changed"),
+        shell("git commit --amend -m 'Add duty' && git push", "[main 9f8e7d6] Add duty\n 1 file changed"),
+    )
+    assert lines(ledger.collect([], events)) == [
+        "#0 commit 1a2b3c4 Round once",
+        "#2 commit 5d6e7f8 Add VTA",
+        "#6 commit 9f8e7d6 Add duty",
+        "#6 ran git push",
+    ]
+    assert len(ledger.standing(events).commits) == 3
+
+
+def test_what_a_command_did_besides_a_check_outlives_the_check():
+    events = events_of(shell("pytest && git push", "3 passed"), shell("pytest", "4 passed"))
+    assert lines(ledger.collect([], events)) == ["#0 ran git push", "#2 ran pytest → 4 passed"]
+
+
+def test_a_failed_edit_does_not_undo_an_earlier_one():
+    events = events_of(("edit", {"path": "tax.py"}, "done"), ("edit", {"path": "tax.py"}, "Error: not found"))
+    changed, _, failures = ledger.standing(events)
+    assert [deed.seq for deed in (*changed, *failures)] == [0, 2]
+
+
+def test_an_outcome_that_says_nothing_is_left_out():
+    dump = "0000000 a b c d\n" * 20 + "0000131"
+    assert lines(ledger.collect([], events_of(shell("./emit | od -c", dump)))) == ["#0 ran ./emit | od -c"]
+
+
+def test_a_stray_path_does_not_spoil_the_root():
+    paths = [f"/home/ada/work/shop/{name}.py" for name in "abcde"] + ["/tmp/x.py", "/etc/y.conf"]
+    deeds = ledger.collect([], events_of(*(("edit", {"path": path}, "done") for path in paths)))
+    assert lines(deeds)[0] == "ROOT=/home/ada/work/shop"

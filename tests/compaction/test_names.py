@@ -35,3 +35,9 @@ def test_names_take_a_modest_share_and_favour_the_latest_work(db, model):
     assert estimate(shown) < 16_000 * 0.1  # a checkpoint has up to a third of the window
     assert f"step{last_step}_part7" in shown
     assert "step0_part7" not in shown
+
+
+def test_files_and_the_projects_own_names_outrank_a_librarys():
+    source = "strings.ToLower(x)\nfunc roundVat() {} // see rates.go"
+    events = chat_events(tool_step("c", "bash", {"command": "./show"}, source))
+    assert list(names.collect({}, events)) == ["rates.go", "roundVat", "ToLower"]

@@ -13,7 +13,7 @@ def stub_of(tmp_path, tool, arguments, result):
             session.extend(tool_step(f"call{step}", "read", {"path": "notes.txt"}, prose(step, 6000)))
         session.append(assistant("Done."))
         text = session.context()[2]["content"]
-    assert is_stub(text)
+    assert is_stub(text.rpartition("\n")[2])
     return text
 
 
@@ -32,3 +32,9 @@ def test_generated_names_are_left_out(tmp_path):
 def test_an_edit_that_succeeded_does_not_repeat_its_path(tmp_path):
     output = f"The file /src/app.py has been updated. Here is a snippet:\n{prose(0, 300)}"
     assert "app.py" not in stub_of(tmp_path, "Edit", {"file_path": "/src/app.py", "new_string": "x"}, output)
+
+
+def test_a_patch_that_is_left_out_names_its_files(tmp_path):
+    patch = "".join(f"*** Update File: src/{name}\n+{prose(0, 900)}\n" for name in ("tax.py", "Makefile"))
+    text = stub_of(tmp_path, "apply_patch", {"input": f"*** Begin Patch\n{patch}*** End Patch"}, "Done.")
+    assert "files: src/tax.py src/Makefile" in text

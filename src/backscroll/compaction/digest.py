@@ -14,6 +14,8 @@ from backscroll.settings import DEFAULT_LEAF_TOKENS
 _LINES = 24
 _CHARS = 160
 _CONCLUSION_CHARS = 300
+_SKIPPED = " skipped, and may change what came before: use lcm_recall"
+_SEQ = re.compile(r"#(\d++)")
 _LINK_TARGET = re.compile(r"\]\(/[^\s()\]]++\)")  # a file's whole path, after its name
 
 
@@ -25,11 +27,11 @@ class Digester:
 
     def leaf(self, chunk: Chunk) -> Node:
         said = [self._lines[source.seq] for source in chunk.sources if source.seq in self._lines and not source.start]
-        return Node.of(NodeKind.DIGEST, _spread(said), sources=chunk.sources)
+        return Node.of(NodeKind.DIGEST, _newest(said), sources=chunk.sources)
 
 
 def merge_digests(run: Sequence[Node]) -> Node:
-    text = _spread([line for node in run for line in node.text.split("\n") if line])
+    text = _newest([line for node in run for line in node.text.split("\n") if line])
     return Node.of(NodeKind.DIGEST, text, children=run)
 
 
@@ -47,6 +49,11 @@ def grow_digests(roots: Sequence[Node], span: Sequence[Event]) -> tuple[list[Nod
     while len(fewer := [node for run in runs_to_merge(roots) for node in merged(run)]) < len(roots):
         roots = fewer
     return roots, made
+
+
+def is_gap(line: str) -> bool:
+    """Whether a digest's line stands for turns that it skips."""
+    return f" {line.partition(' ')[2]}" == _SKIPPED
 
 
 def _lines(events: Iterable[Event]) -> dict[int, str]:
@@ -76,14 +83,15 @@ def _lines(events: Iterable[Event]) -> dict[int, str]:
     return {seq: well_formed(line) for seq, line in lines.items()}
 
 
-def _spread(lines: list[str]) -> str:
-    """The newest lines, and an even sample of the older turns, so that a request stays with its answer."""
-    older, newest = lines[: -_LINES // 2], lines[-_LINES // 2 :]
-    turns: list[list[str]] = []
-    for line in older:
-        if turns and len(turns[-1]) == 1 and line.split(" ", 2)[1:2] == [f"{Origin.ASSISTANT}:"]:
-            turns[-1].append(line)
-        else:
-            turns.append([line])
-    sample = turns[:: len(older) // (_LINES // 2 + 1) + 1]
-    return "\n".join([line for turn in sample for line in turn][: _LINES // 2] + newest)
+def _newest(lines: list[str]) -> str:
+    """The newest turns with no gap among them, after a line that says which events are skipped.
+
+    Code cannot tell which turn reverses which, so a sample of older turns could show a decision without its reversal.
+    """
+    gaps = [at + 1 for at, line in enumerate(lines) if is_gap(line)]
+    start = max([0, *gaps, len(lines) - _LINES + 1 if len(lines) > _LINES else 0])
+    if start and start not in gaps:
+        asks = (at for at in range(start, len(lines)) if lines[at].split(" ", 2)[1:2] == [f"{Origin.USER}:"])
+        start = next(asks, start)
+    seqs = [seq for line in lines[:start] for seq in _SEQ.findall(line.partition(" ")[0])]
+    return "\n".join([f"#{seqs[0]}-#{seqs[-1]}{_SKIPPED}", *lines[start:]] if seqs else lines[start:])

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate, groupby
 
-from backscroll.compaction.calls.actions import attempts_of
+from backscroll.compaction.calls.actions import attempts_of, patched_files
 from backscroll.compaction.calls.endings import ending_of
 from backscroll.compaction.checkpoint.names import collect, names_in, names_of, own_names
 from backscroll.compaction.clearing import LONG_TEXT, Batch, Target
@@ -108,7 +108,10 @@ class _StubWriter:
 
     def arguments(self, gone: Mapping[str, str], seq: int) -> str:
         text = "\n".join(map(self._mask, gone.values()))
-        details = [f"began: {one_line(text, _HEAD_CHARS)}", self._names(names_in(text), text)]
+        files = " ".join(patched_files(text))
+        self._shown.update(names_in(files[:_MOST_NAME_CHARS]))
+        head = f"files: {one_line(files, _MOST_NAME_CHARS)}" if files else f"began: {one_line(text, _HEAD_CHARS)}"
+        details = [head, self._names(names_in(text), text)]
         return arguments_note(gone, seq, details)
 
     def image(self, target: Target) -> str:

@@ -21,7 +21,12 @@ _LISTINGS = ("ls", "listdir", "listdirectory")
 _BOOKKEEPING = (
     *("todowrite", "todoread", "writetodos", "readtodos", "taskcreate", "taskupdate", "tasklist", "taskget"),
     *("updateplan", "enterplanmode", "exitplanmode", "creategoal", "updategoal", "getgoal", "think", "closeagent"),
+    *("schedulewakeup", "toolsearch", "askuserquestion"),
 )
+_TOOL_WORD = re.compile(r"[A-Z]?[a-z]++")
+_VERBS = {"get", "search", "find", "lookup", "fetch", "describe"}
+_FIRST_VERBS = ("list", "look", "read", "query", "view", "wait")  # later in a name, as in `delete_list`, they are nouns
+_HELPERS = ("agent", "task", "spawnagent", "skill")
 
 
 class Attempt(NamedTuple):
@@ -47,11 +52,21 @@ def attempts_of(call: Part) -> list[Attempt]:
     if tool in _SEARCHES or tool in _LISTINGS:
         subject = " ".join(filter(None, [_first_text(arguments, ("pattern",)), path])) or call.text
         return [Attempt("searched" if tool in _SEARCHES else "viewed", f"{call.tool} {subject}")]
-    if patched := _PATCHED.findall(call.text):
+    if patched := patched_files(call.text):
         return [Attempt("changed", shell.resolved(name, folder)) for name in patched]
     if command:
         return _by_shell(list(map(str, command)) if isinstance(command, list) else str(command), folder)
     return [Attempt("called", f"{call.tool} {call.text}")]
+
+
+def patched_files(text: str) -> list[str]:
+    return list(dict.fromkeys(_PATCHED.findall(text)))
+
+
+def is_look_up(tool: str) -> bool:
+    """Whether a tool's name says that it only reads, as `get_order` and `WebSearch` do, or that it asks for help."""
+    words = [word.lower() for word in _TOOL_WORD.findall(tool.rpartition("__")[2])]
+    return "".join(words) in _HELPERS or any(word in _FIRST_VERBS for word in words[:1]) or bool(_VERBS & {*words[:2]})
 
 
 def polled_job(call: Part) -> str:

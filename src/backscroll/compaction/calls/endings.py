@@ -31,6 +31,10 @@ _SCRIPT_BANNER = re.compile(r"> @?[\w./-]++@\d")
 _GO_PASS = re.compile(r"ok\s++\S++\s++(?:\(cached\)|[\d.]++s)")
 # Warnings, the script that a package manager echoes, a mark of truncation, and lines with no word.
 _ASIDE = re.compile(r"Warning: |^(?:WARNING|npm (?:warn|notice)|\[notice\]|> )|(?:lines|tokens) truncated|^\W*+$")
+# A line with no word in it, a banner, a line of code, or one of a list of files.
+_SAYS_NOTHING = re.compile(r"^(?!.*(?:\b[A-Za-z]{2,}\b|[^\x00-\x7f]))|^[=-]{3}.*[=-]{3}$|[{;,]$|^create mode ")
+_COMMITS = re.compile(r"\bgit\b[^|;&]{0,200}? (?:commit|cherry-pick|revert)\b")
+_COMMIT = re.compile(r"(?:\[(?P<branch>[^\]]{1,200}?) (?=\w++\]))?(?P<hash>[0-9a-f]{7,40})\]? (?P<subject>.++)")
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
 _CODEX_HEADER = ("Command: ", "Chunk ID: ", "Wall time: ", "Exit code: ")
 # Whole lines. They count only at the start or the end of a result, since output may quote anything.
@@ -43,7 +47,8 @@ _FRAME = re.compile(
     r"|(?P<running><status>running</status>|\[status: running.*)"
     r"|\[status: (?:\w++, exit code: (?P<job_code>-?\d{1,10})\]|.*)"
     r"|</?(?:stdout|stderr|content)>|<(?:status|timestamp|path|type)>.*|\[stderr\]"
-    r"|\(no output\)|\[No output\]|<no output>|\(no new output\)|\(Omitted .*|Shell cwd was reset to .*"
+    r"|\((?:Bash completed with )?no output\)|\[No output\]|<no output>"
+    r"|\(no new output\)|\(Omitted .*|Shell cwd was reset to .*"
     r"|\((?:Open file|Current directory): .*|bash-\$|\[(?:Current working directory|Python interpreter): .*"
 )
 
@@ -65,10 +70,30 @@ def ending_of(call: Part, result: Part, *, polls: Action | None = None) -> Endin
     """`polls` is the action of the running command, if the call only asks about one."""
     action = polls or next((attempt.action for attempt in reversed(attempts_of(call))), "called")
     output = _output_of(result.text)
-    status = _status(action, output, result.failed)
+    status = _status(action, output, result.failed or result.text.startswith("<tool_use_error>"))
     if status in ("declined", "no_match"):
         return Ending(status, "")
     return Ending(status, well_formed(_line(action, status, output.lines)), output.job)
+
+
+def is_bad_news(line: str) -> bool:
+    """Whether the line of an ending says that a test, a build or a linter did not pass."""
+    line = line.removeprefix("…")
+    return bool(_BAD_VERDICT.search(line) or _DIAGNOSTIC.search(line)) or "no tests ran" in line
+
+
+def commits_in(command: str, result: str) -> list[tuple[str, str]]:
+    """The hash and subject of each commit that a command made, with its branch if git named it.
+
+    A quiet commit is known by a line of `git log --oneline` whose subject the command gave.
+    """
+    if not _COMMITS.search(command.replace("\\n", " ")):
+        return []
+    commits: dict[str, tuple[str, str]] = {}
+    for found in filter(None, map(_COMMIT.fullmatch, _output_of(result).lines)):
+        if found["branch"] or (not commits and found["subject"] in command):
+            commits[found["hash"]] = f"{found['hash']} {found['subject']}", found["branch"] or ""
+    return list(commits.values())
 
 
 def _status(action: Action, output: Output, flagged: bool) -> Status:
@@ -95,7 +120,9 @@ def _line(action: Action, status: Status, lines: list[str]) -> str:
         is_content = action in ("read", "searched", "viewed") and status != "failed"
         return "" if is_content else one_line(lines[0], _CHARS).removesuffix("…") + "…"
     lines = [line[: _CHARS * 4] for line in lines[-_SCANNED_LINES:]]
-    return "…" + one_line(_telling_line(lines, status == "failed"), _CHARS)
+    line = _telling_line(lines, status == "failed")
+    is_empty = status != "failed" and _SAYS_NOTHING.search(line) and not is_bad_news(line)
+    return "" if is_empty else "…" + one_line(line, _CHARS)
 
 
 def _telling_line(lines: list[str], failed: bool) -> str:

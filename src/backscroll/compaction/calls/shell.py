@@ -23,7 +23,10 @@ _READERS = {
     "sed": (),
 }
 _SEARCHERS = ("rg", "grep", "egrep", "fgrep", "ag", "ack", "git grep", "find", "fd")
-_LISTERS = ("ls", "tree", "wc", "stat", "git diff", "git show", "git log", "git status", "git blame", "git ls-files")
+_LISTERS = (
+    *("ls", "tree", "wc", "stat", "od", "hexdump"),
+    *("git diff", "git show", "git log", "git status", "git blame", "git ls-files", "git merge-base"),
+)
 _FILTERS = (*_READERS, *_SEARCHERS, "wc", "sort", "uniq", "cut", "tr")
 _ACTING_OPTIONS = {"find": ("-exec", "-ok", "-delete"), "fd": ("-x", "-X", "--exec"), "sort": ("-o", "--output")}
 _SED_PRINT = re.compile(r"\A(?:(?:[\d$,+ ]++p;?)++|\d++q|/[^/]*+/(?:,/[^/]*+/|,\+?\d++)?p)")
@@ -116,5 +119,4 @@ def _files(words: list[str]) -> list[str]:
 
 
 def _operands(words: list[str], valued: tuple[str, ...] = ()) -> list[str]:
-
     return [word for before, word in pairwise(words) if not word.startswith("-") and before not in valued]

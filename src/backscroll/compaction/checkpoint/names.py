@@ -10,8 +10,9 @@ from backscroll.history.events import Event, Kind, Origin, Part
 from backscroll.history.tokens import estimate
 
 _KEPT = 1500
-_MOST_TOKENS = 3000
-_ALWAYS_ALLOWED_TOKENS = 1300  # beyond this, names take no more than a third of what is written
+_MOST_TOKENS = 900
+_FILE_WEIGHT = 6  # a file's name is needed again long after the identifiers that were read in it
+_MEMBER_WEIGHT = 0.05  # what only ever follows a dot, such as `strings.ToLower`, is mostly a library's
 _HALF_LIFE_EVENTS = 20
 _SCANNED_EVENTS = 1600
 _MOST_FILES_IN_A_RESULT = 50
@@ -21,6 +22,7 @@ _TOKEN = re.compile(
     r"[A-Za-z_][A-Za-z0-9_]*+(?:(?:[-.][A-Za-z0-9_]++)*(\.[a-z][a-z0-9]{0,4})\b(?!\()|(?:[-.][A-Za-z0-9_]++)*+)"
 )
 _WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_UNQUALIFIED = re.compile(r"(?<![\w.])\w++")
 _COMPOUND = re.compile(r"[a-z0-9][A-Z]|[A-Z]{2}[a-z]{2}|[A-Za-z0-9]_[A-Za-z0-9]")
 _FILE = re.compile(
     r"\.(?:py[ix]?|[cm]?[jt]sx?|go|rs|rb|java|kts?|swift|c|h|[ch]pp|cc|cs|php|lua|sh|sql|html?|s?css|vue|md|rst"
@@ -61,8 +63,10 @@ def collect(earlier: Mapping[str, float], events: Sequence[Event]) -> dict[str, 
             if part.kind is Kind.RESULT and part.call_id in vendored:
                 continue
             if weight := _weight(part, event) * 0.5 ** (age / _HALF_LIFE_EVENTS):
+                unqualified = set(_UNQUALIFIED.findall(_ESCAPE.sub(" ", part.text[:_SCANNED_CHARS])))
                 for name in own_names(part.text) if part.kind is Kind.RESULT else names_of(part):
-                    scores[name] = scores.get(name, 0) + weight
+                    worth = _FILE_WEIGHT if "." in name else 1 if name in unqualified else _MEMBER_WEIGHT
+                    scores[name] = scores.get(name, 0) + weight * worth
     return dict(sorted(scores.items(), key=lambda item: -item[1])[:_KEPT])
 
 
@@ -94,5 +98,4 @@ def write(names: Mapping[str, float], tail: Sequence[Event], written: str, room:
     in_tail = {name for event in tail for part in event.parts for name in names_of(part)}
     unseen = [name for name in names if name not in in_tail and name not in written]
     items = [Item(at, name) for at, name in enumerate(sorted(unseen, key=lambda name: -names[name] / estimate(name)))]
-    room = min(room, _MOST_TOKENS, max(_ALWAYS_ALLOWED_TOKENS, estimate(written) // 2))
-    return section("names", say.names, items, room, say, joint=" ")
+    return section("names", say.names, items, min(room, _MOST_TOKENS), say, joint=" ")

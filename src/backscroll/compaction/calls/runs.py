@@ -1,0 +1,117 @@
+"""What a shell command runs, so that two spellings of one test run can be told to be the same."""
+
+import posixpath
+import re
+from functools import lru_cache
+from itertools import pairwise, takewhile
+from typing import NamedTuple
+
+from backscroll.compaction.calls.shell import look_of
+
+_SCANNED_CHARS = 8000
+_HEREDOC = re.compile(r"<<-? ?['\"]?(\w++)['\"]?([^\n]*+)\n(.*?)(?:\n\s*+\1$|\Z)", re.DOTALL | re.MULTILINE)
+_QUOTED = r"""'[^']*+'|"(?:\\.|[^"\\])*+\""""
+_PIPELINE = re.compile(rf"(&&|\|\|)?\s*+((?:#[^\n]*+|{_QUOTED}|\\.|>&|&>|\|(?!\|)|[^;&|\n])++)", re.DOTALL)
+_WORD = re.compile(rf"(?:{_QUOTED}|\S)++")
+_TRIMMING = re.compile(r" 2>&1| \| (?:head|tail)(?: -n)?(?: -?\d{1,6})?\Z")
+_BANNER = re.compile(rf"#.*|(?:echo|printf)\b(?:{_QUOTED}|[^>|])*+", re.DOTALL)
+_LAUNCHER = re.compile(
+    r"\A(?:(?:\w++=\S*+|env|time|sudo|timeout \w++|npx|bunx|uvx|(?:uv|poetry|pipenv|pdm) run|(?:bundle|pnpm) exec"
+    r"|\S*python[\d.]*+ -m) ++)++"
+)
+_SUBCOMMAND = re.compile(r"[A-Za-z][\w:-]*+")
+_CHECK = re.compile(r"\b(?:\w*test|tests|\w*check|\w*lint|build|vet|tsc|mypy|pyright|ruff|jest|mocha|rspec|clippy)\b")
+_INLINE_SCRIPT = re.compile(r"\b(?:python[\d.]*+|node|tsx|ruby|bun)(?: -[ce] | (?:- )?<<)")
+_CHORES = ("cd", "pwd", "sleep", "mkdir", "chmod", "export", "set", "true", "git add", "git rev-parse")
+# The options by which a run is narrowed to some tests or packages, or is given a script.
+_SELECTORS = ("-k", "-m", "-t", "-p", "-c", "-C", "-e", "-run", "--filter", "--grep", "--tests", "--package")
+# The runners whose bare operands are folders, not subcommands.
+_TAKE_FOLDERS = ("pytest", "mypy", "jest", "eslint", "rspec", "mocha")
+
+
+class Run(NamedTuple):
+    """One program that a command line starts."""
+
+    text: str  # its whole pipeline
+    name: str  # with its subcommands, as in "go test"
+    folder: str  # from a `cd` before it
+    targets: frozenset[str]
+    selectors: frozenset[str]
+    only_looks: bool
+
+    @property
+    def is_check(self) -> bool:
+        """Whether it is a test, a build or a linter, whose last verdict is the one that counts."""
+        return not self.only_looks and not self.name.startswith("git ") and bool(_CHECK.search(self.name))
+
+    @property
+    def is_chore(self) -> bool:
+        return f"{self.name} ".startswith(tuple(f"{chore} " for chore in _CHORES))
+
+    @property
+    def is_probe(self) -> bool:
+        """Whether it is a script given inline, which nobody runs a second time."""
+        return not self.is_check and bool(_INLINE_SCRIPT.search(self.text))
+
+    def repeats(self, earlier: "Run", outcome: str) -> bool:
+        """Whether this does all that the earlier run did, or runs the test that its outcome blames."""
+        in_other_folder = self.folder and earlier.folder and not _same_path(self.folder, earlier.folder)
+        if self.name != earlier.name or in_other_folder:
+            return False
+        if not self.is_check:
+            return earlier.targets <= self.targets and earlier.selectors == self.selectors
+        if not self.selectors <= earlier.selectors:
+            return self.selectors <= set(outcome.split())
+        wanted = earlier.targets or {"."}
+        return all(any(_holds(target, one) for target in self.targets or {"."}) for one in wanted)
+
+
+def condensed(command: str) -> str:
+    """The command on one line, without its comments, echoed banners, paging and staging of files."""
+    command = _HEREDOC.sub(_flattened, command[:_SCANNED_CHARS]).replace("\\\n", " ")
+    steps = [(joint, _TRIMMING.sub("", text.strip())) for joint, text in _PIPELINE.findall(command)]
+    kept = [(joint, text) for joint, text in steps if text and not _BANNER.fullmatch(text)]
+    kept = [(joint, text) for joint, text in kept if not text.startswith("git add ")] or steps
+    return "".join((f" {joint} " if joint else "; ") * bool(at) + text for at, (joint, text) in enumerate(kept))
+
+
+@lru_cache(maxsize=1024)
+def runs_of(command: str) -> tuple[Run, ...]:
+    """The first program of each pipeline of a condensed command."""
+    runs, folder = [], ""
+    for _, text in _PIPELINE.findall(command):
+        words = _WORD.findall(_LAUNCHER.sub("", text))
+        program, *rest = [word.strip("'\"") for word in takewhile(lambda word: word != "|", words)] or [""]
+        program = posixpath.basename(program)
+        if program == "cd" and rest:
+            folder = posixpath.normpath(posixpath.join(folder, rest[0]))
+        subcommands = [] if program in _TAKE_FOLDERS else list(takewhile(_SUBCOMMAND.fullmatch, rest))
+        rest = [half for word in rest[len(subcommands) :] for half in _option_and_value(word)]
+        pairs = [(before, word) for before, word in pairwise(["", *rest]) if not word.startswith(("-", ">", "2>"))]
+        selectors = {word for before, word in pairs if before in _SELECTORS}
+        targets = {
+            posixpath.normpath(word.removesuffix("..."))
+            for before, word in pairs
+            if before not in (*_SELECTORS, ">") and (not before.startswith("-") or re.search(r"[./]|^test", word))
+        }
+        name = " ".join([program, *subcommands]).replace(" run ", " ")
+        runs.append(
+            Run(text.strip(), name, folder, frozenset(targets), frozenset(selectors), look_of(text) is not None)
+        )
+    return tuple(runs)
+
+
+def _flattened(heredoc: re.Match[str]) -> str:
+    return "<< " + re.sub(r"[\s;&|'\"\\#]++", " ", heredoc[3])[:100] + heredoc[2]
+
+
+def _option_and_value(word: str) -> list[str]:
+    return word.split("=", 1) if word.startswith("-") else [word]
+
+
+def _same_path(one: str, other: str) -> bool:
+    return f"/{one}".endswith(f"/{other}") or f"/{other}".endswith(f"/{one}")
+
+
+def _holds(target: str, inner: str) -> bool:
+    return target == "." or _same_path(target, inner) or inner.startswith((f"{target}/", f"{target}::"))
