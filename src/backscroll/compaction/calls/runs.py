@@ -22,6 +22,7 @@ _LAUNCHER = re.compile(
 _SUBCOMMAND = re.compile(r"[A-Za-z][\w:-]*+")
 _CHECK = re.compile(r"\b(?:\w*test|tests|\w*check|\w*lint|build|vet|tsc|mypy|pyright|ruff|jest|mocha|rspec|clippy)\b")
 _INLINE_SCRIPT = re.compile(r"\b(?:python[\d.]*+|node|tsx|ruby|bun)(?: -[ce] | (?:- )?<<)")
+_IMPLIED_BY = {"go build": "go test", "go vet": "go test", "cargo build": "cargo test", "cargo check": "cargo test"}
 _CHORES = ("cd", "pwd", "sleep", "mkdir", "chmod", "export", "set", "true", "git add", "git rev-parse")
 # The options by which a run is narrowed to some tests or packages, or is given a script.
 _SELECTORS = ("-k", "-m", "-t", "-p", "-c", "-C", "-e", "-run", "--filter", "--grep", "--tests", "--package")
@@ -40,6 +41,10 @@ class Run(NamedTuple):
     only_looks: bool
 
     @property
+    def program(self) -> str:
+        return self.name.partition(" ")[0]
+
+    @property
     def is_check(self) -> bool:
         """Whether it is a test, a build or a linter, whose last verdict is the one that counts."""
         return not self.only_looks and not self.name.startswith("git ") and bool(_CHECK.search(self.name))
@@ -56,7 +61,7 @@ class Run(NamedTuple):
     def repeats(self, earlier: "Run", outcome: str) -> bool:
         """Whether this does all that the earlier run did, or runs the test that its outcome blames."""
         in_other_folder = self.folder and earlier.folder and not _same_path(self.folder, earlier.folder)
-        if self.name != earlier.name or in_other_folder:
+        if self.name not in (earlier.name, _IMPLIED_BY.get(earlier.name)) or in_other_folder:
             return False
         if not self.is_check:
             return earlier.targets <= self.targets and earlier.selectors == self.selectors
@@ -95,9 +100,8 @@ def runs_of(command: str) -> tuple[Run, ...]:
             if before not in (*_SELECTORS, ">") and (not before.startswith("-") or re.search(r"[./]|^test", word))
         }
         name = " ".join([program, *subcommands]).replace(" run ", " ")
-        runs.append(
-            Run(text.strip(), name, folder, frozenset(targets), frozenset(selectors), look_of(text) is not None)
-        )
+        only_looks = look_of(text) is not None or (program == "gh" and name.endswith((" view", " list", " diff")))
+        runs.append(Run(text.strip(), name, folder, frozenset(targets), frozenset(selectors), only_looks))
     return tuple(runs)
 
 

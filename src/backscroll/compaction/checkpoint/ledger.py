@@ -71,9 +71,7 @@ class Deed(NamedTuple):
         """Whether what failed in a command was a look or a throwaway script, which leaves nothing to put right."""
         if self.action != "ran":
             return False
-        blames_a_look = any(
-            run.only_looks and f"{run.text.split()[0]}: " in self.outcome for run in runs_of(self.subject)
-        )
+        blames_a_look = any(run.only_looks and f"{run.program}: " in self.outcome for run in runs_of(self.subject))
         return blames_a_look or all(run.is_probe for run in self.runs)
 
     def without(self, gone: Callable[[Run], bool]) -> list["Deed"]:
@@ -178,14 +176,16 @@ def _not_superseded(deeds: Sequence[Deed]) -> Iterator[Deed]:
         seen.add((deed.action, deed.subject, is_edit))
         runs = deed.runs
         tests = [run for run in runs if "test" in run.name] if _FAILED_TEST.search(deed.outcome) else []
-        is_repeated = (any(new.repeats(run, deed.outcome) for new in later.get(run.name, ())) for run in tests or runs)
+        is_repeated = (
+            any(new.repeats(run, deed.outcome) for new in later.get(run.program, ())) for run in tests or runs
+        )
         if deed.sort in ("failed", "checked") and runs and not deed.job and all(is_repeated):
             yield from deed._replace(outcome="").without(lambda run: run.is_check)
         else:
             yield deed
         if deed.status in ("done", "failed", "no_match"):
             for run in runs:
-                later.setdefault(run.name, set()).add(run)
+                later.setdefault(run.program, set()).add(run)
 
 
 def _ranked(deeds: Sequence[Deed]) -> list[tuple[int, Deed]]:

@@ -10,7 +10,7 @@ from backscroll.history.events import Event, Kind, Origin, Part
 from backscroll.history.tokens import estimate
 
 _KEPT = 1500
-_MOST_TOKENS = 900
+_MOST_TOKENS = 1300
 _FILE_WEIGHT = 6  # a file's name is needed again long after the identifiers that were read in it
 _MEMBER_WEIGHT = 0.05  # what only ever follows a dot, such as `strings.ToLower`, is mostly a library's
 _HALF_LIFE_EVENTS = 20
