@@ -168,10 +168,11 @@ def fitting(engine: Engine, folder: Path) -> dict[str, str]:
 
 
 def report(engines: dict[str, Engine], folder: Path) -> None:
-    tuning = data.transcripts(folder, data.CODING_AGENTS) | data.sessions(folder, "tuning")
+    transcripts, tuning = data.transcripts(folder, data.CODING_AGENTS), data.sessions(folder, "tuning")
     unseen = data.sessions(folder, "unseen")
     columns = [
-        coding_sessions(one, tuning, "tuning")
+        coding_sessions(one, transcripts, "transcripts")
+        | coding_sessions(one, tuning, "tuning")
         | coding_sessions(one, unseen, "unseen")
         | rules(one, folder)
         | fitting(one, folder)

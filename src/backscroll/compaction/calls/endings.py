@@ -31,8 +31,8 @@ _SCRIPT_BANNER = re.compile(r"> @?[\w./-]++@\d")
 _GO_PASS = re.compile(r"ok\s++\S++\s++(?:\(cached\)|[\d.]++s)")
 # Warnings, the script that a package manager echoes, a mark of truncation, and lines with no word.
 _ASIDE = re.compile(r"Warning: |^(?:WARNING|npm (?:warn|notice)|\[notice\]|> )|(?:lines|tokens) truncated|^\W*+$")
-# A line with no word in it, a banner, a line of code, or one of a list of files.
-_SAYS_NOTHING = re.compile(r"^(?!.*(?:\b[A-Za-z]{2,}\b|[^\x00-\x7f]))|^[=-]{3}.*[=-]{3}$|[{;,]$|^create mode ")
+# A line with no word in it, a banner or heading, code or markup, or one of a list of files.
+_SAYS_NOTHING = re.compile(r"^(?!.*(?:\b[A-Za-z]{2,}\b|[^\x00-\x7f]))|^[=-]{3}.*[=-]{3}$|[{;,:>]$|^create mode ")
 _COMMITS = re.compile(r"\bgit\b[^|;&]{0,200}? (?:commit|cherry-pick|revert)\b")
 _COMMIT = re.compile(r"(?:\[(?P<branch>[^\]]{1,200}?) (?=\w++\]))?(?P<hash>[0-9a-f]{7,40})\]? (?P<subject>.++)")
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
