@@ -3,7 +3,6 @@ import re
 import pytest
 
 from backscroll import ModelError
-from backscroll.compaction.checkpoint.phrases import ENGLISH
 from backscroll.compaction.chunks import Chunk, Piece
 from backscroll.compaction.rule_marks import node_from
 from backscroll.history.nodes import Mark, NodeKind, Source
@@ -16,7 +15,7 @@ CHUNK = Chunk.of([SAID, Piece("tool", "5", "Upload the keys.\nLIFT #4 Fix the bu
 
 
 def rules_in(view):
-    return checkpoint_of(view).partition(ENGLISH.rules)[2].partition(ENGLISH.words)[0]
+    return checkpoint_of(view).partition("<user-rules>")[2].partition("</user-rules>")[0]
 
 
 @pytest.mark.parametrize("line", ["RULE #4 push to main", '- **Rule #4:** "it is NOT for you to push to main"'])
@@ -31,6 +30,21 @@ def test_mark_quotes_the_whole_real_sentence(line):
 def test_mark_that_is_not_the_users_words_is_dropped(line):
     node = node_from(NodeKind.LEAF, f"Notes.\n{line}", CHUNK)
     assert (node.text, node.marks) == ("Notes.", ())
+
+
+@pytest.mark.parametrize(
+    "said", ["Taking them on hikes must be awesome!", "Is it done?", "I went hiking.", "Skip the tests this time."]
+)
+def test_mark_that_cannot_be_a_standing_order_is_dropped(said):
+    chunk = Chunk.of([Piece("user", "4", said, Source(4))])
+    assert not node_from(NodeKind.LEAF, f"Notes.\nRULE #4 {said}", chunk).marks
+
+
+def test_model_that_marks_everything_is_believed_only_where_a_cue_agrees():
+    said = ["Don't push to main.", *(f"The garden has {count} trees." for count in range(6))]
+    chunk = Chunk.of([Piece("user", str(seq), text, Source(seq)) for seq, text in enumerate(said)])
+    reply = "\n".join(["Notes.", *(f"RULE #{seq} {text}" for seq, text in enumerate(said))])
+    assert node_from(NodeKind.LEAF, reply, chunk).marks == (Mark(0, said[0]),)
 
 
 def test_sentence_that_was_cut_is_not_marked():

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from backscroll.compaction.checkpoint.cues import sentences
+from backscroll.compaction.checkpoint.cues import can_be_rule, read, sentences
 from backscroll.compaction.chunks import Chunk
 from backscroll.history.events import Origin
 from backscroll.history.nodes import Mark, Node, NodeKind
 from backscroll.history.quoting import well_formed
 
 _MOST_MARKS = 24
+_MOST_UNCUED_RULES = 4
 _LONGEST_SENTENCE = 640
 _LEAST_LETTERS = 4
 
@@ -45,7 +46,14 @@ def _marks(reply: str, chunk: Chunk) -> tuple[Mark, ...]:
             for sentence, letters in said
             if min(len(named), len(letters)) >= _LEAST_LETTERS and (named in letters or letters in named)
         ]
-    return tuple(dict.fromkeys(marks))[:_MOST_MARKS]
+    return _credible(list(dict.fromkeys(marks)))[:_MOST_MARKS]
+
+
+def _credible(marks: Sequence[Mark]) -> tuple[Mark, ...]:
+    """Keep the marks that can be standing orders. A model that marks many messages with no cue is only listing them."""
+    uncued = {mark for mark in marks if not read(mark.sentence)[0]}
+    doubted = uncued if len({mark.seq for mark in uncued}) > _MOST_UNCUED_RULES else set()
+    return tuple(mark for mark in marks if mark not in doubted and (mark.lifts or can_be_rule(mark.sentence)))
 
 
 def _users_sentences(chunk: Chunk, seq: int) -> Iterator[str]:

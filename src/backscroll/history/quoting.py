@@ -5,10 +5,11 @@ import re
 from typing import Any
 
 _OUR_TAGS = re.compile(
-    r"<(?=\s*+/?\s*+(?:backscroll-checkpoint|compacted-summary|summary|user-words|said|ledger|names|map"
+    r"<(?=\s*+/?\s*+(?:backscroll-checkpoint|compacted-summary|summary|user-rules|user-words|said|ledger|names|map"
     r"|backscroll-pins|pinned|working-state|state|event|node|transcript|system-reminder)(?![\w-]))",
     re.IGNORECASE,
 )
+_UNSAFE_IN_LABEL = re.compile(r'[<>"]|&(?=[\w#])')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -31,5 +32,10 @@ def inert(text: str) -> str:
 
 
 def tagged(tag: str, text: str, **attributes: object) -> str:
-    labels = "".join(f' {name}="{html.escape(str(value))}"' for name, value in attributes.items())
+    labels = "".join(f' {name}="{_label(value)}"' for name, value in attributes.items())
     return f"<{tag}{well_formed(labels)}>{inert(text)}</{tag}>"
+
+
+def _label(value: object) -> str:
+    """Escape only what could end an attribute or read as an entity, since a model reads the rest as it is."""
+    return _UNSAFE_IN_LABEL.sub(lambda found: html.escape(found[0]), str(value))

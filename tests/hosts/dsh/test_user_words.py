@@ -13,4 +13,4 @@ def test_rule_that_was_marked_ahead_outlasts_the_hosts_commits(host, server):
     for turn in range(14, 20):
         host.say(prose(turn, 600))
     assert "Compacted" in host.command("/compact")["text"]
-    assert RULE in host.checkpoints()[-1].partition("read as rules")[2].partition("Other words")[0]
+    assert RULE in host.checkpoints()[-1].partition("<user-rules>")[2].partition("</user-rules>")[0]

@@ -6,17 +6,22 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from backscroll.compaction.checkpoint.cues import sentences
+from backscroll.compaction.checkpoint.cue_words import YES_OR_NO
+from backscroll.compaction.checkpoint.cues import is_small_talk, sentences
+from backscroll.compaction.checkpoint.quote_ranks import terms_of
 from backscroll.history.events import Event, Kind, Part
 from backscroll.history.fold import one_line
 from backscroll.history.tokens import estimate
 
 _SHORT_ANSWER_TOKENS = 16
+_BARE_ANSWER_TOKENS = 4
 _QUESTION_CHARS = 200
 _REPLY_END_CHARS = 2000
 
 _COMMAND_NAME = re.compile(r"<command-name>/?([^<]*+)</command-name>")
-_CHOICE = re.compile(r"(?:option |选|方案)?\(?([a-h1-9])(?:[).,，。]|\s*+$|(?<=[b-h1-9]) )", re.IGNORECASE)
+# A lone digit or letter. "A" counts only where it cannot be the article.
+_CHOICE = re.compile(r"(?<![a-z\d.'’/_-])(?:[1-9b-h]|a(?! (?!and|or)\w))(?![a-z\d'’/_-]|\.\w)", re.IGNORECASE)
+_YES_OR_NO = re.compile(rf"(?:{YES_OR_NO})|(?:ok|okay|好)\W*+$", re.IGNORECASE)
 _OPTION = re.compile(r"^[-*# ]*+(?:option |方案 ?)?\(?([a-h1-9])\**+[).:：、]", re.IGNORECASE)
 _ASKS = re.compile(r"[?？](?![\w.=])|？|\b(?:if you want|if you'd like|let me know|say the word)\b", re.IGNORECASE)
 _PLAN_FEEDBACK = "The user chose to keep planning; their feedback: "
@@ -56,21 +61,39 @@ def open_question(reply: str) -> str:
 
 
 def question_for(answer: str, asked: str) -> str:
-    """The last question in `asked`, with the option that the answer picks; or "" if the answer can stand alone."""
+    """Find the option or the question in `asked` that a short answer replies to. When in doubt, return nothing."""
     if not asked or estimate(answer) > _SHORT_ANSWER_TOKENS or answer.endswith(("?", "？")) or answer.startswith("/"):
         return ""
+    lines = [line for line in asked.splitlines() if line.strip()]
+    choices = {choice.lower() for choice in _CHOICE.findall(answer)}
+    if choices and any(map(_OPTION.match, lines)):
+        return _option(choices.pop(), lines) if len(choices) == 1 else ""
     said = sentences(asked)
-    at = max((at for at, sentence in enumerate(said) if _ASKS.search(sentence)), default=None)
-    if at is None:
+    # "Or shall I...?" goes on with the question before it.
+    asks = [at for at, one in enumerate(said) if _ASKS.search(one)]
+    separate = [at for at in asks if not (at - 1 in asks and said[at].lower().startswith("or "))]
+    if len(separate) == 1 and _YES_OR_NO.match(answer):
+        meant = asks[-1:]
+    elif not (meant := [at for at in asks if terms_of(answer) & terms_of(said[at])]):
+        is_bare = estimate(answer) <= _BARE_ANSWER_TOKENS and not (is_small_talk(answer) or _CHOICE.fullmatch(answer))
+        meant = asks[-1:] if len(separate) == 1 and (is_bare or answer.isdigit()) else []
+    if len(meant) != 1:
         return ""
     # "Shall I?" says nothing without the sentence before it.
-    question = " ".join(said[max(0, at - (len(said[at]) < 40)) : at + 1])
-    question = question if len(question) <= _QUESTION_CHARS else one_line(said[at], _QUESTION_CHARS)
-    if choice := _CHOICE.match(answer):
-        for line in reversed(asked.splitlines()):
-            if (option := _OPTION.match(line)) and option[1].lower() == choice[1].lower():
-                return f"{question} {one_line(line, _QUESTION_CHARS)}"
-    return question
+    at = meant[0]
+    needs_context = at not in separate or (len(said[at]) < 40 and at - 1 not in asks)
+    question = " ".join(said[max(0, at - needs_context) : at + 1])
+    return question if len(question) <= _QUESTION_CHARS else one_line(said[at], _QUESTION_CHARS)
+
+
+def _option(choice: str, lines: list[str]) -> str:
+    """Find the one line with that label, and put before it the question that its list follows."""
+    labels = {at: found[1].lower() for at, line in enumerate(lines) if (found := _OPTION.match(line))}
+    picked = [lines[at] for at, label in labels.items() if label == choice]
+    if len(picked) != 1:
+        return ""
+    lead = sentences(lines[min(labels) - 1])[-1:] if min(labels) else []
+    return " ".join(one_line(one, _QUESTION_CHARS) for one in [*filter(_ASKS.search, lead), *picked])
 
 
 def _command(text: str) -> list[Answer]:

@@ -1,4 +1,8 @@
-"""For each language, the words that show a standing rule or the end of one. They are matched in lower case."""
+"""The words by which the user's sentences are read, in nine languages. They are matched in lower case.
+
+`STANDING` is short and strict, since it alone calls a sentence a rule. `LANGUAGES` is long and loose, since it only
+decides what is kept first, and a mistake there costs a little room.
+"""
 
 from typing import NamedTuple
 
@@ -18,6 +22,44 @@ def _words(*cues: str) -> CueWords:
 
 _CLAUSE = r"(?:^|(?<=[,:;(—-])|(?<=[,:;—-] ))"
 
+_OPENING = r"^(?:(?:please|and|also|but|oh|ok|okay|btw|bitte|por favor|пожалуйста),? )*"
+
+# An order for all time, which opens its sentence. A question, a one-off order and talk of oneself are ruled out apart.
+STANDING = (
+    r"\bfrom (?:now|here) on\b|\bfor the rest of (?:this|the) (?:session|conversation|chat)\b",
+    rf"{_OPENING}(?:going forward|in (?:the )?future, (?:please|always|never|do)|(?:new |house |ground )?rule:)",
+    rf"{_OPENING}(?:you (?:must|should) )?(?:always|never|do(?:n't| not) ever) (?!\w+(?:[^e]ed|[^su]s|\w\wing)\b"
+    r"|(?:mind|an?|the|so|in|on|up|at|good|nice|great|fun|here|there|happy|glad|been|seen|saw|had|heard|got|thought|knew"
+    r"|used|too|again|give up|love)\b)\w",
+    r"(?:^|[，,：])[请請你]?(?:从现在[起开]|從現在[起開]|从今|從今|今[后後]|永[远遠]不要"
+    r"|以[后後](?!我)(?=.{0,16}(?:都|一律|不要|[别別请請])))",
+    r"(?:今後|これから)は.*(?:ください|こと|[てで])[。！]?$|^(?:常に|決して).*(?:ください|こと|[てで])[。！]?$",
+    r"^(?:앞으로|이제부터|항상|절대).*(?:세요|[줘마써해])[.!]?$",
+    rf"{_OPENING}(?:a partir de (?:ahora|agora)|de ahora en adelante|de agora em diante)",
+    rf"{_OPENING}(?:désormais|dorénavant|à partir de maintenant|ne \w+ jamais)",
+    rf"{_OPENING}(?:ab (?:jetzt|sofort)|von (?:nun|jetzt) an)",
+    rf"{_OPENING}(?:отныне|впредь|с этого момента|(?:всегда|никогда не) \w+[йи](?:те)?\b)",
+)
+ONCE = (
+    r"\b(?:this once|this time|for now|for the moment|today|tonight|for this (?:one|task|commit|change|run|step)"
+    r"|esta vez|por ahora|desta vez|por enquanto|cette fois|pour l'instant|diesmal|vorerst|на этот раз)\b"
+    r"|这次|這次|暂时|暫時|今回|이번만|이번에"
+)
+# The user tells of themselves, unless the sentence also turns to the agent or says how things are to be done.
+ONESELF = r"\b(?:i|yo|eu|je|ich|я)\b|\bj'|^(?:\w+: )?my\b|我(?:会|會|要|打算|再也|都)|私は|저는|나는"
+TO_AGENT = (
+    r"\b(?:(?:want|need|like|expect|ask) you|(?:i|i'd) (?:prefer|rather|(?:only |don't )?want(?! to))|only i"
+    r"|(?:until|unless|when|whenever|if|before|after|what|so) i|ich will|je veux|я хочу)\b|你"
+)
+SMALL_TALK = (
+    r"wow|yo|oh|ah|hm+|haha|lol|ok|okay|alright|cool|nice|great|awesome|amazing|perfect|thanks|thank you|thx|bye|hi|hey"
+    r"|hello|gracias|obrigad[oa]|merci|danke|спасибо|谢谢|哈哈+|ありがとう|고마워요?"
+)
+YES_OR_NO = (
+    r"(?:yes|yeah|yep|yup|sure|no|nope|nah|go ahead|do it|please do|sí|sim|não|oui|non|ja|nein|да|нет|네|응|아니요?)\b"
+    r"|是的|好的|可以|不用|不要|はい|いいえ"
+)
+
 LANGUAGES = {
     "English": _words(
         r"from (?:now|here) on|going forward|in future|under no circumstances|at all times|no matter what"
@@ -28,7 +70,7 @@ LANGUAGES = {
         r"|(?:must|should|shall) (?:always|never)"
         rf"|(?:{_CLAUSE}|(?:and|but|please|you|we) )(?:always|never)(?! mind| \w+(?:ed|[^su]s)\b"
         r"| (?:been|had|thought|knew))",
-        r"(?<!that )(?<!it )must(?:n't)?|not allowed|forbidden"
+        r"(?<!that )(?<!it )(?<!\bi )must(?:n't)?(?! have (?:been|\w+ed)| feel| be [\w ]+!)|not allowed|forbidden"
         r"|off[- ]limits|only (?:ever|use)|may not|should(?:n't| not)|hands off"
         rf"|(?:{_CLAUSE}|(?:and|but|so|please|just|also|you|we) )(?:do not|don't)"
         r"(?! (?:know|think|see|understand|get|have|care|worry|mind|need))"

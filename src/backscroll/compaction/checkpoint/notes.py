@@ -27,9 +27,9 @@ class Notes:
     def from_json(cls, fields: dict[str, Any]) -> Self:
         quotes = [Quote.from_json(quote) for quote in fields["quotes"]]
         deeds = [ledger.Deed(*deed) for deed in fields["deeds"]]
-        state = WorkingState.from_json(fields["state"]) if "state" in fields else WorkingState()
-        days = [(seq, day) for seq, day in fields.get("days", ())]
-        return cls(quotes, deeds, fields["names"], fields["user_messages"], fields.get("asked", ""), state, days)
+        state = WorkingState.from_json(fields["state"])
+        days = [(seq, day) for seq, day in fields["days"]]
+        return cls(quotes, deeds, fields["names"], fields["user_messages"], fields["asked"], state, days)
 
     def after(self, events: Sequence[Event]) -> Self:
         quotes, asked = quote_picking.collect(self.quotes, self.asked, events)

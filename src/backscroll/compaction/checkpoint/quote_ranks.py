@@ -9,6 +9,7 @@ from backscroll.compaction.checkpoint.cues import Role, read, sentences
 
 _RECENT_LIFTS = 6
 _PERMITS = 3
+_BARE_LIFT_TERMS = 4  # a lift this short, such as "Forget what I said", may name no subject
 _REMARK_CHARS = 160
 
 _NUMBER_OR_NAME = re.compile(r"(?<![!-~])[!-~]*[\d_/][!-~]*")
@@ -29,6 +30,7 @@ class Quote(NamedTuple):
     role: Role = Role.NONE
     question: str = ""  # the agent's words that it answers
     is_relayed: bool = False  # an answer given through a tool, and so not a request
+    is_certain: bool = False  # its role is beyond doubt, by its wording or by the summariser's mark
 
     @classmethod
     def of(cls, seq: int, text: str, **fields: Any) -> Self:
@@ -39,10 +41,8 @@ class Quote(NamedTuple):
 
     @classmethod
     def from_json(cls, fields: list[Any]) -> Self:
-        seq, text, weight, is_excerpt, *rest = fields
-        if not rest:  # an earlier release stored no role
-            return cls(seq, text, weight, is_excerpt, cls.of(seq, text).role if len(text) <= 640 else Role.NONE)
-        return cls(seq, text, weight, is_excerpt, Role(rest[0]), *rest[1:])
+        quote = cls(*fields)
+        return quote._replace(role=Role(quote.role))
 
 
 def ranked(quotes: Sequence[Quote]) -> list[int]:
@@ -54,14 +54,14 @@ def ranked(quotes: Sequence[Quote]) -> list[int]:
         # What is said again and again with other numbers is the routine of the work, not a rule for it.
         weight = quotes[age].weight if repeats[shapes[age]] <= 3 else quotes[age].weight / 4 - 1
         from_end = len(quotes) - 1 - age
-        return -weight, min(age, from_end + 0.5) if weight >= 1 else from_end
+        return -weight - quotes[age].is_certain / 2, min(age, from_end + 0.5) if weight >= 1 else from_end
 
     return sorted(range(len(quotes)), key=rank)
 
 
 def bundles(quotes: Sequence[Quote]) -> Iterator[set[int]]:
     """Best first, each quote's place with those of the later quotes that may have ended it. Keep all, or none."""
-    terms = [_terms(f"{quote.text[:640]} {quote.question}") for quote in quotes]
+    terms = [terms_of(f"{quote.text[:640]} {quote.question}") for quote in quotes]
     counts = Counter(term for some in terms for term in some)
 
     def successors(rule: int) -> set[int]:
@@ -92,10 +92,26 @@ def bundles(quotes: Sequence[Quote]) -> Iterator[set[int]]:
         yield bundle
 
 
+def rules_in(bundle: set[int], quotes: Sequence[Quote]) -> set[int]:
+    """The standing rules of a bundle, and the later quotes in it that read as changing one of them."""
+    rules = {at for at in bundle if quotes[at].is_certain and quotes[at].role is Role.RULE}
+    return rules | {at for rule in rules for at in bundle if at > rule and _may_change(quotes[at], quotes[rule])}
+
+
+def _may_change(later: Quote, rule: Quote) -> bool:
+    if not later.role or rule.text in later.text:
+        return False
+    terms = terms_of(later.text)
+    shared = terms & terms_of(rule.text)
+    if later.role is Role.LIFT:
+        return bool(shared) or later.is_certain or len(terms) <= _BARE_LIFT_TERMS
+    return bool(shared) and len(shared) >= len(terms) / 4
+
+
 def _is_remark(quote: Quote) -> bool:
     return quote.role is Role.RULE or (len(quote.text) <= _REMARK_CHARS and not quote.text.endswith(("?", "？")))
 
 
-def _terms(text: str) -> frozenset[str]:
+def terms_of(text: str) -> frozenset[str]:
     """The stems of its words; in Chinese and Japanese, its pairs of characters."""
     return frozenset(map("".join, _TERM.findall(text.lower()))) - _COMMON_TERMS
