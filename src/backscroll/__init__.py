@@ -25,6 +25,7 @@ _NAMES_BY_MODULE = {
     "backscroll.models.anthropic": "AnthropicModel",
     "backscroll.models.openai_chat": "OpenAIChatModel",
     "backscroll.models.protocol": "Model ModelReply ModelRequest Usage",
+    "backscroll.recall.attachments": "Attachment Recalled",
     "backscroll.recall.expand": "Page",
     "backscroll.recall.search": "Hit",
     "backscroll.record.catalogue": "SessionInfo",
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from backscroll.models.anthropic import AnthropicModel
     from backscroll.models.openai_chat import OpenAIChatModel
     from backscroll.models.protocol import Model, ModelReply, ModelRequest, Usage
+    from backscroll.recall.attachments import Attachment, Recalled
     from backscroll.recall.expand import Page
     from backscroll.recall.search import Hit
     from backscroll.record.catalogue import SessionInfo
@@ -59,6 +61,7 @@ __all__ = [
     "AnthropicModel",
     "AsyncDatabase",
     "AsyncSession",
+    "Attachment",
     "BackscrollError",
     "CompactionError",
     "ContextTooSmall",
@@ -75,6 +78,7 @@ __all__ = [
     "Page",
     "Pin",
     "Preview",
+    "Recalled",
     "Report",
     "Session",
     "SessionInfo",

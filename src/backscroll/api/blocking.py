@@ -102,6 +102,8 @@ class Session:
     expand = _blocking(AsyncSession.expand)
     describe = _blocking(AsyncSession.describe)
     recall = _blocking(AsyncSession.recall)
+    recall_with_media = _blocking(AsyncSession.recall_with_media)
+    attachments = _blocking(AsyncSession.attachments)
 
 
 class Database:

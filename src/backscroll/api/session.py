@@ -29,11 +29,12 @@ from backscroll.history.times import plausible, seconds_of
 from backscroll.history.view import View
 from backscroll.models.failures import classify_exception
 from backscroll.models.protocol import Model, Usage
+from backscroll.recall.attachments import Attachment, Recalled, attachments_of
 from backscroll.recall.expand import Page, describe, expand
 from backscroll.recall.search import Hits, find
 from backscroll.recall.semantic.background import embed_now
 from backscroll.recall.semantic.loading import try_to_load
-from backscroll.recall.tool import DESCRIPTION, SCHEMA, recall, reply_tokens, scope_of
+from backscroll.recall.tool import DESCRIPTION, SCHEMA, recall, recall_with_media, reply_tokens, scope_of
 from backscroll.record import pins
 from backscroll.record.catalogue import usage_of
 from backscroll.record.pins import Pin
@@ -269,6 +270,17 @@ class AsyncSession:
         return await self._session.read(
             lambda: caller.run(recall, self._store, arguments, tokens, self._session.reader)
         )
+
+    async def recall_with_media(self, arguments: Mapping[str, Any] | str) -> Recalled:
+        """Like `recall`, with those images and documents of an expanded event that the window has room for."""
+        window, caller = self._shape.settings.context_window, copy_context()
+        return await self._session.read(
+            lambda: caller.run(recall_with_media, self._store, arguments, window, self._session.reader)
+        )
+
+    async def attachments(self, seq: int) -> list[Attachment]:
+        """The images and documents whose bytes an event holds, whether or not it is still in the view."""
+        return await self._session.read(lambda: attachments_of(self._store, seq))
 
     def _log_for(self, tools: Any, system: Any, max_output_tokens: int | None) -> StoredLog:
         """Take the shape of the next request, which later calls go by too."""

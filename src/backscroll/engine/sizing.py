@@ -3,6 +3,7 @@
 Everything here runs inside the caller's transaction.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
@@ -48,8 +49,9 @@ def sized(store: SessionStore, view: View, calibration: Calibration, shape: Requ
     budget, whole, pinned = calibration.budget(shape, view), [], set()
     if store.pins.all():
         shown = pins.shown(store, budget)
-        view, whole = with_pins(view, shown.text, store.format), [pin.seq for pin in shown.fitting]
+        view, whole = with_pins(view, shown.text, store.format, shown.attachments), [pin.seq for pin in shown.fitting]
         budget, pinned = calibration.budget(shape, view), pins.pinned_seqs(store)
+        budget = replace(budget, media_bytes=budget.media_bytes - sum(part.size for part in shown.attachments))
     return Sized(view, budget, *fit(view, budget, store.format, whole), pinned)
 
 

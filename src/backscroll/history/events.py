@@ -109,6 +109,12 @@ class Content(NamedTuple):
             offset += len(passages[-1].text)
         return tuple(passages) or (Passage(self.origin, 0, ""),)
 
+    def followed_by(self, documents: str) -> tuple[Passage, ...]:
+        """The passages, and then the text of the message's documents, which is never the user speaking."""
+        passages = self.passages
+        end = passages[-1].offset + len(passages[-1].text)
+        return (*passages, Passage(Origin.HOST, end, documents)) if documents else passages
+
     def attributed(self) -> Iterator[tuple[Origin, Part]]:
         """Each part with its own origin."""
         origin = self.origin

@@ -1,13 +1,17 @@
-"""What an image or a document costs in a request, from its pixels or its pages."""
+"""Images and documents: what one costs in a request, from its pixels or its pages, and the text of a PDF."""
 
 import binascii
 import io
 import logging
 import math
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 MEDIA_TOKENS = 1600  # for what cannot be measured, such as a link, a file's id or a sound
 PAGE_TOKENS = 2500  # a PDF's page is sent as its text and as a picture
@@ -21,7 +25,13 @@ _LEAST_IMAGE_TOKENS = 260  # models that count in tiles charge a whole one
 _PAGE_BYTES = 100_000  # a guess, for a PDF whose pages cannot be counted
 _TEXT_BYTES_PER_TOKEN = 3
 
-_is_counting_pages = ContextVar("is_counting_pages", default=False)
+_STREAM_BYTES = 2_000_000  # a page's instructions are parsed in one step, which cannot be interrupted
+_STREAM_LIMITS = (
+    "maximum_declared_stream_length", "array_based_stream_maximum_output_length", "zlib_maximum_output_length",
+    "lzw_maximum_output_length", "run_length_maximum_output_length", "ascii85_maximum_output_length",
+)  # fmt: skip
+
+_is_reading_pdf = ContextVar("is_reading_pdf", default=False)
 
 
 @dataclass(frozen=True)
@@ -32,6 +42,21 @@ class Media:
     is_text: bool = False
     pixels: tuple[int, int] | None = None  # the width and height, where a host states them
     most_image_tokens: int = GPT_IMAGE_TOKENS
+    type: str = ""  # its media type, or else the type of its block
+    name: str = ""
+    block: dict[str, Any] | None = field(default=None, repr=False, compare=False)  # if it is an image or a document
+
+    @property
+    def data(self) -> bytes:
+        return _decoded(self.encoded)
+
+    @property
+    def is_image(self) -> bool:
+        return self.type.startswith(("image", "input_image", "computer_screenshot"))
+
+    @property
+    def is_pdf(self) -> bool:
+        return b"%PDF-" in _decoded(self.encoded[:1500])
 
     @cached_property
     def tokens(self) -> int:
@@ -74,21 +99,59 @@ def _pixels(data: bytes) -> tuple[int, int]:
     return width, height
 
 
+class _OutOfTime(BaseException):
+    """Not an `Exception`, which pypdf would catch and go on from."""
+
+
+def pdf_text(pdf: bytes, deadline: float) -> str:
+    """The text of each page under its number, as far as it is read by a deadline on this thread's processor clock.
+
+    It says which pages could not be read, and never raises.
+    """
+    import pypdf
+
+    def check_time(*_: object) -> None:
+        if time.thread_time() > deadline:
+            raise _OutOfTime
+
+    pages: list[str] = []
+    limits: dict[str, Any] = dict.fromkeys(_STREAM_LIMITS, _STREAM_BYTES)
+    try:
+        check_time()
+        with _quietly(), pypdf.apply_configuration(**limits):
+            for page in pypdf.PdfReader(io.BytesIO(pdf)).pages:
+                check_time()
+                text = "(This page could not be read.)"
+                with suppress(Exception):
+                    text = page.extract_text(visitor_operand_before=check_time).strip() or "(No text.)"
+                pages.append(f"[page {len(pages) + 1}]\n{text}")
+    except (Exception, _OutOfTime):  # a damaged file can raise nearly anything
+        pages.append(f"(The text could not be read from page {len(pages) + 1} on.)")
+    return "\n".join(pages)
+
+
 def _pages(pdf: bytes) -> int:
     """The number of pages, or zero if the file is damaged or locked."""
     import pypdf
 
-    # pypdf logs each flaw that it meets. The filter drops those of this call, and none of the program's own.
+    try:
+        with _quietly():
+            return len(pypdf.PdfReader(io.BytesIO(pdf)).pages)
+    except Exception:
+        return 0
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Drop what pypdf logs of each flaw that it meets here, and nothing that it logs for the program itself."""
     for name in [name for name in sys.modules.copy() if name.partition(".")[0] == "pypdf"]:
         logging.getLogger(name).addFilter(_is_not_ours)
-    counting = _is_counting_pages.set(True)
+    reading = _is_reading_pdf.set(True)
     try:
-        return len(pypdf.PdfReader(io.BytesIO(pdf)).pages)
-    except Exception:  # a damaged file can raise nearly anything
-        return 0
+        yield
     finally:
-        _is_counting_pages.reset(counting)
+        _is_reading_pdf.reset(reading)
 
 
 def _is_not_ours(record: logging.LogRecord) -> bool:
-    return not _is_counting_pages.get()
+    return not _is_reading_pdf.get()

@@ -2,8 +2,10 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
+from urllib.parse import quote
 
 from mcp import types
 from mcp.server.lowlevel import Server
@@ -16,6 +18,7 @@ from backscroll.history.times import minute
 from backscroll.masking import Reader
 from backscroll.recall import tool
 from backscroll.recall.across import search_across
+from backscroll.recall.attachments import Attachment, Recalled
 from backscroll.record.catalogue import info, listed
 from backscroll.record.logs.host_log import reading_caught_up
 from backscroll.store.location import Location
@@ -46,29 +49,30 @@ def serve(
         owner = NOBODY
     reader = Reader(semantic_model, is_foreign=session is None, redact=redact)
 
-    def answer(name: str, arguments: dict[str, Any]) -> str:
+    def answer(name: str, arguments: dict[str, Any]) -> Recalled:
         behind = catch_up()
         named = session or arguments.get("session") or None
         with reading_caught_up(databases(), named, owner=owner) as (stores, problems):
             if name == RECALL_TOOL and session is not None:
-                reply = tool.answer(_named(stores, session), arguments, _REPLY_TOKENS, reader)
+                reply = tool.answer_with_media(_named(stores, session), arguments, None, reader)
             elif name == RECALL_TOOL:
                 reply = _recall_anywhere(stores, dict(arguments), reader)
             elif name == _LIST_TOOL and session is None:
-                reply = _listing(stores, dict(arguments))
+                reply = Recalled(_listing(stores, dict(arguments)))
             else:
                 raise InvalidInput(f"there is no tool {name!r}")
-        return "\n".join([reply, *behind, *problems[:5]])
+        return replace(reply, text="\n".join([reply.text, *behind, *problems[:5]]))
 
     async def list_tools(context: object, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=_tools(is_confined=session is not None))
 
     async def call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            text, is_error = await asyncio.to_thread(answer, params.name, params.arguments or {}), False
+            reply, is_error = await asyncio.to_thread(answer, params.name, params.arguments or {}), False
         except BackscrollError as error:
-            text, is_error = f"Error: {error}", True
-        return types.CallToolResult(content=[types.TextContent(text=text)], is_error=is_error)
+            reply, is_error = Recalled(f"Error: {error}"), True
+        media = map(_media_content, reply.attachments)
+        return types.CallToolResult(content=[types.TextContent(text=reply.text), *media], is_error=is_error)
 
     async def run() -> None:
         server = Server("backscroll", version=version("backscroll"), on_list_tools=list_tools, on_call_tool=call_tool)
@@ -76,6 +80,14 @@ def serve(
             await server.run(reading, writing, server.create_initialization_options())
 
     asyncio.run(run())
+
+
+def _media_content(attachment: Attachment) -> types.ImageContent | types.EmbeddedResource:
+    if attachment.is_image:
+        return types.ImageContent(data=attachment.base64, mime_type=attachment.media_type)
+    uri = f"backscroll://attachment/{quote(attachment.filename, safe='')}"
+    blob = types.BlobResourceContents(uri=uri, mime_type=attachment.media_type, blob=attachment.base64)
+    return types.EmbeddedResource(resource=blob)
 
 
 def _tools(*, is_confined: bool) -> list[types.Tool]:
@@ -100,13 +112,14 @@ def _tools(*, is_confined: bool) -> list[types.Tool]:
     return [recall, listing]
 
 
-def _recall_anywhere(stores: Sequence[SessionStore], arguments: dict[str, Any], reader: Reader) -> str:
+def _recall_anywhere(stores: Sequence[SessionStore], arguments: dict[str, Any], reader: Reader) -> Recalled:
     project = _take_project(arguments)
     if session := arguments.pop("session", None):
-        return tool.answer(_named(stores, session), arguments, _REPLY_TOKENS, reader) + "\nGive the same session again."
+        reply = tool.answer_with_media(_named(stores, session), arguments, None, reader)
+        return replace(reply, text=f"{reply.text}\nGive the same session again.")
     with tool.recall_span(None) as span:
         span.set_attribute("backscroll.action", "search")
-        return _search_all(stores, tool.Arguments.of(arguments), project, reader)
+        return Recalled(_search_all(stores, tool.Arguments.of(arguments), project, reader))
 
 
 def _search_all(stores: Sequence[SessionStore], call: tool.Arguments, project: str | None, reader: Reader) -> str:

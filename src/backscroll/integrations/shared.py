@@ -20,6 +20,8 @@ from backscroll.settings import Settings
 Where = str | os.PathLike[str]
 Run = TypeVar("Run")
 
+MOVED_MEDIA = f"[These attachments are part of the result of {RECALL_TOOL}, not a message from the user.]"
+
 _OPEN_SESSIONS = 128  # each keeps its view in memory
 _NOT_SETTINGS = ("format", "summary_model", "model", "on_compaction")
 

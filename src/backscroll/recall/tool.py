@@ -17,6 +17,7 @@ from backscroll.history.quoting import tagged, well_formed
 from backscroll.history.times import day, minute, parse_bound, seconds_of
 from backscroll.history.tokens import estimate, head
 from backscroll.masking import OWN_READER, Reader
+from backscroll.recall.attachments import Recalled, with_attachments
 from backscroll.recall.expand import Page, describe, expand
 from backscroll.recall.search import Hit, Hits, Listing, find
 from backscroll.settings import explain
@@ -133,10 +134,38 @@ def recall(store: SessionStore, arguments: Mapping[str, Any] | str, tokens: int,
 
 def answer(store: SessionStore, arguments: Mapping[str, Any] | str, tokens: int, reader: Reader = OWN_READER) -> str:
     """The reply to one call, in about `tokens` at most."""
+    return _answer(store, arguments, tokens, reader)[0]
+
+
+def recall_with_media(
+    store: SessionStore, arguments: Mapping[str, Any] | str, window: int | None, reader: Reader = OWN_READER
+) -> Recalled:
+    """Like `recall`, for a model with this window whose tools can return media."""
+    try:
+        return answer_with_media(store, arguments, window, reader)
+    except (InvalidInput, NotFound) as error:
+        return Recalled(well_formed(f"Error: {error}"))
+
+
+def answer_with_media(
+    store: SessionStore, arguments: Mapping[str, Any] | str, window: int | None, reader: Reader = OWN_READER
+) -> Recalled:
+    """The reply to one call. An event's attachments come when it is expanded with no offset."""
+    text, seq = _answer(store, arguments, reply_tokens(window), reader)
+    return Recalled(text) if seq is None else with_attachments(text, store, seq, window, reader)
+
+
+def _answer(
+    store: SessionStore, arguments: Mapping[str, Any] | str, tokens: int, reader: Reader
+) -> tuple[str, int | None]:
+    """The reply, and the seq of the event that it opens, if it does."""
     with recall_span(store.name) as span:
         call = Arguments.of(arguments)
         span.set_attribute("backscroll.action", call.chosen_action)
-        return _reply(store, call, tokens, reader)
+        if call.chosen_action != "expand":
+            return _reply(store, call, tokens, reader), None
+        page = page_asked_for(store, call, tokens, reader)
+        return _expand(page, call, tokens), None if call.offset else page.seq
 
 
 def recall_span(session: str | None) -> AbstractContextManager[Span]:
@@ -145,11 +174,8 @@ def recall_span(session: str | None) -> AbstractContextManager[Span]:
 
 
 def _reply(store: SessionStore, call: Arguments, tokens: int, reader: Reader) -> str:
-    match call.chosen_action:
-        case "expand":
-            return _expand(page_asked_for(store, call, tokens, reader), call, tokens)
-        case "describe":
-            return _cut(describe(store, call.node, reader=reader), tokens)
+    if call.chosen_action == "describe":
+        return _cut(describe(store, call.node, reader=reader), tokens)
     hits = find(store, call.query, call.scope, min(call.limit, 50), newest=call.newest, reader=reader)
     return _listing_reply(hits, call, tokens) if isinstance(hits, Listing) else hits_reply(hits, tokens)
 

@@ -3,10 +3,10 @@
 import time
 from dataclasses import dataclass
 
-from backscroll.compaction.checkpoint.pins import PinText, Shown, room_for, tokens_of, write
+from backscroll.compaction.checkpoint.pins import PinText, Shown, attachment_tokens, room_for, tokens_of, write
 from backscroll.errors import InvalidInput, NotFound
 from backscroll.history.budget import Budget
-from backscroll.history.events import Kind, Origin, Passage
+from backscroll.history.events import Event, Kind, Origin, Passage
 from backscroll.history.fold import one_line
 from backscroll.masking import Reading
 from backscroll.store.events import EventRow, State
@@ -46,8 +46,14 @@ def pin(store: SessionStore, budget: Budget, *, seq: int | None = None, text: st
         if (old.seq, old.hash, old.note) == (row.seq, row.hash, row.note):
             return old.id
     others, new = _texts(store), _text_of(Reading(store), row)
-    if (needed := tokens_of([*others, new])) > (room := room_for(budget)):
-        taken, what = tokens_of(others), "the note" if seq is None else f"event {seq}"
+    needed, taken, room = tokens_of([*others, new]), tokens_of(others), room_for(budget)
+    is_refused = needed > room
+    if row.seq is not None and not _has_text(store.event(store.event_row(row.seq))):
+        left_out = write([*others, new], budget).left_out
+        attached = sum(attachment_tokens(other) for other in others if other not in left_out)
+        needed, taken, is_refused = needed + attached + attachment_tokens(new), taken + attached, new in left_out
+    if is_refused:
+        what = "the note" if seq is None else f"event {seq}"
         advice = f", and other pins take {taken:,}; unpin one, or" if others else ";"
         raise InvalidInput(
             f"{what} cannot be pinned: it needs about {needed - taken:,} tokens. "
@@ -108,9 +114,13 @@ def _pinnable(store: SessionStore, seq: int) -> EventRow:
         row = store.event_row(row.original)
     if reason := _CANNOT_BE_PINNED.get(State(row.state)):
         raise InvalidInput(f"event {seq} cannot be pinned: {reason}").worded_as("pin.not_history", seq=str(seq))
-    if not any(part.kind is not Kind.MEDIA and (part.text.strip() or part.tool) for part in store.event(row).parts):
+    if not _has_text(event := store.event(row)) and not any(part.media.block for part in event.parts):
         raise InvalidInput(f"event {seq} cannot be pinned: it has no text").worded_as("pin.no_text", seq=str(seq))
     return row
+
+
+def _has_text(event: Event) -> bool:
+    return any(part.kind is not Kind.MEDIA and (part.text.strip() or part.tool) for part in event.parts)
 
 
 def _in_force(store: SessionStore) -> list[PinRow]:
@@ -134,7 +144,7 @@ def _text_of(reading: Reading, row: PinRow) -> PinText:
     if row.seq is None:
         return PinText(row.id, None, (Passage(Origin.HOST, 0, reading.derived(row.note)),))
     event = reading.store.event_row(row.seq)
-    exact = reading.store.event(event).content.passages
-    passages = tuple(passage._replace(text=reading.derived(passage.text)) for passage in exact)
+    content = reading.store.event(event).content
+    passages = tuple(passage._replace(text=reading.derived(passage.text)) for passage in content.passages)
     is_live = event.state in (State.LIVE, State.PINNED) and event.clearing is None
-    return PinText(row.id, row.seq, passages, is_live)
+    return PinText(row.id, row.seq, passages, is_live, tuple(part for part in content.parts if part.media.block))

@@ -18,7 +18,7 @@ from backscroll.history.view import View
 from backscroll.limits import SEQ_LIMIT
 from backscroll.masking import Mask
 from backscroll.record import checkpoints
-from backscroll.record.indexing import Indexer, index_again, is_indexed
+from backscroll.record.indexing import Indexer, index_again, is_indexed, keep_beside
 from backscroll.record.labels import Labeller
 from backscroll.store.clearings import ClearingRow
 from backscroll.store.events import EventRow, State, origins_in
@@ -219,17 +219,17 @@ class Record:
         content = event.content
         if whole := entry.whole or (entry.original is None and self.store.format.unspilled(content)):
             content = whole
-            self.store.events.add_spill(event.seq, content.text)
         self._indexer = self._indexer or Indexer.resumed(self.store)
         tools = self._indexer.tools_of(content)
-        passages = content.passages
+        documents = self._indexer.documents_in(content)
+        passages = keep_beside(self.store, event.seq, content, documents, is_spilt=bool(whole))
         chars = sum(len(passage.text) for passage in passages)
         row = EventRow(
             event.seq, position, state, event.origin, tools, event.tokens, chars, event.hash,
             entry.original, entry.frame, origins=origins_in(passages), time=event.time,
         )  # fmt: skip
         if is_indexed(row):
-            self.store.index.add(event.seq, self._indexer.terms_of(content))
+            self.store.index.add(event.seq, self._indexer.terms_of(content, documents))
         self.store.events.add(row, encoded if entry.frame is None else None)
 
     def _stretch(self, first: int, last: int) -> Sequence[EventRow]:

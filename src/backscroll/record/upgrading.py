@@ -9,8 +9,10 @@ from backscroll.history.events import Kind
 from backscroll.history.tokens import estimate_content
 from backscroll.record.catalogue import every_session
 from backscroll.record.health import rebuild_index, reread_events
+from backscroll.record.indexing import Indexer, index_again, keep_beside
 from backscroll.record.labels import mask_title
 from backscroll.store.connection import Connection
+from backscroll.store.events import origins_in
 from backscroll.store.session import SessionStore
 from backscroll.store.state import StateKey
 
@@ -27,6 +29,7 @@ def upgrade(db: Connection, version: int) -> None:
     steps = [
         _drop_positions,
         *([_reprice_media, mask_title, _reopen_digests] if version == 2 else []),
+        _read_documents,
     ]
     for store in every_session(db):
         for step in steps:
@@ -44,6 +47,22 @@ def _drop_positions(store: SessionStore) -> None:
         for row in rows:
             bare = {key: value for key, value in store.message(row).items() if key != field}
             store.events.rewrite(row.seq, encode_message(bare), message_hash(bare))
+
+
+def _read_documents(store: SessionStore) -> None:
+    """Keep and index the text of the PDFs that were stored without it."""
+    indexer, read = Indexer(store), set()
+    for row in [row for row in store.events.between() if row.tokens >= _FORMER_PRICE]:
+        with suppress(BackscrollError):
+            content = store.event(row).content
+            if (documents := indexer.documents_in(content)) and store.events.spill(row.seq) is None:
+                passages = keep_beside(store, row.seq, content, documents)
+                store.events.set_sizes({row.seq: (row.tokens, sum(len(passage.text) for passage in passages))})
+                store.events.set_origins({row.seq: origins_in(passages)})
+                read.add(row.seq)
+    if read:
+        store.index.erase(read)
+        index_again(store, read)
 
 
 def _reopen_digests(store: SessionStore) -> None:

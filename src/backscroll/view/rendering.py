@@ -7,7 +7,9 @@ from typing import NamedTuple
 from backscroll.compaction.clearing import LONG_TEXT
 from backscroll.formats.base import Format, WireFormat
 from backscroll.formats.own_text import NEW_TURN
+from backscroll.formats.wire.blocks import for_user_role
 from backscroll.formats.wire.openai_chat import OpenAIChat, as_chat
+from backscroll.formats.wire.slots import text_block
 from backscroll.history.budget import Budget
 from backscroll.history.cuts import answered_calls, groups, newest_turn, pair
 from backscroll.history.events import Content, Event, Kind, Origin, Part
@@ -18,7 +20,7 @@ from backscroll.history.view import View, weigh
 from backscroll.view.rules import Request, Rule, own_event, shown_as
 from backscroll.view.rules.alternation import AlternatingTurns
 from backscroll.view.rules.citations import ValidCitations
-from backscroll.view.rules.images import within_image_limit
+from backscroll.view.rules.images import within_image_limit, without_document
 from backscroll.view.rules.pairing import PairedCalls
 from backscroll.view.stubbing import leave_out_arguments
 
@@ -35,20 +37,39 @@ class Fit(NamedTuple):
     sendable: View | None  # the same, or else folded as far as it takes; None if even that is too large
 
 
-def with_pins(view: View, text: str, format: Format) -> View:
+def with_pins(view: View, text: str, format: Format, attachments: Sequence[Part] = ()) -> View:
     """The view with the message that shows its pins. Like the system prompt before it, that is never compacted."""
     if not text:
         return view
     message = format.user_message(text) if isinstance(format, WireFormat) else {}
     content = Content(Origin.HOST, (Part(Kind.REMINDER, text),))
+    if message and (blocks := [for_user_role(part.media.block) for part in attachments if part.media.block]):
+        message["content"] = [text_block(text, like=blocks[0]["type"]), *blocks]
+        content = content._replace(parts=(*content.parts, *attachments))
     return replace(view, pinned=(*view.pinned, Event(-1, message, content, estimate_content(content), b"")))
 
 
 def fit(view: View, budget: Budget, format: Format, whole: Collection[int | None] = ()) -> Fit:
     """Bring the view within its budget, by leaving out surplus images and folding a huge newest turn.
 
-    The seqs in `whole` are never folded.
+    The seqs in `whole` are never folded. If folding is not enough, stubs replace that turn's documents, dearest first.
     """
+    if (found := _fit_by_folding(view, budget, format, whole)).sendable:
+        return found
+    runs = groups(view.live)
+    turn = [event for run in runs[newest_turn(runs) :] for event in run]
+    documents = [(event.seq, p) for event in turn for p in event.parts if p.media.block and not p.media.is_image]
+    could_fit = False
+    for seq, part in sorted(documents, key=lambda document: -document[1].media.tokens):
+        could_fit |= part.media.tokens <= budget.room and part.size <= budget.media_bytes
+        live = [without_document(event, part, format) if event.seq == seq else event for event in view.live]
+        view = View.of(view.pinned, view.checkpoint, live)
+        if (found := _fit_by_folding(view, budget, format, whole)).sendable:
+            break
+    return Fit(None, found.sendable) if could_fit else found  # compacting may yet make room for it
+
+
+def _fit_by_folding(view: View, budget: Budget, format: Format, whole: Collection[int | None]) -> Fit:
     thinned = within_image_limit(view, budget, format)
     if thinned is None or thinned.media_bytes > budget.media_bytes:
         return Fit(None, None)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from backscroll.compaction.checkpoint.phrases import Phrases, phrases_for
+from backscroll.formats.own_text import is_pins
 from backscroll.history.budget import Budget
-from backscroll.history.events import Passage
+from backscroll.history.events import Content, Kind, Part, Passage
 from backscroll.history.fold import one_line
 from backscroll.history.quoting import tagged
 from backscroll.history.tokens import MESSAGE_TOKENS, estimate, language_of
@@ -20,6 +21,7 @@ class PinText(NamedTuple):
     seq: int | None  # None for a note
     passages: tuple[Passage, ...]
     is_live: bool = False  # the view still holds the event itself
+    attachments: tuple[Part, ...] = ()
 
     @property
     def text(self) -> str:
@@ -29,7 +31,14 @@ class PinText(NamedTuple):
 class Shown(NamedTuple):
     text: str  # "" if no message is needed
     fitting: tuple[PinText, ...]
-    left_out: tuple[PinText, ...]
+    left_out: tuple[PinText, ...]  # in whole, or only their attachments
+    attachments: tuple[Part, ...] = ()  # to follow the text, in the order of their labels in it
+
+
+def is_pins_message(content: Content) -> bool:
+    """Whether a message is one of these, with any attachments."""
+    texts = [part for part in content.parts if part.kind is not Kind.MEDIA]
+    return bool(texts) and texts[0].kind is not Kind.RESULT and is_pins("\n".join(part.text for part in texts))
 
 
 def room_for(budget: Budget) -> int:
@@ -38,14 +47,18 @@ def room_for(budget: Budget) -> int:
 
 
 def tokens_of(pins: Sequence[PinText]) -> int:
-    """What they take once compaction has covered all of their events."""
+    """What their text takes once compaction has covered all of their events."""
     return MESSAGE_TOKENS + estimate(_framed([], _phrases(pins))) + sum(map(_cost, pins)) if pins else 0
 
 
+def attachment_tokens(pin: PinText) -> int:
+    return sum(estimate(part.text) + part.media.tokens for part in pin.attachments)
+
+
 def write(pins: Sequence[PinText], budget: Budget | None) -> Shown:
-    """Each pin that fits is whole, the oldest first. The others are named."""
+    """Each pin that fits is whole, the oldest first. Attachments get the room that text leaves. The rest are named."""
     say, fitting, left_out = _phrases(pins), [], []
-    room = room_for(budget) if budget else tokens_of(pins)
+    room = room_for(budget) if budget else tokens_of(pins) + sum(map(attachment_tokens, pins))
     left = room - MESSAGE_TOKENS - estimate(_framed([], say))
     for pin in pins:
         if (cost := _cost(pin)) <= left:
@@ -53,11 +66,28 @@ def write(pins: Sequence[PinText], budget: Budget | None) -> Shown:
             left -= cost
         else:
             left_out.append(pin)
+    attached: list[PinText] = []
+    for pin in (pin for pin in fitting if pin.attachments):
+        if (cost := attachment_tokens(pin)) <= left and (not budget or _leaves_media_room([*attached, pin], budget)):
+            attached.append(pin)
+            left -= cost
+        else:
+            left_out.append(pin)
+    parts = tuple(part for pin in attached if not pin.is_live for part in pin.attachments)
     lines = [_quoted(pin) for pin in fitting if not pin.is_live]
     if budget and (missing := [pin for pin in left_out if not pin.is_live]):
         spare = min(_NOTICE_TOKENS, budget.room - _LEAST_HISTORY - room)
         lines += _notice(missing, left + spare, say)
-    return Shown(_framed(lines, say) if lines else "", tuple(fitting), tuple(left_out))
+    return Shown(_framed(lines, say) if lines else "", tuple(fitting), tuple(left_out), parts)
+
+
+def _leaves_media_room(pins: Sequence[PinText], budget: Budget) -> bool:
+    """Whether the conversation still has half of a request's bytes, and at least one image."""
+    parts = [part for pin in pins for part in pin.attachments]
+    images = sum(part.media.is_image for part in parts)
+    return sum(part.size for part in parts) <= budget.media_bytes // 2 and (
+        not images or budget.takes_images(images + 1)
+    )
 
 
 def emptied() -> str:

@@ -15,11 +15,9 @@ from backscroll.history.tokens import OPAQUE_BYTES_PER_TOKEN, estimate
 _CALL_ID_FIELDS = ("tool_use_id", "tool_call_id", "call_id")
 
 IMAGE_BLOCKS = ("image", "image_url", "input_image")
-_MEDIA_BLOCKS = frozenset(
-    {*IMAGE_BLOCKS, "computer_screenshot"}
-    | {"audio", "audio_url", "input_audio", "output_audio", "video", "video_url"}
-    | {"document", "file", "input_file"}
-)
+DOCUMENT_BLOCKS = ("document", "file", "input_file")
+_ATTACHMENT_BLOCKS = frozenset({*IMAGE_BLOCKS, "computer_screenshot", *DOCUMENT_BLOCKS})
+_MEDIA_BLOCKS = _ATTACHMENT_BLOCKS | {"audio", "audio_url", "input_audio", "output_audio", "video", "video_url"}
 
 _LABEL_CHARS = 200
 _TEXT_TYPES = ("text/", "application/json", "application/xml")
@@ -178,8 +176,17 @@ def read_media(block: Message) -> Part:
         size, encoded = size + len(link), encoded or link
     width, height = fields.get("width"), fields.get("height")
     pixels = (width, height) if isinstance(width, int) and isinstance(height, int) else None
-    media = Media(encoded, label.startswith(_TEXT_TYPES), pixels, _most_image_tokens(block, string(fields, "detail")))
+    most, attached = _most_image_tokens(block, string(fields, "detail")), block if kind in _ATTACHMENT_BLOCKS else None
+    media = Media(encoded, label.startswith(_TEXT_TYPES), pixels, most, label, name, attached)
     return Part(Kind.MEDIA, f"{label} {name}".strip()[:_LABEL_CHARS], size=size, media=media)
+
+
+def for_user_role(block: Message) -> Message:
+    """An attachment's block as a message of ours can hold it. A request may have only a few cache marks."""
+    kept = {key: value for key, value in block.items() if key not in ("cache_control", "prompt_cache_breakpoint")}
+    if kept["type"] == "computer_screenshot":
+        kept["type"] = "input_image"
+    return {"detail": "auto"} | kept if kept["type"] == "input_image" else kept
 
 
 def _most_image_tokens(block: Message, detail: str) -> int:

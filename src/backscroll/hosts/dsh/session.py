@@ -7,6 +7,7 @@ from typing import Any
 from backscroll.compaction.checkpoint.pins import emptied
 from backscroll.engine.policy import Action, Reading, Trigger, decide
 from backscroll.errors import BackscrollError, CompactionError, Failure
+from backscroll.formats.fields import mapping
 from backscroll.history.events import Event, Origin
 from backscroll.hosts.core.contract import AfterReply, Call, HostSettings
 from backscroll.hosts.core.jobs import Compaction
@@ -95,11 +96,12 @@ class DshSession(HostedSession):
         old, budget = next(filter(_shows_pins, (await self.reader.view()).live), None), None
         with suppress(BackscrollError):
             budget = (await self.reader.read()).budget
-        text = await self.worker.read(lambda: pins.shown(self.store, budget).text)
+        shown = await self.worker.read(lambda: pins.shown(self.store, budget))
+        images = [mapping(part.media.block or {}, "attachment") for part in shown.attachments if part.media.is_image]
+        due = {"text": shown.text or emptied(), "images": images, "source": _PINS_SOURCE}
         if old is None:
-            return {"text": text, "source": _PINS_SOURCE} if text else {}
-        text = text or emptied()
-        return {} if text == old.content.text else {"text": text, "source": _PINS_SOURCE, "replaces": old.seq}
+            return due if shown.text else {}
+        return {} if due["text"] == old.parts[0].text else {**due, "replaces": old.seq}
 
     async def finish_job(self) -> None:
         with self.gate.step_held():

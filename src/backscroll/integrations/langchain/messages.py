@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any, cast
 
 from langchain_core.messages import (
@@ -9,14 +10,17 @@ from langchain_core.messages import (
     AnyMessage,
     BaseMessage,
     ChatMessage,
+    HumanMessage,
     ToolMessage,
     convert_to_messages,
 )
 from pydantic_core import to_jsonable_python
 
+from backscroll import Recalled
 from backscroll.formats.fields import objects, string
 from backscroll.formats.own_text import NEW_TURN
-from backscroll.integrations.shared import sources
+from backscroll.history.events import RECALL_TOOL
+from backscroll.integrations.shared import MOVED_MEDIA, sources
 from backscroll.view.rules.thinking import may_bind_thinking, signature_of, without_thinking
 
 Json = dict[str, Any]
@@ -41,6 +45,32 @@ def from_view(view: Sequence[Json], messages: Sequence[AnyMessage], records: Seq
     ]
     same = next((at for at, (a, b) in enumerate(zip(sent, messages, strict=False)) if a is not b), len(sent))
     return [*sent[:same], *map(_uncited, sent[same:])]
+
+
+def recall_content(reply: Recalled) -> str | list[Json]:
+    """The content of the tool message that answers a call of `lcm_recall`."""
+    media = [
+        {"base64": one.base64, "mime_type": one.media_type}
+        | ({"type": "image"} if one.is_image else {"type": "file", "filename": one.filename})
+        for one in reply.attachments
+    ]
+    return [{"type": "text", "text": reply.text}, *media] if media else reply.text
+
+
+def with_recalled_media_moved(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
+    """Send what recall gave back in a message after the results, since Chat Completions takes only text from a tool."""
+    sent: list[AnyMessage] = []
+    for _, run in groupby(messages, lambda message: isinstance(message, ToolMessage)):
+        moved: list[str | Json] = []
+        for message in run:
+            is_recall = isinstance(message, ToolMessage) and message.name == RECALL_TOOL
+            blocks = message.content if is_recall and isinstance(message.content, list) else []
+            media = [block for block in blocks if isinstance(block, dict) and block.get("type") != "text"]
+            sent.append(message.model_copy(update={"content": str(message.text)}) if media else message)
+            moved += media
+        if moved:
+            sent.append(HumanMessage([{"type": "text", "text": MOVED_MEDIA}, *moved]))
+    return sent
 
 
 def _uncited(message: AnyMessage) -> AnyMessage:

@@ -18,7 +18,7 @@ import backscroll
 from backscroll import AsyncSession, InvalidInput, Model, Session
 from backscroll.api.blocking import wait_for
 from backscroll.history.events import RECALL_TOOL
-from backscroll.integrations.langchain.messages import from_view, to_records
+from backscroll.integrations.langchain.messages import from_view, recall_content, to_records, with_recalled_media_moved
 from backscroll.integrations.shared import Sessions, Where, known_window, owner_for, recall_definition, reply_to
 from backscroll.recall.tool import nullable_schema
 
@@ -115,11 +115,11 @@ class BackscrollMiddleware(AgentMiddleware[Any, Any, Any]):
             response = await handler(await call.compacted())
         return await call.end(response)
 
-    def _recall(self, /, **arguments: Any) -> str:
-        return self.session().recall(arguments)
+    def _recall(self, /, **arguments: Any) -> str | list[dict[str, Any]]:
+        return recall_content(self.session().recall_with_media(arguments))
 
-    async def _arecall(self, /, **arguments: Any) -> str:
-        return await (await self.asession()).recall(arguments)
+    async def _arecall(self, /, **arguments: Any) -> str | list[dict[str, Any]]:
+        return recall_content(await (await self.asession()).recall_with_media(arguments))
 
     def _opening(
         self, sessions: Sessions, thread_id: object = None, owner: str | None = None
@@ -166,7 +166,7 @@ class _ModelCall:
         request = self._request
         cap = output_cap(request.model, request.model_settings)
         view = await self._sessions.view(self.session, tools=self._tools, system=request.system_prompt, output_cap=cap)
-        return request.override(messages=from_view(view, request.messages, self._records))
+        return request.override(messages=with_recalled_media_moved(from_view(view, request.messages, self._records)))
 
     async def end(self, response: Response) -> Response:
         await self.session.extend(to_records(response.result))

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Awaitable
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any, TypeVar
 
 from agents import (
@@ -19,14 +20,20 @@ from agents import (
     RunConfig,
     RunContextWrapper,
     Tool,
+    ToolOutputFileContent,
+    ToolOutputImage,
+    ToolOutputText,
     handoff,
 )
 from agents.run_config import CallModelData, ModelInputData
 from agents.tool_context import ToolContext
 
 import backscroll
+from backscroll.formats.fields import objects, string
+from backscroll.formats.wire.blocks import for_user_role
+from backscroll.history.events import RECALL_TOOL
 from backscroll.integrations.openai_agents.conversation import Conversation
-from backscroll.integrations.shared import recall_definition
+from backscroll.integrations.shared import MOVED_MEDIA, recall_definition
 
 T = TypeVar("T")
 
@@ -70,7 +77,7 @@ class Compaction:
             tools=await self._definitions(data),
             output_cap=self._settings(data.agent).max_tokens,
         )
-        compacted = ModelInputData(input=view, instructions=given.instructions)
+        compacted = ModelInputData(input=_with_recalled_media_moved(view), instructions=given.instructions)
         then = self._base.call_model_input_filter
         return await _settled(then(replace(data, model_data=compacted))) if then else compacted
 
@@ -108,6 +115,22 @@ class Compaction:
         return definitions
 
 
+def _with_recalled_media_moved(view: list[Any]) -> list[Any]:
+    """Send what recall gave back in a message after the results, since Chat Completions takes only text from a tool."""
+    recalls = {item.get("call_id") for item in view if item.get("name") == RECALL_TOOL}
+    sent: list[Any] = []
+    for _, run in groupby(view, lambda item: string(item, "type").endswith("_output")):
+        moved: list[Any] = []
+        for item in run:
+            blocks = objects(item, "output") if item.get("call_id") in recalls else []
+            media = [block for block in blocks if block.get("type") != "input_text"]
+            sent.append(item | {"output": "\n".join(b["text"] for b in blocks if b not in media)} if media else item)
+            moved += map(for_user_role, media)
+        if moved:
+            sent.append({"role": "user", "content": [{"type": "input_text", "text": MOVED_MEDIA}, *moved]})
+    return sent
+
+
 def _definition(tool: Tool) -> Any:
     if not isinstance(tool, FunctionTool):
         return tool.name
@@ -119,12 +142,19 @@ async def _settled(value: Awaitable[T] | T) -> T:
     return await value if inspect.isawaitable(value) else value
 
 
-async def _recall(context: ToolContext[Any], arguments: str) -> str:
+async def _recall(context: ToolContext[Any], arguments: str) -> str | list[object]:
     compaction = context.run_config and context.run_config.call_model_input_filter
     if not isinstance(compaction, Compaction):
         raise backscroll.InvalidInput(f"{context.tool_name} needs its session: pass run_config=session.run_config()")
     agent = context.agent if isinstance(context.agent, Agent) else None
-    return await (await compaction.conversation.record(agent)).recall(arguments or "{}")
+    reply = await (await compaction.conversation.record(agent)).recall_with_media(arguments or "{}")
+    return [ToolOutputText(text=reply.text), *map(_output, reply.attachments)] if reply.attachments else reply.text
+
+
+def _output(attachment: backscroll.Attachment) -> ToolOutputImage | ToolOutputFileContent:
+    if attachment.is_image:
+        return ToolOutputImage(image_url=attachment.data_url)
+    return ToolOutputFileContent(file_data=attachment.data_url, filename=attachment.filename)
 
 
 # It finds its session through the run, so one agent can serve any number of them.

@@ -8,6 +8,7 @@ from typing import Any, Self, cast
 
 from pydantic_ai import (
     AgentRunResult,
+    BinaryContent,
     FunctionToolset,
     ModelRequest,
     ModelResponse,
@@ -70,8 +71,10 @@ class Backscroll(AbstractCapability[Any]):
         return copy.copy(self)  # runs share the sessions, but each has its own retry
 
     def get_toolset(self) -> FunctionToolset[Any]:
-        async def recall(ctx: RunContext[Any], /, **arguments: Any) -> str:
-            return await (await self._session_of(ctx)).recall(arguments)
+        async def recall(ctx: RunContext[Any], /, **arguments: Any) -> str | list[str | BinaryContent]:
+            reply = await (await self._session_of(ctx)).recall_with_media(arguments)
+            media = [BinaryContent(one.data, media_type=one.media_type) for one in reply.attachments]
+            return [reply.text, *media] if media else reply.text
 
         return FunctionToolset([Tool.from_schema(recall, *recall_definition(), takes_ctx=True)])
 

@@ -9,7 +9,7 @@ from backscroll.compaction.clearing import LONG_TEXT
 from backscroll.formats.fields import objects, string
 from backscroll.formats.own_text import ACKNOWLEDGEMENT, NEW_TURN
 from backscroll.formats.wire import blocks
-from backscroll.formats.wire.blocks import IMAGE_BLOCKS, read_media
+from backscroll.formats.wire.blocks import DOCUMENT_BLOCKS, IMAGE_BLOCKS, read_media
 from backscroll.history.events import RECALL_TOOL, Content, Message, Origin
 from backscroll.history.fold import arguments_in, long_arguments, size_in, split_note
 from backscroll.history.quoting import well_formed
@@ -68,7 +68,7 @@ def _is_stub_of(short: Any, whole: Any) -> bool:
     """By its exact size. The fields around it, such as the call's id, are compared as they are."""
     if isinstance(short, list) and len(short) == 1 and isinstance(short[0], dict):
         short = short[0].get("text", short[0].get("stdout"))
-    if isinstance(short, dict) and isinstance(whole, dict) and whole.get("type") in IMAGE_BLOCKS:
+    if isinstance(short, dict) and isinstance(whole, dict) and whole.get("type") in IMAGE_BLOCKS + DOCUMENT_BLOCKS:
         return size_in(string(short, "text")) == read_media(whole).size
     if not isinstance(short, str) or (size := size_in(short)) is None:
         return False

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from backscroll.errors import InvalidInput
 from backscroll.formats.base import hash_of
-from backscroll.history.events import Content, Entry
+from backscroll.history.events import Content, Entry, Origin
 from backscroll.masking import note_secret_places
 from backscroll.record.indexing import index_again
 from backscroll.record.record import Record
@@ -192,7 +192,7 @@ class LogReconciler(Reconciler):
         """An earlier import may have found only the preview of a result."""
         self._count(entry)
         events = self.store.events
-        if events.spill(seq) is None and (whole := self._whole(entry)):
+        if events.spill(seq) is None and (whole := self._whole(entry)) and whole.origin is Origin.TOOL:
             events.add_spill(seq, whole.text)
             events.set_sizes({seq: (self.store.event_row(seq).tokens, len(whole.text))})
             self._completed.add(seq)

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
+from backscroll.compaction.checkpoint.pins import is_pins_message
 from backscroll.errors import InvalidInput
 from backscroll.formats.base import WireFormat
-from backscroll.formats.own_text import ACKNOWLEDGEMENT, STILL_LOADED, bare_checkpoint, is_pins, stray_heading
+from backscroll.formats.own_text import ACKNOWLEDGEMENT, STILL_LOADED, bare_checkpoint, stray_heading
 from backscroll.formats.wire.blocks import result_blocks
 from backscroll.history.events import RECALL_TOOL, Content, Entry, Event, Kind, Message, Origin
 from backscroll.history.nodes import NodeKind
@@ -40,7 +41,7 @@ def checkpoint_in(store: SessionStore, message: Message) -> Checkpoint | None:
 
 def shows_pins(store: SessionStore, message: Message) -> bool:
     content = content_of(store, message)
-    return content.origin is Origin.HOST and is_pins(content.text)
+    return content.origin in (Origin.HOST, Origin.USER) and is_pins_message(content)
 
 
 def is_placeholder(store: SessionStore, message: Message) -> bool:

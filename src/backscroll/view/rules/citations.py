@@ -19,8 +19,8 @@ class ValidCitations:
     def apply(self, events: list[Event], request: Request) -> list[Event]:
         if not any(_has_citations(event.message) for event in events):
             return events
-        sources: list[Message] = []
-        shown, is_complete = events[: request.live_start], request.view.checkpoint is None
+        sources = [source for event in events[: request.live_start] for source in _sources_in(event.message)]  # pins
+        shown, is_complete = events[: request.live_start], request.view.checkpoint is None and not sources
         for event in events[request.live_start :]:
             message = event.message
             if _has_citations(message):

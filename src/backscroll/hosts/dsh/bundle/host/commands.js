@@ -11,7 +11,7 @@ const USAGE = "Use /backscroll pin TEXT, /backscroll pin #SEQ or /backscroll unp
  * An image whose file is gone would fail this turn and the next, so each is read first.
  * @param {Context} ctx @param {string} text @param {object[]} attachments
  */
-async function withImages(ctx, text, attachments) {
+export async function withImages(ctx, text, attachments) {
   const reads = await Promise.allSettled(attachments.map(async (one) => ctx.get("attachments").readImage(one)));
   const images = attachments.filter((_, at) => reads[at].status === "fulfilled");
   const lost = attachments.length - images.length;

@@ -2,6 +2,7 @@
 
 import { createUserMessage } from "@deepseek-ai/dsh-llm";
 import { replace } from "./clearing.js";
+import { withImages } from "./commands.js";
 import { nextModel } from "./models.js";
 
 /**
@@ -11,9 +12,11 @@ import { nextModel } from "./models.js";
 export function showPins(ctx, bridge) {
   /** @param {Agent} agent @param {string | undefined} model @param {AbortSignal} signal */
   async function due(agent, model, signal) {
-    const { text, source, replaces } = await bridge.ask(agent, "pinsDue", { model }, signal);
-    const message = text && createUserMessage({ content: [{ type: "text", text }], source: { kind: source } });
-    return { message, replaces };
+    const { text, images, source, replaces } = await bridge.ask(agent, "pinsDue", { model }, signal);
+    if (!text) return {};
+    const kept = (await withImages(ctx, text, images)).images;
+    const content = [{ type: "text", text }, ...kept.map((attachment) => ({ type: "image", attachment }))];
+    return { message: createUserMessage({ content, source: { kind: source } }), replaces };
   }
 
   // The surface must begin with the system prompt, so the first request takes its pins with the user's message.
