@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 from backscroll.compaction.checkpoint.phrases import Phrases
-from backscroll.compaction.checkpoint.pins import is_pins_message
+from backscroll.compaction.checkpoint.pins import TAG as PINS_TAG
 from backscroll.compaction.checkpoint.section import Item, section
 from backscroll.history.events import Event, Kind, Origin, Part
 from backscroll.history.fold import arguments_in, one_line
@@ -66,7 +66,7 @@ def _listed(events: Iterable[Event]) -> Iterator[Listed]:
                 call = calls.pop(part.call_id, Part(Kind.CALL, tool=part.tool))
             elif part.media.block and not (origin is Origin.TOOL and call.is_recall):
                 media.append((_source(call) if origin is Origin.TOOL else origin, part))
-        if media and not is_pins_message(event.content):
+        if media and not (event.origin is Origin.HOST and event.parts[0].text.startswith(f"<{PINS_TAG}>")):
             has_document = not all(part.media.is_image for _, part in media)
             yield Listed(event.seq, _description(media), media[0][0] is Origin.USER, has_document)
 

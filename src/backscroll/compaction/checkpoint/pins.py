@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from backscroll.compaction.checkpoint.phrases import Phrases, phrases_for
-from backscroll.formats.own_text import is_pins
 from backscroll.history.budget import Budget
-from backscroll.history.events import Content, Kind, Part, Passage
+from backscroll.history.events import Part, Passage
 from backscroll.history.fold import one_line
 from backscroll.history.quoting import tagged
 from backscroll.history.tokens import MESSAGE_TOKENS, estimate, language_of
@@ -33,12 +32,6 @@ class Shown(NamedTuple):
     fitting: tuple[PinText, ...]
     left_out: tuple[PinText, ...]  # in whole, or only their attachments
     attachments: tuple[Part, ...] = ()  # to follow the text, in the order of their labels in it
-
-
-def is_pins_message(content: Content) -> bool:
-    """Whether a message is one of these, with any attachments."""
-    texts = [part for part in content.parts if part.kind is not Kind.MEDIA]
-    return bool(texts) and texts[0].kind is not Kind.RESULT and is_pins("\n".join(part.text for part in texts))
 
 
 def room_for(budget: Budget) -> int:

@@ -7,10 +7,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
-from backscroll.compaction.checkpoint.pins import is_pins_message
 from backscroll.errors import InvalidInput
 from backscroll.formats.base import WireFormat
-from backscroll.formats.own_text import ACKNOWLEDGEMENT, STILL_LOADED, bare_checkpoint, stray_heading
+from backscroll.formats.own_text import ACKNOWLEDGEMENT, STILL_LOADED, bare_checkpoint, is_pins, stray_heading
 from backscroll.formats.wire.blocks import result_blocks
 from backscroll.history.events import RECALL_TOOL, Content, Entry, Event, Kind, Message, Origin
 from backscroll.history.nodes import NodeKind
@@ -41,7 +40,8 @@ def checkpoint_in(store: SessionStore, message: Message) -> Checkpoint | None:
 
 def shows_pins(store: SessionStore, message: Message) -> bool:
     content = content_of(store, message)
-    return content.origin in (Origin.HOST, Origin.USER) and is_pins_message(content)
+    text = "\n".join(part.labelled() for part in content.parts if part.kind is not Kind.MEDIA)
+    return content.origin in (Origin.HOST, Origin.USER) and is_pins(text)
 
 
 def is_placeholder(store: SessionStore, message: Message) -> bool:
