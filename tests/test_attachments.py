@@ -195,3 +195,10 @@ def test_the_migration_reads_the_pdfs_that_were_stored(tmp_path):
     with backscroll.connect(path) as db:
         hit = db.session("summarised").search("tenant lighthouse")[0]
         assert CLAUSE in hit.snippet
+
+
+def test_the_first_page_of_a_long_pdf_comes_with_the_words_before_it(db):
+    session = db.session("s", format="anthropic")
+    session.append(said("anthropic", "Read this.", document(written_pdf(CLAUSE, repeat=600))))
+    assert "Read this." in (reply := session.recall({"seq": 0}))
+    assert CLAUSE in reply

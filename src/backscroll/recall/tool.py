@@ -254,7 +254,7 @@ def _hit(hit: Hit, name_session: bool) -> str:
 
 
 def _expand(page: Page, call: Arguments, tokens: int) -> str:
-    text = head(page.text, tokens - 80)
+    text = head(page.text, tokens - 80 * min(len(page.origins) or 1, 3))  # each origin's quote has its own labels
     end = page.offset + len(text)
     target: dict[str, object] = {"node": page.node, **call.filters} if page.node else {"seq": page.seq}
     if page.node:
