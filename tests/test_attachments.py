@@ -198,7 +198,7 @@ def test_the_migration_reads_the_pdfs_that_were_stored(tmp_path):
 
 
 def test_the_first_page_of_a_long_pdf_comes_with_the_words_before_it(db):
-    session = db.session("s", format="anthropic")
-    session.append(said("anthropic", "Read this.", document(written_pdf(CLAUSE, repeat=600))))
+    session = db.session("s", format="anthropic", context_window=4000)
+    session.append(said("anthropic", "Read this.", document(written_pdf(CLAUSE + " 1,2;3" * 20, repeat=600))))
     assert "Read this." in (reply := session.recall({"seq": 0}))
     assert CLAUSE in reply
