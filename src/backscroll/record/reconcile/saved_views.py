@@ -40,7 +40,8 @@ def checkpoint_in(store: SessionStore, message: Message) -> Checkpoint | None:
 
 def shows_pins(store: SessionStore, message: Message) -> bool:
     content = content_of(store, message)
-    return content.origin is Origin.HOST and is_pins(content.text)
+    text = "\n".join(part.labelled() for part in content.parts if part.kind is not Kind.MEDIA)
+    return content.origin in (Origin.HOST, Origin.USER) and is_pins(text)
 
 
 def is_placeholder(store: SessionStore, message: Message) -> bool:
