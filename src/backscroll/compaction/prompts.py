@@ -1,6 +1,8 @@
 """What the summary model is told, and what its reply must pass to count as a summary."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from backscroll.compaction.chunks import Chunk
@@ -9,7 +11,7 @@ from backscroll.errors import Failure, ModelError
 from backscroll.history.events import Origin
 from backscroll.history.quoting import well_formed
 
-VERSION = 3  # part of every cache key: raise it with any change to these words
+VERSION = 4  # part of every cache key: raise it with any change to these words
 
 PROTOCOL = """\
 You condense transcripts of an AI agent's work, so that the agent can carry on without them.
@@ -28,7 +30,8 @@ may be needed. Reply with the notes alone, in your own words and with no tags.""
 _MARKS = """\
 After the notes, if the user set a lasting rule for the agent, add a line: RULE #seq the user's sentence, copied exactly
 If the user ended or relaxed a rule, add a line: LIFT #seq the user's sentence, copied exactly
-A one-off task is not a rule."""
+A one-off task is not a rule, and neither is a question, an opinion or small talk. Most transcripts have none."""
+_MOST_NAMED_PARTS = 8
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,8 @@ class Brief:
         # Told to condense, a small model writes the conversation out again.
         lines.append("List the transcript's facts that may be needed later, one to a line, each after a dash.")
         lines.append(f"Leave out small talk, do not retell the turns, and use about {target * 3 // 5} words at most.")
+        if not self.focus and any(piece.label == "summary" for piece in chunk.pieces):
+            lines.append(_what_to_cover(chunk))
         lines.append(f"Write in {self.language or 'the language that the user writes in'}.")
         if any(piece.day for piece in chunk.pieces):
             lines.append('A <date> line dates the events after it. Give the date for "tomorrow" and the like.')
@@ -62,6 +67,18 @@ class Brief:
         if self.focus:
             lines.append(f"Give most room to: {self.focus}")
         return well_formed("\n".join(lines))
+
+
+def _what_to_cover(chunk: Chunk) -> str:
+    """The instruction for a merge. Without it, a small model writes mostly about what it read last."""
+    parts = [f"#{piece.seqs}" for piece in chunk.pieces if piece.label == "summary"]
+    parts += ["the events after that"] * bool(chunk.sources)
+    if not 1 < len(parts) <= _MOST_NAMED_PARTS:
+        return "Your list replaces all these notes. Keep facts from their start, middle and end alike, oldest first."
+    return (
+        f"Your list replaces all {len(parts)} parts: {', '.join(parts)}. Go through them in that order, and keep the "
+        "main facts of every one. The first part matters as much as the last."
+    )
 
 
 # A thought or a quote that is never closed matches too, so that its text is scanned only once.
@@ -78,6 +95,10 @@ _USER_QUOTE = re.compile(
 _NOT_WORDS = re.compile(r"\W+")
 _SHINGLE = 40
 _MOST_CHARS_PER_TOKEN = 16  # prose has about 4
+# A pair of characters in an unspaced script, or the start of a word, so that its other forms match.
+_TERM = re.compile(r"(?=([\u0e01-\u0eff\u3041-\u30ff\u3400-\u9fff\uac00-\ud7af]{2}))|\b(\w{4,6})")
+_AMPLE_TERMS = 100  # a part with more terms of its own is owed no more of a merge
+_LEAST_OWED = 4  # a part that is owed fewer terms may have none by chance
 
 
 def accept(reply: str, chunk: Chunk, cap: int) -> str:
@@ -99,6 +120,24 @@ def accept(reply: str, chunk: Chunk, cap: int) -> str:
     if _echoes(text, chunk):
         raise ModelError(Failure.DEGENERATE, "the summary model echoed its input")
     return kept
+
+
+def leaves_out_a_part(merged: str, parts: Sequence[str]) -> bool:
+    """Whether a merge has under a quarter of some part's due, going by the terms that only that part has.
+
+    The parts are compared with each other, so a model is free to be brief or to use its own words throughout.
+    """
+    kept, terms = _terms(merged), [_terms(part) for part in parts]
+    counts = Counter(term for some in terms for term in some)
+    own = [{term for term in some if counts[term] == 1} for some in terms]
+    weights = [min(len(some), _AMPLE_TERMS) for some in own]
+    rate = sum(len(some & kept) for some in own) / max(1, sum(weights))
+    owed = (rate * weight for weight in weights)
+    return any(due >= _LEAST_OWED and len(some & kept) < due / 4 for some, due in zip(own, owed, strict=True))
+
+
+def _terms(text: str) -> set[str]:
+    return {pair or word for pair, word in _TERM.findall(text.casefold())}
 
 
 def _loops(text: str) -> bool:

@@ -8,18 +8,22 @@ from time import monotonic
 from typing import NamedTuple
 
 from backscroll.compaction.checkpoint.summary import joined, weigh_summaries
+from backscroll.compaction.checkpoint.writer import SummaryRoom
 from backscroll.compaction.chunks import Chunk, Piece, Unit, pack, units_of, within
 from backscroll.compaction.digest import merge_digests
 from backscroll.compaction.model_calls import TextRefused
-from backscroll.compaction.rule_marks import node_from
+from backscroll.compaction.prompts import leaves_out_a_part
+from backscroll.compaction.rule_marks import node_from, without_marks
 from backscroll.compaction.summary_calls import SummaryCalls, all_of
 from backscroll.errors import CompactionError, Failure, ModelError
 from backscroll.history.events import Event
 from backscroll.history.nodes import Node, NodeKind, runs_to_merge
+from backscroll.history.tokens import estimate
 
-# Lengths, as shares of the one asked of a first summary. Three or four roots then fit, and more if they are brief.
-_ROOM, _LATER_WORK, _MERGE, _MERGE_OF_ALL = 1.65, 0.4, 0.45, 0.7
+# Lengths, as shares of the one asked of a first summary.
+_LATER_WORK, _MERGE, _MERGE_OF_ALL = 0.4, 0.45, 0.7
 _SHORTEST, _SHORTEST_OF_FULL_LEAF = 120, 400
+_SHORTEST_PART = 60  # of a merge that is written in parts
 _NOT_WORTH_A_CALL = 150
 _MOST_STAGES = 4
 _MOST_SHORTENINGS = 2  # of one summary that is too long by itself
@@ -43,11 +47,11 @@ class Work(NamedTuple):
 class TreeWriter:
     """One job's model work. `made` collects its new nodes, children first."""
 
-    def __init__(self, calls: SummaryCalls, target: int, most: int) -> None:
-        """`target` is the length for a first summary, and `most` all that the checkpoint can give the summaries."""
+    def __init__(self, calls: SummaryCalls, room: SummaryRoom) -> None:
         self.calls, self.leaf_tokens = calls, calls.caller.leaf_tokens
         self.made: list[Node] = []
-        self._target, self._most, self._room = target, most, min(int(target * _ROOM), most)
+        self._target, self._room, self._most, self._longest = room
+        self._share_of_all = _MERGE_OF_ALL
         self._focus = calls.caller.brief.focus
         self._turns = asyncio.Semaphore(calls.caller.settings.concurrency)
         self._digest: Digest | None = None
@@ -70,6 +74,8 @@ class TreeWriter:
     async def grow(self, work: Work) -> tuple[list[Node], str]:
         """The new roots, and the text that the checkpoint shows for them."""
         self._digest = work.digest
+        if self._focus or not work.old:  # a first summary has its whole length, however many leaves it takes
+            self._share_of_all = 1
         roots = await self._in_one_call(work)
         has_focus = roots is not None or (not work.old and len(work.new) == 1)
         roots = roots or await self._write_leaves(work)
@@ -77,7 +83,7 @@ class TreeWriter:
             raise self.calls.refusals[0]  # it may be refusing all but the most harmless text
         roots = await self._merged_to_fit(roots, for_focus=bool(self._focus) and not has_focus)
         newest = [root for root in roots if root.kind is not NodeKind.DIGEST][-1:]
-        if weigh_summaries(newest) > self._most or (self._merge_failure and not self.made):
+        if weigh_summaries(newest) > self._longest or (self._merge_failure and not self.made):
             raise self._merge_failure or CompactionError(Failure.OVERSIZED, "the summary does not fit the checkpoint")
         return roots, joined(roots, self._most)
 
@@ -95,10 +101,12 @@ class TreeWriter:
         self.calls.expect(1)
         try:
             length = min(self._merge_length(roots[:start]), max(_SHORTEST, both.tokens // 2))
-            text = await self.calls.summary(both, length, self._variant(length), most=self._most)
+            text = await self.calls.summary(both, length, self._variant(length), most=self._longest)
         except ModelError as error:
             if error.code not in _FAULTS_OF_THE_TASK and not isinstance(error, TextRefused):
                 raise
+            return None
+        if self._is_lopsided(text, [*(root.text for root in roots[start:]), chunk.verbatim]):
             return None
         return [*roots[:start], self._keep(node_from(NodeKind.BRANCH, text, both, roots[start:]))]
 
@@ -149,8 +157,7 @@ class TreeWriter:
             runs = list(runs_to_merge(roots))
             if len(runs) < len(roots):
                 self.calls.expect_only(sum(len(run) > 1 and not run[0].awaits_summary for run in runs))
-                length = self._length_of(_MERGE)
-                merged = await all_of(self._branch(run, length) for run in runs if len(run) > 1)
+                merged = await all_of(self._branch(run, self._run_length(run, roots)) for run in runs if len(run) > 1)
                 roots = [node for run in runs for node in (run if len(run) == 1 else merged.pop(0))]
                 continue
             start = self._first_to_merge(roots, for_focus=for_focus)
@@ -188,20 +195,48 @@ class TreeWriter:
         if len(parts) == 1:
             try:
                 tokens = parts[0].tokens
-                return await self.calls.summary(parts[0], min(length, tokens * 2 // 3), variant, most=tokens * 9 // 10)
+                text = await self.calls.summary(parts[0], min(length, tokens * 2 // 3), variant, most=tokens * 9 // 10)
             except ModelError as error:
                 is_found = len(parts[0].pieces) == 1
                 if not (parts := self.calls.halves_after(error, parts[0], stage, may_narrow=bool(self._digest))):
                     if not (stage and is_found):
                         raise
                     return _UNREAD
+            else:
+                return await self._covering(text, pieces, length, stage)
         elif stage >= _MOST_STAGES:
             raise ModelError(Failure.OVERSIZED, "the summaries do not get short enough to be merged")
         self.calls.expect(1)  # the parts must be joined again
-        share = max(60, min(length, min(part.tokens for part in parts) // 3))
-        texts = await all_of(self._merge(part.pieces, share, stage=stage + 1) for part in parts)
+        shares = [max(_SHORTEST_PART, min(length, part.tokens // 3)) for part in parts]
+        texts = await all_of(
+            self._merge(part.pieces, share, stage=stage + 1) for part, share in zip(parts, shares, strict=True)
+        )
         shorter = [Piece("summary", _seqs(part), text) for part, text in zip(parts, texts, strict=True)]
         return await self._merge(shorter, length, variant, stage + 1)
+
+    async def _covering(self, text: str, pieces: Sequence[Piece], length: int, stage: int) -> str:
+        """The merge, if it covers all its pieces. Otherwise each half is merged alone, and they stand side by side."""
+        if len(pieces) > 1:
+            parts, halves = pieces, [pieces[: len(pieces) // 2], pieces[len(pieces) // 2 :]]
+        else:  # a long summary is being shortened
+            middle = pieces[0].text.find("\n", len(pieces[0].text) // 2)
+            parts = pieces[0].cut(middle) if middle > 0 and not stage else pieces
+            halves = [[part] for part in parts]
+        if not self._is_lopsided(text, [part.text for part in parts]):
+            return text
+
+        async def shortened(half: Sequence[Piece]) -> str:
+            share = length * len(half) // len(parts)
+            if estimate(whole := "\n".join(piece.text for piece in half)) <= share:
+                return whole
+            self.calls.expect(1)
+            return await self._merge(half, share, self._variant(share), stage + 1)
+
+        return "\n".join(await all_of(map(shortened, halves)))
+
+    def _is_lopsided(self, reply: str, parts: Sequence[str]) -> bool:
+        """Whether a merge neglects one of its parts, when no focus asked it to."""
+        return not self._focus and leaves_out_a_part(without_marks(reply), parts)
 
     def _first_to_merge(self, roots: Sequence[Node], *, for_focus: bool) -> int:
         """Where the run of newest roots begins that must become one: whole levels, so that few are merged often."""
@@ -227,7 +262,11 @@ class TreeWriter:
         return max(min(share, chunk.tokens // 4), least, min(_SHORTEST, whole))
 
     def _merge_length(self, others: Sequence[Node]) -> int:
-        return self._length_of(_MERGE if others else 1 if self._focus else _MERGE_OF_ALL)
+        return self._length_of(_MERGE if others else self._share_of_all)
+
+    def _run_length(self, run: Sequence[Node], roots: Sequence[Node]) -> int:
+        """The length for a merge of alike neighbours. The more of the roots they are, the more of the room they get."""
+        return self._length_of(max(_MERGE, self._share_of_all * weigh_summaries(run) / weigh_summaries(roots)))
 
     def _length_of(self, share: float) -> int:
         return max(int(self._target * share), min(_SHORTEST, self._target))

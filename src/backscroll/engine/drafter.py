@@ -91,7 +91,7 @@ class Drafter:
             started = time.monotonic()
             masked, notes = self._masked_with_notes(plan)
             roots, made = grow_digests(masked.view.roots, masked.span)
-            earlier = joined(masked.view.roots, summary_room(masked.shared_size)[0])
+            earlier = joined(masked.view.roots, summary_room(masked, notes).target)
             draft = _draft(plan, masked, earlier, roots, made, notes, started)
             return replace(draft, report=replace(draft.report, digest=True))
 
@@ -137,7 +137,7 @@ class Drafter:
                 async with asyncio.timeout(seconds):
                     yield TreeWriter(
                         SummaryCalls(caller, Cache(known, save), summariser.on_progress),
-                        *summary_room(plan.shared_size),
+                        summary_room(plan, notes),
                     )
             except TimeoutError:
                 cause = f"the compaction took over job_timeout ({seconds:g} s); its finished leaves are kept"

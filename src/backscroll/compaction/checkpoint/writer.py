@@ -1,10 +1,18 @@
-"""Sharing a checkpoint's budget among its sections."""
+"""Sharing a checkpoint's budget among its sections.
+
+Working state has its room already. The user's rules come next, and then the summary. Each other section takes a share
+of what is left, up to what it is worth: the agent pays for every token of a checkpoint at every step.
+"""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from backscroll.compaction.checkpoint import ledger, names, node_map, summary, user_quotes
+from backscroll.compaction.checkpoint import ledger, names, summary, user_quotes
+from backscroll.compaction.checkpoint.cues import Role
 from backscroll.compaction.checkpoint.notes import Notes
-from backscroll.compaction.checkpoint.phrases import phrases_for
+from backscroll.compaction.checkpoint.phrases import Phrases, phrases_for
+from backscroll.compaction.checkpoint.quote_ranks import Quote
+from backscroll.compaction.checkpoint.section import Item, section
 from backscroll.compaction.plan import Plan
 from backscroll.history.nodes import Node
 from backscroll.history.tokens import MESSAGE_TOKENS, estimate
@@ -12,32 +20,72 @@ from backscroll.history.tokens import MESSAGE_TOKENS, estimate
 TAG = "backscroll-checkpoint"
 _FRAME_TOKENS = 90
 _LEAST_DATED = 200  # a smaller checkpoint has no room for a date beside its summary
+_AMPLE_SUMMARY = 700  # a small checkpoint gives the summary a larger share, up to this length
+_ROOTS_TO_TARGET = 1.65  # three or four roots then fit, and more if they are brief
+_RULES_FRAME_TOKENS, _QUOTE_FRAME_TOKENS = 70, 14
+_LEAST_QUOTES = 250
+_QUOTES_WORTH, _LEDGER_WORTH, _NAMES_WORTH = 1400, 1200, 1400
 
 
-def summary_room(size: int) -> tuple[int, int]:
-    """The length to ask of the summary, and the most that it may take."""
-    return int(size * 0.28), int((size - _FRAME_TOKENS) * 0.75)
+class SummaryRoom(NamedTuple):
+    target: int  # the length to ask of a first summary
+    roots: int  # past this, the roots are merged
+    most: int  # all that the checkpoint can give them
+    longest: int  # a summary of up to this length is cut to `most`, and a longer one is refused
+
+
+def summary_room(plan: Plan, notes: Notes) -> SummaryRoom:
+    """The lengths for the summary. However many rules there are, it keeps about a quarter of the room."""
+    size = plan.shared_size
+    free, least = size - _FRAME_TOKENS, int(size * 0.28)
+    longest = int(free * 0.75)
+    most = min(longest, max(free - _weigh_rules(notes), least))
+    target = max(least, min(int(most / _ROOTS_TO_TARGET), _AMPLE_SUMMARY))
+    return SummaryRoom(target, min(int(target * _ROOTS_TO_TARGET), most), most, longest)
 
 
 def write(plan: Plan, summary_text: str, roots: Sequence[Node], notes: Notes) -> str:
-    """The working state has its room already. Each other section takes a share of what those before it left."""
     say, size, tail, state = phrases_for(notes.language), plan.shared_size, plan.tail, plan.state
+    room, rules = summary_room(plan, notes), _weigh_rules(notes)
     date = say.up_to.format(day=notes.last_day) if notes.last_day and size >= _LEAST_DATED else ""
     opening = say.opening.format(first=min(r.first_seq for r in roots), last=max(r.last_seq for r in roots), date=date)
-    start, end = f"<{TAG}>\n{opening}\n{summary.write(summary_text, roots, *summary_room(size), say)}", f"</{TAG}>"
+    start, end = f"<{TAG}>\n{opening}\n{summary.write(summary_text, roots, room.target, room.most, say)}", f"</{TAG}>"
     left = size - MESSAGE_TOKENS - estimate(start) - estimate(end) - 4
 
-    def share(part: float, least: int = 0) -> int:
-        return min(left, max(int(left * part), least))
+    def share(part: float, worth: int, least: int = 0) -> int:
+        return min(left, max(min(int(left * part), worth), least))
 
     def spend(text: str) -> str:
         nonlocal left
         left -= estimate(text) + 1
         return text
 
-    nodes = spend(node_map.write(roots, share(0.07, 70 if left > 400 else 0), say))
-    words_room = share(0.4 if notes.deeds or len(notes.names) > 50 else 0.8, 250)
+    nodes = spend(_map_of(roots, min(share(0.07, left, 70 if left > 400 else 0), left - rules), say))
+    quotes_part = 0.4 if notes.deeds or len(notes.names) > 50 else 0.8
+    quotes_worth = _weigh(_possible_rules(notes)) + min(room.target, _QUOTES_WORTH)
+    words_room = share(quotes_part, quotes_worth, max(rules, _LEAST_QUOTES))
     words = spend(user_quotes.write(notes, tail, words_room, say, state.requests))
-    deeds = spend(ledger.write(notes.deeds, share(0.33), say))
-    seen = names.write(notes.names, tail, start + state.text + words + deeds, min(left, int(size * 0.3)), say)
+    deeds = spend(ledger.write(notes.deeds, share(0.33, _LEDGER_WORTH), say))
+    names_room = share(1, min(int(size * 0.3), _NAMES_WORTH))
+    seen = names.write(notes.names, tail, start + state.text + words + deeds, names_room, say)
     return "\n".join(filter(None, [start, state.text, words, deeds, seen, nodes, end]))
+
+
+def _weigh_rules(notes: Notes) -> int:
+    """About how much room the user's rules need, with what lifted them."""
+    return _weigh(_possible_rules(notes))
+
+
+def _possible_rules(notes: Notes) -> list[Quote]:
+    return [quote for quote in notes.quotes if quote.role in (Role.RULE, Role.LIFT)]
+
+
+def _weigh(quotes: Sequence[Quote]) -> int:
+    texts = {quote.text for quote in quotes}
+    return sum((estimate(text) + _QUOTE_FRAME_TOKENS for text in texts), _RULES_FRAME_TOKENS) if texts else 0
+
+
+def _map_of(roots: Sequence[Node], room: int, say: Phrases) -> str:
+    """The section that lists the roots of the DAG, to expand from."""
+    items = [Item(at, f"{root.id} {root.kind} #{root.first_seq}-#{root.last_seq}") for at, root in enumerate(roots)]
+    return section("map", say.map, items, room, say)
