@@ -28,8 +28,10 @@ def reader(kept, letters="abcdefghiklmnoprstuw"):
     def reply(prompt):
         events, count = _EVENT.findall(prompt), words_asked(prompt) // (2 if letters.isascii() else 4)
         parts = [text.split() for _, origin, text in events if origin == "summary"]
-        if seqs := [seq for seq, origin, _ in events if origin != "summary"]:
-            parts.append(model.leaves.setdefault(seqs[0], facts(seqs[0], count, letters)))
+        if said := [(seq, text) for seq, origin, text in events if origin != "summary"]:
+            seq = said[0][0]
+            stated = re.findall(r"Facts: ([^.]*)", " ".join(text for _, text in said))
+            parts.append(model.leaves.setdefault(seq, " ".join(stated).split()[:count] or facts(seq, count, letters)))
         parts = [[word for word in part if word.isalpha()] for part in kept(parts)]
         words = [word for part in parts for word in random.Random(0).sample(part, min(len(part), count // len(parts)))]
         return "\n".join("- " + " ".join(words[at : at + 5]) for at in range(0, len(words), 5))
@@ -62,7 +64,7 @@ def test_new_work_does_not_push_out_the_summary_that_it_is_read_with(db):
     model = reader(lambda parts: parts[-1:])
     session = db.session("s", context_window=8000, summary_model=model)
     for start in range(0, 200, 20):
-        session.extend(turns(20, start=start))
+        session.extend([user(f"Facts: {' '.join(facts(start, 200))}."), assistant("ok"), *turns(20, start=start)])
         session.compact()
         if has_merged := any('origin="summary"' in prompt for prompt in model.prompts):
             break
