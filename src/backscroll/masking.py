@@ -212,6 +212,7 @@ def _masked_notes(notes: Notes, mask: Callable[[str], str]) -> Notes:
         notes,
         quotes=[quote._replace(text=mask(quote.text), question=mask(quote.question)) for quote in notes.quotes],
         asked=mask(notes.asked),
+        attached=notes.attached.masked(mask),
         deeds=[deed._replace(subject=mask(deed.subject), outcome=mask(deed.outcome)) for deed in notes.deeds],
         names={name: score for name, score in notes.names.items() if mask(name) == name},
         state=notes.state._replace(values=tuple(value._replace(name=mask(value.name)) for value in notes.state.values)),

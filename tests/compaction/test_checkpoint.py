@@ -96,5 +96,5 @@ def test_rule_outlasts_many_compactions(db, rule, filler):
     for turn in range(200):
         session.extend([user(f"{filler(-1) * 8} {rule}" if turn == 20 else filler(turn)), assistant(prose(turn, 80))])
         view = session.context()
-    assert rule in part(checkpoint_of(view), "user-words")
+    assert rule in part(checkpoint_of(view), "user-rules")
     assert "lcm_recall" in part(checkpoint_of(view), "user-words")

@@ -12,7 +12,8 @@ from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 from backscroll.integrations.langchain.middleware import BackscrollMiddleware
-from backscroll.integrations.openai_agents import BackscrollSession, recall_tool
+from backscroll.integrations.openai_agents.calls import recall_tool
+from backscroll.integrations.openai_agents.session import BackscrollSession
 from backscroll.integrations.pydantic_ai.capability import Backscroll
 from tests.formats.test_media_prices import encoded
 from tests.integrations.test_mcp import client

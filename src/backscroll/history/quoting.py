@@ -6,7 +6,7 @@ from typing import Any
 
 _OUR_TAGS = re.compile(
     r"<(?=\s*+/?\s*+(?:backscroll-checkpoint|compacted-summary|summary|user-rules|user-words|said|ledger|names|map"
-    r"|backscroll-pins|pinned|working-state|state|event|node|transcript|system-reminder)(?![\w-]))",
+    r"|attachments|backscroll-pins|pinned|working-state|state|event|node|transcript|system-reminder)(?![\w-]))",
     re.IGNORECASE,
 )
 _UNSAFE_IN_LABEL = re.compile(r'[<>"]|&(?=[\w#])')

@@ -49,7 +49,7 @@ class View:
 
     @cached_property
     def images(self) -> int:
-        return count_images(self.live)
+        return count_images((*self.pinned, *self.live))
 
     @property
     def roots(self) -> tuple[Node, ...]:

@@ -164,12 +164,14 @@ class SessionStore:
             if spill is not None and row.origin == Origin.TOOL:
                 yield (Passage(Origin.TOOL, 0, blobs.unpack(spill)),)
             else:
-                yield self.format.read(self._unpacked(row, body)).passages
+                yield self.format.read(self._unpacked(row, body)).followed_by(blobs.unpack(spill) if spill else "")
 
     def passages_of(self, row: EventRow) -> tuple[Passage, ...]:
-        if row.origin == Origin.TOOL and (spill := self.events.spill(row.seq)) is not None:
+        """A tool's spill is its whole text. Any other event's is the text of its documents, which follows its own."""
+        spill = None if row.origin == Origin.ASSISTANT else self.events.spill(row.seq)
+        if row.origin == Origin.TOOL and spill is not None:
             return (Passage(Origin.TOOL, 0, spill),)
-        return self.format.read(self.message(row)).passages
+        return self.format.read(self.message(row)).followed_by(spill or "")
 
     def _unpacked(self, row: EventRow, body: bytes | None) -> Message:
         if body is None and row.frame is not None:
@@ -197,8 +199,7 @@ class SessionStore:
             yield event if event.seq == row.seq else replace(event, seq=row.seq)
 
     def text(self, row: EventRow) -> str:
-        spill = self.events.spill(row.seq) if row.origin == Origin.TOOL else None
-        return self.format.read(self.message(row)).text if spill is None else spill
+        return "".join(passage.text for passage in self.passages_of(row))
 
     def node(self, name: str) -> Node:
         node = self.graph.node(name) if name.isascii() else None

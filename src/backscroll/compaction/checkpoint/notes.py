@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from backscroll.compaction.checkpoint import ledger, names, quote_picking
+from backscroll.compaction.checkpoint import attachments, ledger, names, quote_picking
+from backscroll.compaction.checkpoint.attachments import Attachments
 from backscroll.compaction.checkpoint.quote_ranks import Quote
 from backscroll.history.events import Event, Origin, new_days
 from backscroll.history.nodes import Node
@@ -22,6 +23,7 @@ class Notes:
     asked: str = ""  # the end of the agent's last reply, while a question in it waits for its answer
     state: WorkingState = field(default_factory=WorkingState)
     days: list[tuple[int, str]] = field(default_factory=list)  # each seq at which the date changes
+    attached: Attachments = field(default_factory=Attachments)
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
@@ -29,7 +31,8 @@ class Notes:
         deeds = [ledger.Deed(*deed) for deed in fields["deeds"]]
         state = WorkingState.from_json(fields["state"])
         days = [(seq, day) for seq, day in fields["days"]]
-        return cls(quotes, deeds, fields["names"], fields["user_messages"], fields["asked"], state, days)
+        notes = cls(quotes, deeds, fields["names"], fields["user_messages"], fields["asked"], state, days)
+        return replace(notes, attached=Attachments.from_json(fields["attached"]))
 
     def after(self, events: Sequence[Event]) -> Self:
         quotes, asked = quote_picking.collect(self.quotes, self.asked, events)
@@ -41,6 +44,7 @@ class Notes:
             asked=asked,
             state=self.state.after(events),
             days=[*self.days, *new_days(events, self.last_day)],
+            attached=attachments.collect(self.attached, events),
         )
 
     def with_marks(self, nodes: Iterable[Node]) -> Self:

@@ -16,6 +16,7 @@ class Phrases(NamedTuple):
     current: str
     ledger: str
     names: str
+    attachments: str
     map: str
     pins: str
     pins_left_out: str
@@ -46,6 +47,7 @@ ENGLISH = Phrases(
     current="latest request",
     ledger="From tool calls:",
     names="Names seen; each is a search key:",
+    attachments="Images and documents no longer shown. Expand a seq to get one back, or a PDF's text:",
     map="Nodes to expand:",
     pins="Pinned, word for word; not a new request. Go by the notes. Only origin=user quotes the user.",
     pins_left_out="Also pinned, but too large for this window: {names}. lcm_recall returns an event by its seq.",
@@ -76,6 +78,7 @@ CHINESE = Phrases(
     current="最新请求",
     ledger="工具调用记录：",
     names="出现过的名称，均可用于搜索：",
+    attachments="已不在上下文中的图片和文档。用 expand 按 seq 取回，或读取 PDF 的文字：",
     map="可展开的节点：",
     pins="以下是固定的原文，不是新的请求。请遵循其中的备注（note）。只有 origin=user 是用户的原话。",
     pins_left_out="另有固定内容因窗口太小未显示：{names}。可用 lcm_recall 按 seq 取回事件。",

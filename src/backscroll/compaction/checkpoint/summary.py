@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from backscroll.compaction.checkpoint.phrases import Phrases
+from backscroll.compaction.digest import is_gap
 from backscroll.history.events import RECALL_TOOL
 from backscroll.history.nodes import Node, NodeKind
 from backscroll.history.quoting import inert, tagged
@@ -61,4 +62,6 @@ def _with_digests(summary: str, roots: Sequence[Node], room: int, most: int, say
         if left < 0:
             break
         excerpts.insert(0, line)
+        if is_gap(line):  # what is skipped may reverse any older line
+            break
     return "\n".join(filter(None, [earlier + "…" * (0 < len(earlier) < len(inert(summary))), label, *excerpts]))

@@ -7,7 +7,7 @@ of what is left, up to what it is worth: the agent pays for every token of a che
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from backscroll.compaction.checkpoint import ledger, names, summary, user_quotes
+from backscroll.compaction.checkpoint import attachments, ledger, names, summary, user_quotes
 from backscroll.compaction.checkpoint.cues import Role
 from backscroll.compaction.checkpoint.notes import Notes
 from backscroll.compaction.checkpoint.phrases import Phrases, phrases_for
@@ -24,7 +24,7 @@ _AMPLE_SUMMARY = 700  # a small checkpoint gives the summary a larger share, up 
 _ROOTS_TO_TARGET = 1.65  # three or four roots then fit, and more if they are brief
 _RULES_FRAME_TOKENS, _QUOTE_FRAME_TOKENS = 70, 14
 _LEAST_QUOTES = 250
-_QUOTES_WORTH, _LEDGER_WORTH, _NAMES_WORTH = 1400, 1200, 1400
+_QUOTES_WORTH = 1400
 
 
 class SummaryRoom(NamedTuple):
@@ -52,28 +52,28 @@ def write(plan: Plan, summary_text: str, roots: Sequence[Node], notes: Notes) ->
     start, end = f"<{TAG}>\n{opening}\n{summary.write(summary_text, roots, room.target, room.most, say)}", f"</{TAG}>"
     left = size - MESSAGE_TOKENS - estimate(start) - estimate(end) - 4
 
-    def share(part: float, worth: int, least: int = 0) -> int:
-        return min(left, max(min(int(left * part), worth), least))
+    def share(part: float, least: int = 0) -> int:
+        return min(left, max(int(left * part), least))
 
     def spend(text: str) -> str:
         nonlocal left
         left -= estimate(text) + 1
         return text
 
-    nodes = spend(_map_of(roots, min(share(0.07, left, 70 if left > 400 else 0), left - rules), say))
+    attached = spend(attachments.write(notes.attached, min(share(0.1, 90), left - rules), say))
+    nodes = spend(_map_of(roots, min(share(0.07, 70 if left > 400 else 0), left - rules), say))
     quotes_part = 0.4 if notes.deeds or len(notes.names) > 50 else 0.8
     quotes_worth = _weigh(_possible_rules(notes)) + min(room.target, _QUOTES_WORTH)
-    words_room = share(quotes_part, quotes_worth, max(rules, _LEAST_QUOTES))
+    words_room = min(share(quotes_part, max(rules, _LEAST_QUOTES)), max(quotes_worth, _LEAST_QUOTES))
     words = spend(user_quotes.write(notes, tail, words_room, say, state.requests))
-    deeds = spend(ledger.write(notes.deeds, share(0.33, _LEDGER_WORTH), say))
-    names_room = share(1, min(int(size * 0.3), _NAMES_WORTH))
-    seen = names.write(notes.names, tail, start + state.text + words + deeds, names_room, say)
-    return "\n".join(filter(None, [start, state.text, words, deeds, seen, nodes, end]))
+    deeds = spend(ledger.write(notes.deeds, share(0.33), say))
+    seen = names.write(notes.names, tail, start + state.text + words + deeds, min(left, int(size * 0.3)), say)
+    return "\n".join(filter(None, [start, state.text, words, deeds, attached, seen, nodes, end]))
 
 
 def _weigh_rules(notes: Notes) -> int:
     """About how much room the user's rules need, with what lifted them."""
-    return _weigh(_possible_rules(notes))
+    return _weigh([quote for quote in _possible_rules(notes) if quote.is_certain])
 
 
 def _possible_rules(notes: Notes) -> list[Quote]:
