@@ -4,7 +4,7 @@ import pytest
 
 from backscroll.compaction.checkpoint import ledger
 from backscroll.compaction.checkpoint.phrases import ENGLISH
-from tests.support.talk import chat_events, tool_step
+from tests.support.talk import chat_events, checkpoint_of, tool_step, turns, user
 
 
 def events_of(*steps):
@@ -139,3 +139,15 @@ def test_a_stray_path_does_not_spoil_the_root():
     paths = [f"/home/ada/work/shop/{name}.py" for name in "abcde"] + ["/tmp/x.py", "/etc/y.conf"]
     deeds = ledger.collect([], events_of(*(("edit", {"path": path}, "done") for path in paths)))
     assert lines(deeds)[0] == "ROOT=/home/ada/work/shop"
+
+
+def test_failure_from_before_a_change_says_so(db):
+    session = db.session("s", context_window=8000)
+    session.extend(
+        [user("Lint it."), *tool_step("a", "bash", {"command": "make lint"}, "error: unused\n[exit code: 1]")]
+    )
+    session.extend(tool_step("b", "write_file", {"path": "/srv/a.py", "content": "x"}, "ok"))
+    session.extend([*tool_step("c", "bash", {"command": "make test"}, "1 failed\n[exit code: 1]"), *turns(12)])
+    session.compact()
+    failures = [line for line in checkpoint_of(session.context()).split("\n") if "FAILED" in line]
+    assert ["not run again" in line for line in failures] == [True, False]

@@ -207,7 +207,14 @@ def write(deeds: Sequence[Deed], room: int, say: Phrases) -> str:
     best = [deed for rank, deed in _ranked(telling) if rank <= _WORST_RANK_SHOWN]
     best = _without_usual_cd(best)
     root = _common_folder(best)
-    items = [Item(deed.seq, inert(_line(deed, root, say))) for deed in best]
+    last_change = max((deed.seq for deed in paths if deed.action == "changed"), default=0)
+
+    def line(deed: Deed) -> str:
+        """A check may have been put right under another name, so what is known of it is said."""
+        is_old = deed.sort == "failed" and deed.action == "ran" and deed.seq < last_change
+        return _line(deed, root, say) + f" ({say.not_rerun})" * is_old
+
+    items = [Item(deed.seq, inert(line(deed))) for deed in best]
     title = f"{say.ledger}\nROOT={root}" if root else say.ledger
     return section("ledger", title, items, min(room, _MOST_TOKENS), say, total=len(telling))
 

@@ -26,7 +26,7 @@ _OPENING_WEIGHT, _ANSWER_WEIGHT, _RULE_WEIGHT, _PASSING_WEIGHT = 2, 1.5, 3, -0.2
 
 _SAID = re.compile(r'^<said seq="\d+"([^<>]*)>((?:[^<]|<(?!/?said))*+)</said>$', re.MULTILINE)
 _QUESTION = re.compile(r' agent-asked="([^"]*+)')
-_TIMING = re.compile(r"\b\d++\.\d++m?s\b|\d\d:\d\d:\d\d\S*+|\s++")
+_VARYING = re.compile(r"\b\d++\.\d++m?s\b|\d\d:\d\d:\d\d\S*+|\b[0-9a-f]{12,}+\b|\s++")
 _RELEASED_RULES_HEADING = re.compile("read as rules|像是规则")
 _OLD_POINTER = re.compile(r"^\[[\d,]+ characters folded; [^\n]{0,60}\]$", re.MULTILINE)
 
@@ -107,7 +107,7 @@ def _without_repeated_lines(quotes: Sequence[Quote]) -> list[Quote]:
     kept = []
     for quote in reversed(quotes):
         lines = quote.text.split("\n")
-        keys = [_TIMING.sub("", line) if len(line) >= _REPEATED_LINE_CHARS else "" for line in lines]
+        keys = [_VARYING.sub("", line) if len(line) >= _REPEATED_LINE_CHARS else "" for line in lines]
         if not (quote.is_excerpt or quote.role or quote.question) and seen.intersection(keys):
             left = ("…" if key in seen else line for line, key in zip(lines, keys, strict=True))
             quote = quote._replace(text="\n".join(line for line, _ in groupby(left)))
