@@ -31,7 +31,7 @@ def conversation():
         user(f"Never change it: password={PASSWORD}"),
         *tool_step("a", "bash", {"command": cut_at(110, 1)}, f"postgres://app:{PASSWORD}@db.internal/shop"),
         *tool_step("b", "write", {"path": f"/srv/{KEY}.txt"}, "done"),
-        *turns(30),
+        *turns(3, words=1000),
     ]
 
 
