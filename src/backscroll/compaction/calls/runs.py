@@ -9,7 +9,7 @@ from typing import NamedTuple
 from backscroll.compaction.calls.shell import look_of
 
 _SCANNED_CHARS = 8000
-_HEREDOC = re.compile(r"<<-? ?['\"]?(\w++)['\"]?([^\n]*+)\n(.*?)(?:\n[ \t]*+\1$|\Z)", re.DOTALL | re.MULTILINE)
+_HEREDOC = re.compile(r"<<-? ?['\"]?(\w++)['\"]?([^\n]{0,500}+)\n(.*?)(?:\n[ \t]*+\1$|\Z)", re.DOTALL | re.MULTILINE)
 _QUOTED = r"""'[^']*+'|"(?:\\.|[^"\\])*+\""""
 _PIPELINE = re.compile(rf"(&&|\|\|)?\s*+((?:#[^\n]*+|{_QUOTED}|\\.|>&|&>|\|(?!\|)|[^;&|\n])++)", re.DOTALL)
 _WORD = re.compile(rf"(?:{_QUOTED}|\S)++")
