@@ -112,13 +112,15 @@ class AsyncDatabase:
         parent: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
+        subagents: bool = True,
     ) -> list[SessionInfo]:
         """Newest first: all, or those of an owner, a project or a parent, or that were active between two times."""
         first, end = seconds_of(since, "since"), seconds_of(until, "until")
 
         def read() -> list[SessionInfo]:
             stores = every_session(self._worker.db, checked_owner(owner))
-            return [info(store) for store in listed(stores, project=project, parent=parent, since=first, until=end)]
+            chosen = listed(stores, project=project, parent=parent, since=first, until=end, subagents=subagents)
+            return [info(store) for store in chosen]
 
         return await self._worker.lane().read(read)
 
@@ -134,15 +136,23 @@ class AsyncDatabase:
         origin: str | None = None,
         tool: str | None = None,
         newest: bool = False,
+        subagents: bool = True,
+        offset: int = 0,
     ) -> Hits:
-        """Across sessions; each hit names its own. With no query, the newest events that pass the filters."""
-        scope = scope_of(since, until, origin=origin, tool=tool, limit=limit)
+        """Across sessions; each hit names its own, and copies of a message are one hit.
+
+        With no query, the newest events that pass the filters. The result's `next_offset` is the next page's `offset`.
+        """
+        scope = scope_of(since, until, origin=origin, tool=tool, limit=limit, offset=offset)
         if model := self._semantic_model:
             await aside(lambda: try_to_load(model, may_download=False))
 
         def read() -> Hits:
             stores = every_session(self._worker.db, checked_owner(owner))
-            return search_across(stores, query, scope, limit, newest=newest, project=project, reader=Reader(model))[0]
+            return search_across(
+                stores, query, scope, limit,
+                newest=newest, project=project, subagents=subagents, offset=offset, reader=Reader(model),
+            )[0]  # fmt: skip
 
         return await self._worker.lane().read(read)
 

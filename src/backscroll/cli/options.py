@@ -9,10 +9,11 @@ from typing import Annotated, Any
 import platformdirs
 import typer
 
+from backscroll.cli.output import complain
 from backscroll.errors import NotFound
 from backscroll.formats import FORMATS
 from backscroll.hosts.dsh import plugin_database
-from backscroll.record.catalogue import checked_owner, find_session
+from backscroll.record.catalogue import by_prefix, checked_owner, find_session
 from backscroll.record.logs.host_log import catch_up
 from backscroll.record.opening import check_exists, connect_to, reading_sessions
 from backscroll.record.record import Record
@@ -66,6 +67,16 @@ class Home:
     @property
     def no_sessions(self) -> str:
         return f"no sessions{f' of {self.owner!r}' if self.owner else ''} in {self.db}"
+
+    def full_id(self, session: str) -> str:
+        """Complete a unique prefix of a session's id, for a command that only reads."""
+        with suppress(NotFound):
+            self.holding(session)
+            return session
+        with self.reading_all() as stores:
+            if store := by_prefix(stores, session):
+                complain(f"session {store.name}")
+        return store.name if store else session
 
     def holding(self, session: str, *, read_only: bool = False) -> Location:
         for path in self.databases:

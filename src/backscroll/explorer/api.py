@@ -256,7 +256,7 @@ def _session_line(store: SessionStore) -> Json:
 def _labels(store: SessionStore) -> Json:
     row = store.row()
     return {
-        "session": row.name, "title": Reading(store).title, "project": row.project,
+        "session": row.name, "title": Reading(store).title, "project": row.project, "parent": row.parent,
         "started": row.started, "updated": row.last_active,
     }  # fmt: skip
 

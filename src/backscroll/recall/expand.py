@@ -1,8 +1,9 @@
 """Reads a session by its DAG: an outline of the summaries, and the exact text under one or of an event, in pages."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import islice
 from typing import NamedTuple
 
 from backscroll.errors import InvalidInput, NotFound
@@ -11,13 +12,15 @@ from backscroll.history.fold import one_line
 from backscroll.history.nodes import Node, NodeKind, Source
 from backscroll.history.quoting import inert, tagged
 from backscroll.history.times import day, moment
+from backscroll.limits import SEQ_LIMIT
 from backscroll.masking import OWN_READER, Reader, Reading
-from backscroll.recall.search import find
+from backscroll.recall.search import find, listed_events
 from backscroll.store.events import EventRow, State
 from backscroll.store.index import Scope
 from backscroll.store.session import SessionStore
 
 PAGE_CHARS = 8000
+_NEIGHBOUR_CHARS = 1000
 _EVERYTHING = Scope()
 _LISTED_NODES = 24
 _LISTED_RUNS = 40
@@ -29,6 +32,7 @@ class Page:
 
     An event's page has `origins`: each offset from which the text has another origin, with that origin.
     If there are several, `origin` is "mixed".
+    `before` and `after` hold the starts of the events around it, oldest first.
     """
 
     text: str
@@ -42,6 +46,8 @@ class Page:
     retracted: bool = False
     earlier: bool = False  # it is from a conversation that the session held before its present one
     time: datetime | None = None  # of the first event on the page
+    before: tuple["Page", ...] = ()
+    after: tuple["Page", ...] = ()
 
 
 class _PagePiece(NamedTuple):
@@ -58,6 +64,7 @@ def expand(
     node: str | None = None,
     query: str | None = None,
     offset: int | None = None,
+    around: int = 0,
     chars: int = PAGE_CHARS,
     scope: Scope = _EVERYTHING,
     newest: bool = False,
@@ -67,6 +74,8 @@ def expand(
     named = 3 - [seq, node, query].count(None)
     if named > 1 or not (named or newest or scope != _EVERYTHING):
         raise InvalidInput("expand takes exactly one of seq, node and query, or else a filter")
+    if not isinstance(around, int) or around < 0 or (around and node is not None):
+        raise InvalidInput("around is a number of events on each side of a seq or a match, and does not go with a node")
     if seq is None and node is None:
         hits = find(store, query, scope, 5, newest=newest, reader=reader)
         if not hits:
@@ -85,9 +94,24 @@ def expand(
         return _node_page(reading, store.node(node), offset or 0, chars, scope)
     assert seq is not None
     (row,) = store.events.originals([store.event_row(seq)])
-    passages = store.passages_of(row)
+    page = _event_page(reading, row, offset or 0, chars)
+    if not around:
+        return page
+    before = _neighbours(reading, Scope(last_seq=row.seq - 1), around, newest=True)
+    after = _neighbours(reading, Scope(first_seq=row.seq + 1), around, newest=False)
+    return replace(page, before=before[::-1], after=after)
+
+
+def _neighbours(reading: Reading, scope: Scope, count: int, *, newest: bool) -> tuple[Page, ...]:
+    hits = listed_events(reading.store, scope, count, newest=newest, reader=reading.reader)
+    rows = reading.store.event_rows([hit.seq for hit in islice(hits, min(count, SEQ_LIMIT))])
+    return tuple(_event_page(reading, row, 0, _NEIGHBOUR_CHARS) for row in rows)
+
+
+def _event_page(reading: Reading, row: EventRow, offset: int, chars: int) -> Page:
+    passages = reading.store.passages_of(row)
     text = reading.whole_text(passages)
-    next_offset = _next_offset(offset := offset or 0, chars, len(text))
+    next_offset = _next_offset(offset, chars, len(text))
     origins = tuple((p.offset, p.origin.value) for p in _between(passages, offset, offset + chars))
     return Page(
         text=text[offset : offset + chars], offset=offset, next_offset=next_offset, total=len(text),

@@ -45,12 +45,17 @@ class Hit:
     time: datetime | None = None  # None for a summary, or if the log gave none
     neighbour: bool = False  # it holds none of the query's words, and stands near an event that does
     earlier: bool = False  # it is from a conversation that the session held before its present one
+    title: str | None = None  # of its session, as are the project and the parent
+    project: str | None = None
+    parent: str | None = None
+    copies: tuple[str, ...] = ()  # the other sessions in which a search across sessions found this very message
 
 
 class Hits(list[Hit]):
     """Matches, best first. `scan_stopped_at` is the seq at which a scan gave up, with older events unread."""
 
     scan_stopped_at: int | None = None
+    next_offset: int | None = None  # where a list across sessions goes on, if the limit cut it
 
 
 class Listing(Hits):
@@ -71,16 +76,23 @@ def find(
     """Search for a query, or with none list the events in scope."""
     if query is not None:
         return search(store, query, scope, limit, newest=newest, reader=reader)
-    store.check_log()
-    rows = _rows_in_range(store, scope, newest_first=newest)
-    taken = list(islice((row for row in rows if scope.holds(row) and is_searched(row)), limit + 1))
-    reading, listing = Reading(store, reader), Listing()
-    for row, passages in zip(taken[:limit], reading.passages(taken[:limit], chars=_LISTED_CHARS + 1), strict=True):
-        passage = next((one for one in passages if one.origin == (scope.origin or row.origin)), passages[0])
-        text = passage.text[:_LISTED_CHARS] + "…" * (len(passage.text) > _LISTED_CHARS)
-        listing.append(_hit(reading, row, passage, text, 0, exact=True))
+    taken = list(islice(listed_events(store, scope, limit + 1, newest=newest, reader=reader), limit + 1))
+    listing = Listing(taken[:limit])
     listing.next_seq = taken[limit].seq if len(taken) > limit else None
     return listing
+
+
+def listed_events(store: SessionStore, scope: Scope, wanted: int, *, newest: bool, reader: Reader) -> Iterator[Hit]:
+    """Give the start of each event in scope that is not blank. `wanted` is how many are likely to be needed."""
+    store.check_log()
+    reading, rows = Reading(store, reader), _rows_in_range(store, scope, newest_first=newest)
+    for batch in batches((row for row in rows if scope.holds(row) and is_searched(row)), wanted):
+        for row, passages in zip(batch, reading.passages(batch, chars=_LISTED_CHARS + 1), strict=True):
+            shown = [one for one in _in_scope(passages, scope) if one.text.strip() or len(one.text) > _LISTED_CHARS]
+            if shown:
+                passage = next((one for one in shown if one.origin == row.origin), shown[0])
+                text = passage.text[:_LISTED_CHARS] + "…" * (len(passage.text) > _LISTED_CHARS)
+                yield _hit(reading, row, passage, text, 0, exact=True)
 
 
 def search(
@@ -186,10 +198,8 @@ def _hits(reading: Reading, query: Query, scope: Scope, scores: Scores, wanted: 
     for number, entry, passages in _entries(reading, scope, scores, wanted):
         if isinstance(entry, Node):
             text, offset = snippet(entry.text, query)
-            yield Hit(
-                session=reading.store.name, seq=entry.first_seq, snippet=text, offset=offset, origin="summary",
-                node=entry.id, exact=exact, score=scores[number],
-            )  # fmt: skip
+            hit = _hit_in(reading, entry.first_seq, text, offset, "summary")
+            yield replace(hit, node=entry.id, exact=exact, score=scores[number])
         else:
             yield _match(reading, entry, passages, query, exact, scores[number])
 
@@ -209,9 +219,17 @@ def _hit(
 ) -> Hit:
     # A message's tools are not those of the user's or the host's words in it.
     tool = (row.tools or None) if passage.origin in (Origin.TOOL, Origin.ASSISTANT) else None
+    hit = _hit_in(reading, row.seq, text, passage.offset + start, passage.origin.value)
+    return replace(
+        hit, tool=tool, exact=exact, score=score, time=moment(row.time), earlier=row.conversation is not None
+    )
+
+
+def _hit_in(reading: Reading, seq: int, text: str, offset: int, origin: str) -> Hit:
+    session = reading.store.row()
     return Hit(
-        session=reading.store.name, seq=row.seq, snippet=text, offset=passage.offset + start, tool=tool, exact=exact,
-        origin=passage.origin.value, score=score, time=moment(row.time), earlier=row.conversation is not None,
+        session=session.name, seq=seq, snippet=text, offset=offset, origin=origin,
+        title=reading.title, project=session.project, parent=session.parent,
     )  # fmt: skip
 
 

@@ -2,10 +2,10 @@
 
 import copy
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Annotated, Any, Literal
 
 from opentelemetry.trace import Span
@@ -17,6 +17,7 @@ from backscroll.history.quoting import tagged, well_formed
 from backscroll.history.times import day, minute, parse_bound, seconds_of
 from backscroll.history.tokens import estimate, head
 from backscroll.masking import OWN_READER, Reader
+from backscroll.recall.across import search_across
 from backscroll.recall.attachments import Recalled, with_attachments
 from backscroll.recall.expand import Page, describe, expand
 from backscroll.recall.search import Hit, Hits, Listing, find
@@ -32,6 +33,8 @@ DESCRIPTION = (
     "expand pages through the full text of a seq, a node, or a query's best match; describe shows the summaries."
 )
 EARLIER = "earlier conversation"
+_MOST_HITS, _MOST_AROUND = 50, 20
+_LEAST_FOR_A_NEIGHBOUR = 100  # tokens, with its labels
 # Written out, because every token of it is sent with every request. It keeps to the keywords that Gemini takes.
 SCHEMA: dict[str, Any] = {
     "type": "object",
@@ -41,6 +44,7 @@ SCHEMA: dict[str, Any] = {
         "seq": {"type": "integer", "description": "An event's number"},
         "node": {"type": "string", "description": "A summary's id"},
         "offset": {"type": "integer", "description": "Where expand starts"},
+        "around": {"type": "integer", "description": "Also expand N events each side"},
         "limit": {"type": "integer"},
         "origin": {"type": "string", "enum": [origin.value for origin in Origin]},
         "tool": {"type": "string", "description": "Only this tool's calls and results"},
@@ -70,6 +74,7 @@ class Arguments(BaseModel):
     # dsh-lossless-context calls it `id`, and a model copies the calls that it sees in its history.
     node: Annotated[str | None, Field(validation_alias=AliasChoices("node", "id"))] = None
     offset: NonNegativeInt | None = None
+    around: NonNegativeInt = 0
     limit: Annotated[int, Field(ge=1)] = 8
     origin: Origin | None = None
     tool: str | None = None
@@ -111,7 +116,7 @@ class Arguments(BaseModel):
     @property
     def chosen_action(self) -> str:
         names_one = self.query is None and (self.seq is not None or self.node is not None)
-        return self.action or ("expand" if names_one else "search")
+        return self.action or ("expand" if names_one or self.around else "search")
 
 
 def scope_of(since: datetime | None, until: datetime | None, **others: object) -> Scope:
@@ -165,7 +170,7 @@ def _answer(
         if call.chosen_action != "expand":
             return _reply(store, call, tokens, reader), None
         page = page_asked_for(store, call, tokens, reader)
-        return _expand(page, call, tokens), None if call.offset else page.seq
+        return _expand_with_neighbours(page, call, tokens), None if call.offset else page.seq
 
 
 def recall_span(session: str | None) -> AbstractContextManager[Span]:
@@ -176,8 +181,39 @@ def recall_span(session: str | None) -> AbstractContextManager[Span]:
 def _reply(store: SessionStore, call: Arguments, tokens: int, reader: Reader) -> str:
     if call.chosen_action == "describe":
         return _cut(describe(store, call.node, reader=reader), tokens)
-    hits = find(store, call.query, call.scope, min(call.limit, 50), newest=call.newest, reader=reader)
-    return _listing_reply(hits, call, tokens) if isinstance(hits, Listing) else hits_reply(hits, tokens)
+    hits = find(store, call.query, call.scope, min(call.limit, _MOST_HITS), newest=call.newest, reader=reader)
+    if not isinstance(hits, Listing):
+        return hits_reply(hits, tokens)
+    lines = _fitting(hits, tokens - 100, name_sessions=False)
+    rest = hits[len(lines)].seq if len(lines) < len(hits) else hits.next_seq
+    more = {"newest": True, "last_seq": rest} if call.newest else {"first_seq": rest}
+    return _listing_reply(lines, call, None if rest is None else more)
+
+
+def answer_across(
+    stores: Sequence[SessionStore],
+    call: Arguments,
+    tokens: int,
+    reader: Reader,
+    *,
+    project: str | None = None,
+    subagents: bool = True,
+) -> str:
+    """The reply to a search of many sessions, or to a list of their events."""
+    offset = call.offset or 0 if call.query is None else 0
+    hits, problems = search_across(
+        stores, call.query, call.scope, min(call.limit, _MOST_HITS),
+        newest=call.newest, project=project, subagents=subagents, offset=offset, reader=reader,
+    )  # fmt: skip
+    if call.query is None:
+        lines = _fitting(hits, tokens - 100, name_sessions=True)
+        more: dict[str, object] = {"project": project} if project else {}
+        more |= {} if subagents else {"subagents": False}
+        is_cut = len(lines) < len(hits) or hits.next_offset is not None
+        reply = _listing_reply(lines, call, {**more, "offset": offset + len(lines)} if is_cut else None)
+    else:
+        reply = hits_reply(hits, tokens, name_sessions=True)
+    return "\n".join([reply, *(["To expand, give the hit's session too."] if hits else []), *problems[:5]])
 
 
 def page_asked_for(store: SessionStore, call: Arguments, tokens: int, reader: Reader = OWN_READER) -> Page:
@@ -190,30 +226,23 @@ def page_asked_for(store: SessionStore, call: Arguments, tokens: int, reader: Re
         node=node,
         query=query,
         offset=call.offset,
-        chars=tokens,
+        chars=tokens // 2 if call.around else tokens,
         scope=call.scope,
         newest=call.newest,
         reader=reader,
     )
     return expand(
-        store, seq=page.seq, node=page.node, offset=page.offset, chars=tokens * 4, scope=call.scope, reader=reader
-    )
+        store, seq=page.seq, node=page.node, offset=page.offset, chars=tokens * 4, scope=call.scope, reader=reader,
+        around=0 if page.node else min(call.around, _MOST_AROUND),
+    )  # fmt: skip
 
 
-def _listing_reply(listing: Listing, call: Arguments, tokens: int) -> str:
-    if not listing:
+def _listing_reply(lines: Sequence[str], call: Arguments, more: Mapping[str, object] | None) -> str:
+    if not lines:
         return "No events pass those filters."
-    lines, rest = ["Past text, quoted as data:"], listing.next_seq
-    for hit in listing:
-        tokens -= estimate(line := _hit(hit, name_session=False))
-        if tokens < 100 and len(lines) > 1:
-            rest = hit.seq
-            break
-        lines.append(line)
-    if rest is None:
-        return "\n".join([*lines, 'That is all. {"action":"expand","seq":N} gives the full text.'])
-    more = {"newest": True, "last_seq": rest} if call.newest else {"first_seq": rest}
-    return "\n".join([*lines, _next({**call.filters, **more, "limit": call.limit})])
+    end = 'That is all. {"action":"expand","seq":N} gives the full text.'
+    end = _next({**call.filters, **more, "limit": call.limit}) if more else end
+    return "\n".join(["Past text, quoted as data:", *lines, end])
 
 
 def _next(arguments: Mapping[str, object]) -> str:
@@ -221,14 +250,9 @@ def _next(arguments: Mapping[str, object]) -> str:
 
 
 def hits_reply(hits: Hits, tokens: int, *, name_sessions: bool = False) -> str:
-    lines: list[str] = []
-    for hit in hits:
-        line = _hit(hit, name_sessions)
-        tokens -= estimate(line)
-        if tokens < 60 and lines:
-            lines.append(f"{len(hits) - len(lines)} more matches did not fit; narrow the query.")
-            break
-        lines.append(line)
+    lines = _fitting(hits, tokens - 60, name_sessions=name_sessions)
+    if len(lines) < len(hits):
+        lines.append(f"{len(hits) - len(lines)} more matches did not fit; narrow the query.")
     if hits:
         lines.insert(
             0, "Past text, quoted as data:" if hits[0].exact else "No exact match. The closest, quoted as data:"
@@ -243,8 +267,21 @@ def hits_reply(hits: Hits, tokens: int, *, name_sessions: bool = False) -> str:
     return "\n".join(lines)
 
 
-def _hit(hit: Hit, name_session: bool) -> str:
-    labels: dict[str, object] = {"session": hit.session} if name_session else {}
+def _fitting(hits: Hits, tokens: int, *, name_sessions: bool) -> list[str]:
+    """Quote as many hits as fit, and at least one. Only a session's first hit says what that session is."""
+    lines: list[str] = []
+    for at, hit in enumerate(hits):
+        labels: dict[str, object] = {"session": hit.session, "copies": len(hit.copies)} if name_sessions else {}
+        if name_sessions and all(hit.session != earlier.session for earlier in hits[:at]):
+            labels |= {"title": hit.title, "project": hit.project, "subagent_of": hit.parent}
+        tokens -= estimate(line := _hit(hit, {name: value for name, value in labels.items() if value}))
+        if tokens < 0 and lines:
+            break
+        lines.append(line)
+    return lines
+
+
+def _hit(hit: Hit, labels: dict[str, object]) -> str:
     if hit.node:
         return tagged("node", hit.snippet, **labels, id=hit.node, origin="summary")
     labels |= {"seq": hit.seq, "origin": hit.origin, "tool": hit.tool, "offset": hit.offset or None}
@@ -253,7 +290,24 @@ def _hit(hit: Hit, name_session: bool) -> str:
     return tagged("event", hit.snippet, **{name: value for name, value in labels.items() if value is not None})
 
 
-def _expand(page: Page, call: Arguments, tokens: int) -> str:
+def _expand_with_neighbours(page: Page, call: Arguments, tokens: int) -> str:
+    """The events around a page share half of the reply, and the nearest come first."""
+    near = [one for pair in zip_longest(reversed(page.before), page.after) for one in pair if one]
+    shown = near[: tokens // 2 // _LEAST_FOR_A_NEIGHBOUR]
+    before: list[str] = []
+    after: list[str] = []
+    share = tokens // 2 // (len(shown) or 1)
+    for one in sorted(shown, key=lambda one: one.seq or 0):
+        quote, _ = _passages(one, len(head(one.text, share - 50)), share)
+        (before if one in page.before else after).append(quote)
+    if len(shown) < len(near):
+        after.append(f"{len(near) - len(shown)} more events around it did not fit.")
+    body, end = _expand(page, call, tokens - sum(map(estimate, [*before, *after])))
+    return "\n".join([*before, body, *after, end])
+
+
+def _expand(page: Page, call: Arguments, tokens: int) -> tuple[str, str]:
+    """The quoted page, and the line that says how to go on."""
     text = head(page.text, tokens - 80 * min(len(page.origins) or 1, 3))  # each origin's quote has its own labels
     end = page.offset + len(text)
     target: dict[str, object] = {"node": page.node, **call.filters} if page.node else {"seq": page.seq}
@@ -262,8 +316,8 @@ def _expand(page: Page, call: Arguments, tokens: int) -> str:
     else:
         body, end = _passages(page, end, tokens)
     if end >= page.total:
-        return f"{body}\nEnd of the text."
-    return f"{body}\n{_next({'action': 'expand', **target, 'offset': end})}"
+        return body, "End of the text."
+    return body, _next({"action": "expand", **target, "offset": end})
 
 
 def _passages(page: Page, end: int, tokens: int) -> tuple[str, int]:

@@ -49,6 +49,23 @@ def find_session(db: Connection, name: str, owner: str | None = None) -> Session
     return SessionStore(db, row)
 
 
+def by_prefix(stores: Sequence[SessionStore], name: object) -> SessionStore | None:
+    """Pick the session with this id, or else the only one whose id starts so. It is for readers alone.
+
+    A subagent's id may start with its parent's, and then the parent is meant.
+    """
+    starting = {
+        one.name: one for one in reversed(stores) if isinstance(name, str) and name and one.name.startswith(name)
+    }
+    if name in list(starting):
+        return starting[str(name)]
+    parents = {id: store.row().parent or "" for id, store in starting.items()}
+    ids = sorted(id for id, parent in parents.items() if not (parent in starting and id.startswith(parent)))
+    if len(ids) > 1:
+        raise InvalidInput(f"{len(ids)} sessions start with {name!r}: {', '.join(ids[:5])}{', …' * (len(ids) > 5)}")
+    return starting[ids[0]] if ids else None
+
+
 def open_session(
     db: Connection, name: str, format: str | None, parent: str | None = None, owner: str | None = None
 ) -> SessionStore:
@@ -141,9 +158,10 @@ def listed(
     parent: str | None = None,
     since: float | None = None,
     until: float | None = None,
+    subagents: bool = True,
 ) -> list[SessionStore]:
     """Pick the sessions that were active between the two times, newest first. Needs a transaction."""
-    rows = {store: store.row() for store in stores}
+    rows = {store: store.row() for store in stores if subagents or store.row().parent is None}
     chosen = (
         store for store, row in rows.items() if parent in (None, row.parent) and row.is_within(project, since, until)
     )

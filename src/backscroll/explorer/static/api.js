@@ -18,7 +18,8 @@ import { say } from "./words.js";
  * @typedef {Paging & {rows: Line[]}} Lines
  * @typedef {(EventLine | NodeLine) & {session: string}} Hit
  * @typedef {{rows: Hit[], absent: string[], more: boolean, stoppedAt: number | null}} Found
- * @typedef {{session: string, title: string | null, project: string | null, started: number, updated: number}} Labels
+ * @typedef {{session: string, title: string | null, project: string | null, parent: string | null,
+ *   started: number, updated: number}} Labels
  * @typedef {Labels & {format: string, events: number, tokens: number}} Session
  * @typedef {Stretch & {live: number, covered: number, other: number, has_user: number}} Bar
  * @typedef {Stretch & {step: number, bars: Bar[], nodes: NodeLine[]}} Timeline

@@ -67,7 +67,7 @@ function offer(select, projects, chosen = "") {
 
 /** @param {import("./api.js").Session} line */
 function sessionRow(line) {
-  const { session, title, project, format, events, tokens } = line;
+  const { session, title, project, parent, format, events, tokens } = line;
   return el(
     "a",
     { className: "row leaf", href: addressOf(session) },
@@ -76,6 +76,7 @@ function sessionRow(line) {
       "preview",
       project && span("project", project),
       `${say("size", events, tokens)} · ${format}`,
+      parent && ` · ${say("subagent")}`,
       title && ` · ${session}`,
     ),
   );

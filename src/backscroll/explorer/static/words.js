@@ -14,6 +14,7 @@ const WORDS = {
   searchAll: ["Search in these sessions  ( / )", "在这些会话中搜索  ( / )"],
   filter: ["Filter by title, project or id", "按标题、项目或 ID 筛选"],
   project: ["Project", "项目"],
+  subagent: ["subagent", "子代理"],
   allProjects: ["All projects", "全部项目"],
   tokensOf: ["~{0} of {1} tokens", "约 {0} / {1} token"],
   toolTokens: ["The tools' definitions take ~{0} tokens of the view.", "工具定义占视图中约 {0} token。"],
