@@ -30,7 +30,8 @@ from backscroll.history.view import View
 from backscroll.models.failures import classify_exception
 from backscroll.models.protocol import Model, Usage
 from backscroll.recall.attachments import Attachment, Recalled, attachments_of
-from backscroll.recall.expand import Page, describe, expand
+from backscroll.recall.describe import describe
+from backscroll.recall.expand import Page, expand
 from backscroll.recall.search import Hits, find
 from backscroll.recall.semantic.background import embed_now
 from backscroll.recall.semantic.loading import try_to_load

@@ -18,7 +18,8 @@ from backscroll.history.times import day, minute, parse_bound, seconds_of
 from backscroll.history.tokens import estimate, head
 from backscroll.masking import OWN_READER, Reader
 from backscroll.recall.attachments import Recalled, with_attachments
-from backscroll.recall.expand import Page, describe, expand
+from backscroll.recall.describe import describe
+from backscroll.recall.expand import Page, expand
 from backscroll.recall.search import Hit, Hits, Listing, find
 from backscroll.settings import explain
 from backscroll.store.index import Scope

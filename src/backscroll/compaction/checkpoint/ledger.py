@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
@@ -88,7 +88,7 @@ class Standing(NamedTuple):
     failures: list[Deed]  # those that nothing later in the run put right
 
 
-def standing(events: Sequence[Event]) -> Standing:
+def standing(events: Iterable[Event]) -> Standing:
     deeds = _still_true([], events)
     changed = [deed for deed in deeds if deed.action == "changed" and deed.status == "done"]
     return Standing(changed, *([deed for deed in deeds if deed.sort == sort] for sort in ("committed", "failed")))
@@ -100,7 +100,7 @@ def collect(earlier: Sequence[Deed], events: Sequence[Event]) -> list[Deed]:
     return sorted([deed for rank, deed in ranked if rank <= _KEPT_PER_SORT * _RANK_STEPS[deed.sort]][:_MOST_KEPT])
 
 
-def _still_true(earlier: Sequence[Deed], events: Sequence[Event]) -> list[Deed]:
+def _still_true(earlier: Sequence[Deed], events: Iterable[Event]) -> list[Deed]:
     """The last attempt at each thing, oldest first. An edit that fails does not undo one that worked."""
     deeds = list(earlier)
     running = {deed.job: deed for deed in earlier if deed.job}

@@ -35,16 +35,20 @@ class Notes:
         return replace(notes, attached=Attachments.from_json(fields["attached"]))
 
     def after(self, events: Sequence[Event]) -> Self:
+        seen, attached = names.collect(self.names, events), attachments.collect(self.attached, events)
+        return replace(self.for_brief_after(events), names=seen, attached=attached)
+
+    def for_brief_after(self, events: Sequence[Event]) -> Self:
+        """Without following the names and the attachments, which a brief does not show."""
         quotes, asked = quote_picking.collect(self.quotes, self.asked, events)
-        return type(self)(
-            quotes,
-            ledger.collect(self.deeds, events),
-            names.collect(self.names, events),
-            self.user_messages + sum(event.origin is Origin.USER for event in events),
+        return replace(
+            self,
+            quotes=quotes,
+            deeds=ledger.collect(self.deeds, events),
+            user_messages=self.user_messages + sum(event.origin is Origin.USER for event in events),
             asked=asked,
             state=self.state.after(events),
             days=[*self.days, *new_days(events, self.last_day)],
-            attached=attachments.collect(self.attached, events),
         )
 
     def with_marks(self, nodes: Iterable[Node]) -> Self:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 class Phrases(NamedTuple):
     opening: str
+    brief: str
     up_to: str
     digest: str
     rules: str
@@ -37,6 +38,9 @@ class Phrases(NamedTuple):
 ENGLISH = Phrases(
     opening="Notes on events #{first}-#{last}{date}. Most details are missing here. For any earlier fact that is not "
     "below, call lcm_recall with a few words first. Never guess.",
+    brief="Backscroll's notes on session {session}, events #{first}-#{last}{date}. They are not a new request. "
+    "The exact text of every event is kept. For any earlier fact that is not below, call lcm_recall with a few words "
+    "and session={session}, or with a seq. Never guess.",
     up_to=", up to {day}",
     digest="DIGEST, not a summary: no model has read {seqs}. Excerpts:",
     rules="The user's standing rules. Their later words, here or below, override them:",
@@ -69,6 +73,8 @@ ENGLISH = Phrases(
 CHINESE = Phrases(
     opening="以下是事件 #{first}-#{last} 的笔记{date}，多数细节不在其中。"
     "凡是下面没有的早先内容，先用 lcm_recall 搜索，不要猜测。",
+    brief="以下是 Backscroll 对会话 {session} 事件 #{first}-#{last} 的笔记{date}，不是新的请求。原文均已保存。"
+    "凡是下面没有的早先内容，先用 lcm_recall（session={session}）按关键词或 seq 查找，不要猜测。",
     up_to="（截至 {day}）",
     digest="摘录（DIGEST），不是总结：{seqs} 未经模型阅读。节选如下：",
     rules="用户定下的长期规则。此处或下文中较晚的话优先：",

@@ -74,6 +74,21 @@ def write(pins: Sequence[PinText], budget: Budget | None) -> Shown:
     return Shown(_framed(lines, say) if lines else "", tuple(fitting), tuple(left_out), parts)
 
 
+def write_as_text(pins: Sequence[PinText], room: int) -> str:
+    """For a reader that may have lost any event: each pin that fits `room` is whole, and the rest are named."""
+    say, lines, left_out = _phrases(pins), [], []
+    notice = 0 if tokens_of(pins) <= room else min(_NOTICE_TOKENS, room // 4)
+    left = room - notice - estimate(_framed([], say))
+    for pin in pins:
+        if (cost := _cost(pin)) <= left:
+            lines.append(_quoted(pin))
+            left -= cost
+        else:
+            left_out.append(pin)
+    lines += _notice(left_out, left + notice, say)
+    return _framed(lines, say) if lines else ""
+
+
 def _leaves_media_room(pins: Sequence[PinText], budget: Budget) -> bool:
     """Whether the conversation still has half of a request's bytes, and at least one image."""
     parts = [part for pin in pins for part in pin.attachments]

@@ -24,22 +24,33 @@ def with_state(plan: Plan, notes: Notes, original: Callable[[int], Event]) -> Pl
 
     `original` gives the event of a seq, or the one of which that is a host's shortened copy.
     """
-    in_tail = {event.seq for event in plan.tail}
+    in_tail, state = {event.seq for event in plan.tail}, notes.state.after(plan.tail)
+
+    def is_wanted(value: Value) -> bool:
+        is_kept = value.name in plan.keep_tools if value.topic == Topic.KEPT else value.topic not in plan.omitted
+        return is_kept and value.seq not in in_tail
+
+    ceiling = max(plan.size, plan.ceiling)
+    room = ceiling - min(plan.size, max(_OTHERS_TOKENS, int(plan.size * _OTHERS_SHARE)))
+    section = write(texts_of(state, is_wanted, original), room, notes, state)
+    return replace(plan, size=min(ceiling, plan.size + section.tokens), state=section)
+
+
+def texts_of(
+    state: WorkingState, is_wanted: Callable[[Value], bool], original: Callable[[int], Event]
+) -> dict[Value, str]:
+    """The text of each wanted value that is still in hand, newest first."""
     texts: dict[Value, str] = {}
-    state, original = notes.state.after(plan.tail), cache(original)
+    original = cache(original)
     for value in reversed(state.values):
-        is_wanted = value.name in plan.keep_tools if value.topic == Topic.KEPT else value.topic not in plan.omitted
-        if not is_wanted or value.seq in in_tail or (value.is_finished and value.topic != Topic.PLAN):
+        if not is_wanted(value) or (value.is_finished and value.topic != Topic.PLAN):
             continue
         event = original(value.seq)
         # To-dos may cover only a part of their plan, so the way back to a finished plan stays.
         text = f"[{pointer(event.seq)}" if value.is_finished else state.text_of(value, original)
         if text and not any(_repeats(value, text, *other) for other in texts.items()):
             texts[value._replace(seq=event.seq)] = text
-    ceiling = max(plan.size, plan.ceiling)
-    room = ceiling - min(plan.size, max(_OTHERS_TOKENS, int(plan.size * _OTHERS_SHARE)))
-    section = _write(texts, room, notes, state)
-    return replace(plan, size=min(ceiling, plan.size + section.tokens), state=section)
+    return texts
 
 
 def _repeats(value: Value, text: str, newer: Value, newer_text: str) -> bool:
@@ -47,7 +58,7 @@ def _repeats(value: Value, text: str, newer: Value, newer_text: str) -> bool:
     return text == newer_text and not value.topic == newer.topic == Topic.TODOS
 
 
-def _write(texts: dict[Value, str], room: int, notes: Notes, state: WorkingState) -> StateSection:
+def write(texts: dict[Value, str], room: int, notes: Notes, state: WorkingState) -> StateSection:
     """`texts` is newest first. Every value is named; then as many as fit are whole, and the rest are folded."""
     say = phrases_for(notes.language)
     ranked = sorted(texts, key=lambda value: list(Topic).index(Topic(value.topic)))

@@ -7,14 +7,16 @@ of what is left, up to what it is worth: the agent pays for every token of a che
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from backscroll.compaction.checkpoint import attachments, ledger, names, summary, user_quotes
+from backscroll.compaction.checkpoint import attachments, ledger, names, pins, state, summary, user_quotes
 from backscroll.compaction.checkpoint.cues import Role
 from backscroll.compaction.checkpoint.notes import Notes
 from backscroll.compaction.checkpoint.phrases import Phrases, phrases_for
+from backscroll.compaction.checkpoint.pins import PinText
 from backscroll.compaction.checkpoint.quote_ranks import Quote
 from backscroll.compaction.checkpoint.section import Item, section
 from backscroll.compaction.plan import Plan
 from backscroll.history.nodes import Node
+from backscroll.history.state_values import Value
 from backscroll.history.tokens import MESSAGE_TOKENS, estimate
 
 TAG = "backscroll-checkpoint"
@@ -25,6 +27,7 @@ _ROOTS_TO_TARGET = 1.65  # three or four roots then fit, and more if they are br
 _RULES_FRAME_TOKENS, _QUOTE_FRAME_TOKENS = 70, 14
 _LEAST_QUOTES = 250
 _QUOTES_WORTH = 1400
+_SORTS_IN_BRIEF = ("changed", "failed", "committed", "checked", "called")
 
 
 class SummaryRoom(NamedTuple):
@@ -45,7 +48,7 @@ def summary_room(plan: Plan, notes: Notes) -> SummaryRoom:
 
 
 def write(plan: Plan, summary_text: str, roots: Sequence[Node], notes: Notes) -> str:
-    say, size, tail, state = phrases_for(notes.language), plan.shared_size, plan.tail, plan.state
+    say, size, tail, working = phrases_for(notes.language), plan.shared_size, plan.tail, plan.state
     room, rules = summary_room(plan, notes), _weigh_rules(notes)
     date = say.up_to.format(day=notes.last_day) if notes.last_day and size >= _LEAST_DATED else ""
     opening = say.opening.format(first=min(r.first_seq for r in roots), last=max(r.last_seq for r in roots), date=date)
@@ -65,10 +68,25 @@ def write(plan: Plan, summary_text: str, roots: Sequence[Node], notes: Notes) ->
     quotes_part = 0.4 if notes.deeds or len(notes.names) > 50 else 0.8
     quotes_worth = _weigh(_possible_rules(notes)) + min(room.target, _QUOTES_WORTH)
     words_room = min(share(quotes_part, max(rules, _LEAST_QUOTES)), max(quotes_worth, _LEAST_QUOTES))
-    words = spend(user_quotes.write(notes, tail, words_room, say, state.requests))
+    words = spend(user_quotes.write(notes, tail, words_room, say, working.requests))
     deeds = spend(ledger.write(notes.deeds, share(0.33), say))
-    seen = names.write(notes.names, tail, start + state.text + words + deeds, min(left, int(size * 0.3)), say)
-    return "\n".join(filter(None, [start, state.text, words, deeds, attached, seen, nodes, end]))
+    seen = names.write(notes.names, tail, start + working.text + words + deeds, min(left, int(size * 0.3)), say)
+    return "\n".join(filter(None, [start, working.text, words, deeds, attached, seen, nodes, end]))
+
+
+def write_brief(opening: str, notes: Notes, in_hand: dict[Value, str], pinned: Sequence[PinText], size: int) -> str:
+    """The sections that need no model, in about `size` tokens, for an agent whose host wrote the summary."""
+    say, left = phrases_for(notes.language), size - estimate(opening)
+    rules = min(_weigh_rules(notes), int(left * 0.6))
+    pins_text = pins.write_as_text(pinned, min(left // 3, (left - rules) // 2))
+    left -= estimate(pins_text)
+    working = state.write(in_hand, min(left // 2, int((left - rules) * 0.7)), notes, notes.state)
+    left -= working.tokens
+    deeds = [deed for deed in notes.deeds if deed.sort in _SORTS_IN_BRIEF or deed.job]
+    for_deeds = estimate(ledger.write(deeds, min(int(left * 0.4), left - rules), say))
+    words = user_quotes.write(notes, (), left - for_deeds, say, working.requests)
+    done = ledger.write(deeds, left - estimate(words), say)
+    return "\n".join(filter(None, [opening, words, pins_text, working.text, done]))
 
 
 def _weigh_rules(notes: Notes) -> int:
