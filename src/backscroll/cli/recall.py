@@ -13,6 +13,7 @@ from backscroll.errors import InvalidInput
 from backscroll.history.events import Origin
 from backscroll.history.times import minute
 from backscroll.masking import Mask, Reader
+from backscroll.recall import describe as describing
 from backscroll.recall import expand as expanding
 from backscroll.recall.across import search_across
 from backscroll.recall.query import Query
@@ -144,7 +145,7 @@ def describe(
     with home.reading(home.full_id(session)) as store:
         backoff, mask = backoff_of(store), Mask(store)
         if not as_json:
-            show(expanding.describe(store, node) + (f"\n{backoff}" if backoff and not node else ""))
+            show(describing.describe(store, node) + (f"\n{backoff}" if backoff and not node else ""))
         elif node:
             show_json(asdict(mask.node(store.node(node))))
         else:
