@@ -22,11 +22,11 @@ def test_copies_are_one_hit_and_the_later_reversal_is_found(db, forks, is_restam
         fork = db.session(f"fork{n:02}")
         fork.extend(SHARED, time=hours(n * is_restamped))
         fork.append(user(f"Try variant {n}."), time=hours(200 + n))
-    reversal = user(f"We changed our minds, and from now on the queue runs on Kafka. {prose(1, 60)}")
-    db.session("later").append(reversal, time=hours(100))
-    hits = db.search("queue runs", newest=newest)
-    found = [(hit.session, len(hit.copies)) for hit in hits]
+    reversal = user(f"From now on the queue runs on Kafka. {prose(1, 60)}")
+    db.session("later").extend([*(user(f"Step {n}.") for n in range(9)), reversal], time=hours(100))
+    found = [(hit.session, len(hit.copies)) for hit in db.search("queue runs", newest=newest) if hit.exact]
     assert found == [("fork00", forks - 1), ("later", 0)][:: -1 if newest else 1]
+    assert any("Kafka" in hit.snippet for hit in db.search("what does the queue run on?", newest=newest))
 
 
 def test_the_same_words_on_another_occasion_are_no_copy(db):

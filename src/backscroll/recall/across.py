@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from backscroll.errors import InvalidInput, NotFound
 from backscroll.masking import OWN_READER, Reader
-from backscroll.recall.copies import Copies
+from backscroll.recall.copies import Copies, Held, without_copies
 from backscroll.recall.pool import Pool
 from backscroll.recall.query import Query
 from backscroll.recall.search import SCAN_SECONDS, Hit, Hits, listed_events, search
@@ -55,7 +55,7 @@ def search_across(
         )
 
     def attempt(among: Sequence[SessionStore], scan_until: float) -> tuple[list[Hit], list[str], int]:
-        found: list[tuple[SessionStore, Hit]] = []
+        found: list[Held] = []
         problems, unscanned = [], 0
         for store in among:
             newer = (hit.snippet for _, hit in found if hit.exact and time_of(hit) > rows[store].last_active)
@@ -70,11 +70,11 @@ def search_across(
                 continue
             found += ((store, hit) for hit in hits)
             unscanned += hits.scan_stopped_at is not None
-        copies = Copies(by_stretch=True)
-        for store, hit in sorted(found, key=lambda held: order(held[1])):
-            if newest or len(copies) < limit or copies.has_alike(store, hit):
-                copies.add(store, hit)
-        return sorted(copies.originals(), key=order)[:limit], problems, unscanned
+        joined = without_copies(sorted(found, key=lambda held: order(held[1])), len(found) if newest else limit)
+        # What each fork went on to say would otherwise fill the list, on the strength of the one message before it.
+        forks = {name for hit in joined for name in hit.copies}
+        joined.sort(key=lambda hit: (hit.neighbour and hit.session in forks, order(hit)))
+        return joined[:limit], problems, unscanned
 
     is_narrowed = len(stores) > _FEW_SESSIONS and scope == Scope() and not (newest or project)
     # The shortlist is of whole stores, in which other owners' sessions would crowd these out.
@@ -110,7 +110,7 @@ def _newest_events(
         except NotFound as error:
             problems.append(str(error))
 
-    copies, end = Copies(by_stretch=False), offset + limit
+    copies, end = Copies(), offset + limit
     for _, store, hit in heapq.merge(*map(events, stores), key=lambda item: item[0], reverse=True):
         if hit:
             copies.add(store, hit)

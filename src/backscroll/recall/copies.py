@@ -1,14 +1,16 @@
 """Makes one hit of a message that several sessions hold, as a fork holds all that came before it."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 from itertools import islice
 
 from backscroll.recall.search import Hit
 from backscroll.store.session import SessionStore
 
 _STRETCH = 3  # so many equal events in a row are no coincidence
+
+Held = tuple[SessionStore, Hit]
 
 
 class Copies:
@@ -18,26 +20,25 @@ class Copies:
     Some hosts give a copy a new time, so with `by_stretch` it is enough that it stands among the same messages.
     """
 
-    def __init__(self, *, by_stretch: bool) -> None:
-        self._by_stretch = by_stretch
+    def __init__(self) -> None:
         self._groups: list[dict[SessionStore, Hit]] = []
-        self._alike: dict[object, list[dict[SessionStore, Hit]]] = defaultdict(list)
-        self._stretch = cache(_stretch)
+        self._by_sign: dict[object, list[dict[SessionStore, Hit]]] = defaultdict(list)
 
     def __len__(self) -> int:
         return len(self._groups)
 
-    def has_alike(self, store: SessionStore, hit: Hit) -> bool:
-        return _wording(store, hit) in self._alike
-
-    def add(self, store: SessionStore, hit: Hit) -> None:
-        alike = self._alike[_wording(store, hit)]
-        for group in alike:
-            if store not in group and self._is_copy(store, hit, *next(iter(group.items()))):
-                group[store] = hit
-                return
-        alike.append({store: hit})
-        self._groups.append(alike[-1])
+    def add(self, store: SessionStore, hit: Hit, *, by_stretch: bool = False) -> None:
+        occasions: list[object] = [hit.time] if hit.time else []
+        if by_stretch and len(stretch := _stretch(store, hit.seq)) == _STRETCH:
+            occasions.append((hit.project, stretch))
+        signs = [(_wording(store, hit), occasion) for occasion in occasions]
+        group = next((group for sign in signs for group in self._by_sign[sign] if store not in group), {})
+        if not group:
+            self._groups.append(group)
+        group[store] = hit
+        for sign in signs:
+            if not any(known is group for known in self._by_sign[sign]):
+                self._by_sign[sign].append(group)
 
     def originals(self) -> list[Hit]:
         """Give each message as the session that had it first holds it, with its best score."""
@@ -48,28 +49,34 @@ class Copies:
             hits.append(replace(first, score=score, copies=tuple(copy.session for _, copy in others)))
         return hits
 
-    def _is_copy(self, store: SessionStore, hit: Hit, other_store: SessionStore, other: Hit) -> bool:
-        if hit.time is not None and hit.time == other.time:
-            return True
-        if not self._by_stretch or store.row().project != other_store.row().project:
-            return False
-        stretch = self._stretch(store, hit.seq)
-        return len(stretch) == _STRETCH and stretch == self._stretch(other_store, other.seq)
+
+def without_copies(found: Sequence[Held], wanted: int) -> list[Hit]:
+    """Join the copies among a search's hits, which come best first. It stops at `wanted` texts, neighbours aside."""
+    alike: dict[object, list[Held]] = defaultdict(list)
+    for held in found:
+        alike[_wording(*held)].append(held)
+    copies = Copies()
+    for group in alike.values():
+        times, stores = {hit.time for _, hit in group}, {store for store, _ in group}
+        for store, hit in group:
+            copies.add(store, hit, by_stretch=len(stores) > 1 and (len(times) > 1 or None in times))
+        if not (wanted := wanted - (not group[0][1].neighbour)):
+            break
+    return copies.originals()
 
 
 def _wording(store: SessionStore, hit: Hit) -> object:
     return store.row().owner, hit.origin, hit.tool, hit.offset, hit.snippet
 
 
-def _stretch(store: SessionStore, seq: int) -> list[int]:
+def _stretch(store: SessionStore, seq: int) -> tuple[int, ...]:
     """Hash the texts of the events that end at a seq, or of the session's first few if it is among those."""
     rows = list(islice(store.events.between(0, seq, newest_first=True), _STRETCH))
     rows += islice(store.events.between(seq + 1), _STRETCH - len(rows))
-    return list(map(hash, store.passages(rows)))
+    return tuple(map(hash, store.passages(rows)))
 
 
-def _seniority(held: tuple[SessionStore, Hit]) -> tuple[float, bool, float]:
+def _seniority(held: Held) -> tuple[float, bool, float]:
     """Order copies by their time, then main sessions before subagents, then by when they were stored."""
-    store, hit = held
-    row = store.row()
-    return hit.time.timestamp() if hit.time else row.started, row.parent is not None, row.created
+    row, time = held[0].row(), held[1].time
+    return time.timestamp() if time else row.started, row.parent is not None, row.created

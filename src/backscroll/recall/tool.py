@@ -272,23 +272,24 @@ def _fitting(hits: Hits, tokens: int, *, name_sessions: bool) -> list[str]:
     """Quote as many hits as fit, and at least one. Only a session's first hit says what that session is."""
     lines: list[str] = []
     for at, hit in enumerate(hits):
-        labels: dict[str, object] = {"session": hit.session, "copies": len(hit.copies)} if name_sessions else {}
+        about: dict[str, object] = {"copies": len(hit.copies)}
         if name_sessions and all(hit.session != earlier.session for earlier in hits[:at]):
-            labels |= {"title": hit.title, "project": hit.project, "subagent_of": hit.parent}
-        tokens -= estimate(line := _hit(hit, {name: value for name, value in labels.items() if value}))
+            about |= {"title": hit.title, "project": hit.project, "subagent_of": hit.parent}
+        tokens -= estimate(line := _hit(hit, name_sessions, {name: value for name, value in about.items() if value}))
         if tokens < 0 and lines:
             break
         lines.append(line)
     return lines
 
 
-def _hit(hit: Hit, labels: dict[str, object]) -> str:
+def _hit(hit: Hit, name_session: bool, about: Mapping[str, object]) -> str:
+    labels: dict[str, object] = {"session": hit.session} if name_session else {}
     if hit.node:
-        return tagged("node", hit.snippet, **labels, id=hit.node, origin="summary")
+        return tagged("node", hit.snippet, **labels, id=hit.node, origin="summary", **about)
     labels |= {"seq": hit.seq, "origin": hit.origin, "tool": hit.tool, "offset": hit.offset or None}
     labels["state"] = EARLIER if hit.earlier else None
     labels["date"] = hit.time and day(hit.time.timestamp())
-    return tagged("event", hit.snippet, **{name: value for name, value in labels.items() if value is not None})
+    return tagged("event", hit.snippet, **{name: value for name, value in labels.items() if value is not None}, **about)
 
 
 def _expand_with_neighbours(page: Page, call: Arguments, tokens: int) -> str:
