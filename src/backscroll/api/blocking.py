@@ -101,6 +101,8 @@ class Session:
     embed = _blocking(AsyncSession.embed, wait_for)
     expand = _blocking(AsyncSession.expand)
     describe = _blocking(AsyncSession.describe)
+    outline = _blocking(AsyncSession.outline)
+    brief = _blocking(AsyncSession.brief)
     recall = _blocking(AsyncSession.recall)
     recall_with_media = _blocking(AsyncSession.recall_with_media)
     attachments = _blocking(AsyncSession.attachments)

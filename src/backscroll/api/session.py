@@ -2,15 +2,13 @@
 
 import asyncio
 import copy
-import time as clock
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextvars import copy_context
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel
-
+from backscroll.api.messages import Given, SessionMessages
 from backscroll.compaction.draft import Preview, Report
 from backscroll.compaction.summary_calls import Progress
 from backscroll.engine import driver
@@ -21,40 +19,39 @@ from backscroll.engine.policy import NOTHING, Trigger, decide
 from backscroll.engine.sizing import LastShape
 from backscroll.engine.stored import OpenSession, StoredLog
 from backscroll.errors import Failure, InvalidInput
-from backscroll.formats.base import Format, WireFormat
+from backscroll.formats.base import WireFormat
 from backscroll.formats.wire.openai_chat import OpenAIChat
-from backscroll.formats.wire.sdk_objects import messages_in, request_tokens
-from backscroll.history.events import RECALL_TOOL, Entry, Message
-from backscroll.history.times import plausible, seconds_of
+from backscroll.formats.wire.sdk_objects import request_tokens
+from backscroll.history.events import RECALL_TOOL, Message
+from backscroll.history.times import seconds_of
 from backscroll.history.view import View
 from backscroll.models.failures import classify_exception
 from backscroll.models.protocol import Model, Usage
 from backscroll.recall.attachments import Attachment, Recalled, attachments_of
 from backscroll.recall.describe import describe
 from backscroll.recall.expand import Page, expand
+from backscroll.recall.outline import outline
 from backscroll.recall.search import Hits, find
 from backscroll.recall.semantic.background import embed_now
 from backscroll.recall.semantic.loading import try_to_load
 from backscroll.recall.tool import DESCRIPTION, SCHEMA, recall, recall_with_media, reply_tokens, scope_of
 from backscroll.record import pins
+from backscroll.record.brief import BRIEF_CHARS, KEPT_NOTES, brief, newer_notes
 from backscroll.record.catalogue import usage_of
 from backscroll.record.pins import Pin
-from backscroll.record.reconcile.sync import sync
 from backscroll.settings import Settings
 from backscroll.store.worker import aside
 from backscroll.view.writer import NOTHING_BESIDE, RequestWriter
 
-Given = Mapping[str, Any] | BaseModel  # JSON, or an object of the OpenAI or Anthropic SDK
 
-
-class AsyncSession:
+class AsyncSession(SessionMessages):
     """Made by `AsyncDatabase.session`."""
 
     def __init__(
         self, session: OpenSession, shape: RequestShape, model: Model | None, on_compaction: OnCompaction | None = None
     ) -> None:
-        self._session, self._record = session, session.record
-        self._store, self._model = session.record.store, model
+        super().__init__(session)
+        self._model = model
         self._calibration = Calibration(self._store)
         self._settings = shape.settings
         self._shape = shape  # those of the last `context`
@@ -65,56 +62,10 @@ class AsyncSession:
         self._beside = NOTHING_BESIDE  # of the last `context`
 
     @property
-    def id(self) -> str:
-        return self._store.name
-
-    @property
     def tool(self) -> Any:
         """The definition of `lcm_recall`: a dict in the session's format, typed so that any SDK takes it."""
         format = self._store.format if isinstance(self._store.format, WireFormat) else OpenAIChat()
         return format.tool_definition(RECALL_TOOL, DESCRIPTION, copy.deepcopy(SCHEMA))
-
-    async def append(self, message: Given, *, time: datetime | None = None) -> int:
-        """Add one message, or all that a response holds, and return the newest seq. Its `time` is now, by default."""
-        seqs = await self.extend([message], time=time)
-        return seqs[-1] if seqs else await self._session.read(lambda: self._store.row().next_seq - 1)
-
-    async def extend(self, messages: Iterable[Given], *, time: datetime | None = None) -> list[int]:
-        """Add all of the messages, or on an error none."""
-        entries = _entries(messages, self._store.format, seconds_of(time, "time"))
-        return await self._session.write(lambda: self._record.add(entries))
-
-    async def sync(self, messages: Iterable[Given]) -> list[int]:
-        """Take the conversation: add what is new, and retract from any edit. Dropping its oldest messages is none."""
-        entries = _entries(messages, self._store.format)
-        return await self._session.write(lambda: sync(self._record, entries))
-
-    async def retract(self, seq: int) -> None:
-        """Take this event and all later ones out of the conversation. `expand` still returns them."""
-
-        def retract() -> None:
-            self._record.drop(self._store.event_row(seq).seq)
-
-        await self._session.write(retract)
-
-    async def pop(self) -> Message | None:
-        """Retract the newest message, and return it."""
-
-        def pop() -> Message | None:
-            for row in self._store.events.unretracted(limit=1):
-                self._record.retract(row.seq)
-                return self._store.message(row)
-            return None
-
-        return await self._session.write(pop)
-
-    async def clear(self) -> None:
-        """Retract every message, and those of any earlier conversation."""
-        await self._session.write(lambda: self._record.drop(0))
-
-    async def messages(self, *, limit: int | None = None) -> list[Message]:
-        """The original messages, compacted or not, less those retracted: all, or the newest `limit`."""
-        return await self._session.read(lambda: self._store.messages(limit))
 
     async def pin(self, *, seq: int | None = None, text: str | None = None) -> int:
         """Keep an event or a note in every view from now on, word for word. Returns the id that `unpin` takes.
@@ -264,6 +215,17 @@ class AsyncSession:
         backoff = await self.backoff() if node is None else None
         return f"{text}\n{backoff}" if backoff else text
 
+    async def outline(self, *, since: datetime | None = None, until: datetime | None = None, offset: int = 0) -> str:
+        """A page of the requests, each with how it ended, its files, commits, open failures and rules."""
+        start, end = seconds_of(since, "since"), seconds_of(until, "until")
+        return await self._session.read(lambda: outline([self._store], since=start, until=end, offset=offset))
+
+    async def brief(self, *, max_chars: int = BRIEF_CHARS) -> str:
+        """The user's rules, the request in hand, open to-dos and failures, changed files and pins, with no model."""
+        if newer := await self._session.read(lambda: newer_notes(self._store)):
+            await self._session.write(lambda: self._store.put(KEPT_NOTES, newer))
+        return await self._session.read(lambda: brief(self._store, max_chars))
+
     async def recall(self, arguments: Mapping[str, Any] | str) -> str:
         """Answer a call of `lcm_recall`. Its arguments may be a mapping or their JSON."""
         tokens = reply_tokens(self._shape.settings.context_window)
@@ -343,17 +305,3 @@ async def _unchanged(log: StoredLog) -> Report:
     now = await log.read()
     tokens = (log.sendable or now.view).tokens
     return Report(tokens_before=tokens, tokens_after=tokens)
-
-
-def _entries(messages: Iterable[Given], format: Format, seconds: float | None = None) -> list[Entry]:
-    if isinstance(messages, str | Mapping | BaseModel):
-        raise InvalidInput("expected a list of messages; `append` takes a single one, or a response")
-    entries: list[Entry] = []
-    if (seconds := clock.time() if seconds is None else plausible(seconds)) is None:
-        raise InvalidInput("time must be after 1970 and before 2984")
-    for index, given in enumerate(messages):
-        try:
-            entries += (Entry(message, time=seconds) for message in messages_in(given, format))
-        except InvalidInput as error:
-            raise InvalidInput(f"message {index}: {error}") from None
-    return entries

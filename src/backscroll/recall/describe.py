@@ -1,11 +1,13 @@
-"""Describes a session: its summaries, and the newest requests that no summary covers."""
+"""Describes a session: its summaries, or while it has none, its newest requests."""
 
 from collections.abc import Iterable
 
 from backscroll.history.fold import one_line
 from backscroll.history.nodes import Node, NodeKind
 from backscroll.history.quoting import inert, tagged
+from backscroll.history.tokens import estimate
 from backscroll.masking import OWN_READER, Reader, Reading
+from backscroll.recall.outline import PAGE_TOKENS, newest_requests
 from backscroll.store.events import State
 from backscroll.store.session import SessionStore
 
@@ -13,13 +15,15 @@ _LISTED_NODES = 24
 _LISTED_RUNS = 40
 
 
-def describe(store: SessionStore, node: str | None = None, *, reader: Reader = OWN_READER) -> str:
-    """Write out the DAG, or one node of it, for a model or a person."""
+def describe(
+    store: SessionStore, node: str | None = None, *, reader: Reader = OWN_READER, tokens: int = PAGE_TOKENS
+) -> str:
+    """Write out the DAG, or one node of it. With no DAG, the newest requests fill what is left of `tokens`."""
     reading = Reading(store, reader)
-    return _describe_session(reading) if node is None else _describe_node(reading, reading.node(node))
+    return _describe_session(reading, tokens) if node is None else _describe_node(reading, reading.node(node))
 
 
-def _describe_session(reading: Reading) -> str:
+def _describe_session(reading: Reading, tokens: int) -> str:
     store = reading.store
     live = [row for row in store.events.in_view() if row.state == State.LIVE]
     tail = f"{len(live)} events, {_runs(row.seq for row in live)}" if live else "empty"
@@ -31,7 +35,8 @@ def _describe_session(reading: Reading) -> str:
         lines.append("Next: describe a node for its summary, or expand one for the exact text.")
     else:
         lines.append("Nothing has been compacted.")
-    return "\n".join(lines)
+        lines.append(newest_requests(store, tokens - estimate("\n".join(lines)), reading.reader))
+    return "\n".join(filter(None, lines))
 
 
 def _describe_node(reading: Reading, node: Node) -> str:
