@@ -86,6 +86,8 @@ def test_commands_that_read_take_a_unique_prefix(run, family):
     assert run("expand", "--seq", 0, "--session", "7f3").out == "Find the walrus.\n"
     assert run("search", "walrus", "--session", "7f3a-main-", "--json").json[0]["session"] == "7f3a-main-scout"
     assert run("describe", "--session", "7f", "--owner", "acme", "--json").json["id"] == "7f99"
+    for command in ("export", "outline", "brief"):
+        assert "Feed the heron." in run(command, "--session", "7f9").out
     unsure = run("describe", "--session", "7f")
     assert (unsure.code, "7f3a-main" in unsure.err, "7f99" in unsure.err) == (2, True, True)
     assert "7f3a-main" not in run("describe", "--session", "7f3", "--owner", "acme").err

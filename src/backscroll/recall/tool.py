@@ -274,7 +274,8 @@ def _fitting(hits: Hits, tokens: int, *, name_sessions: bool) -> list[str]:
     for at, hit in enumerate(hits):
         about: dict[str, object] = {"copies": len(hit.copies)}
         if name_sessions and all(hit.session != earlier.session for earlier in hits[:at]):
-            about |= {"title": hit.title, "project": hit.project, "subagent_of": hit.parent}
+            is_quoted = " ".join(hit.snippet.split()).startswith((hit.title or "").removesuffix("…"))
+            about |= {"title": None if is_quoted else hit.title, "project": hit.project, "subagent_of": hit.parent}
         tokens -= estimate(line := _hit(hit, name_sessions, {name: value for name, value in about.items() if value}))
         if tokens < 0 and lines:
             break
