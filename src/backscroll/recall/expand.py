@@ -1,26 +1,25 @@
-"""Reads a session by its DAG: an outline of the summaries, and the exact text under one or of an event, in pages."""
+"""Reads the exact text under a summary or of an event, in pages."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import islice
 from typing import NamedTuple
 
 from backscroll.errors import InvalidInput, NotFound
 from backscroll.history.events import Origin, Passage
-from backscroll.history.fold import one_line
-from backscroll.history.nodes import Node, NodeKind, Source
-from backscroll.history.quoting import inert, tagged
+from backscroll.history.nodes import Node, Source
 from backscroll.history.times import day, moment
+from backscroll.limits import SEQ_LIMIT
 from backscroll.masking import OWN_READER, Reader, Reading
-from backscroll.recall.search import find
-from backscroll.store.events import EventRow, State
+from backscroll.recall.search import find, listed_events
+from backscroll.store.events import EventRow
 from backscroll.store.index import Scope
 from backscroll.store.session import SessionStore
 
 PAGE_CHARS = 8000
+_NEIGHBOUR_CHARS = 1000
 _EVERYTHING = Scope()
-_LISTED_NODES = 24
-_LISTED_RUNS = 40
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +28,7 @@ class Page:
 
     An event's page has `origins`: each offset from which the text has another origin, with that origin.
     If there are several, `origin` is "mixed".
+    `before` and `after` hold the starts of the events around it, oldest first.
     """
 
     text: str
@@ -42,6 +42,8 @@ class Page:
     retracted: bool = False
     earlier: bool = False  # it is from a conversation that the session held before its present one
     time: datetime | None = None  # of the first event on the page
+    before: tuple["Page", ...] = ()
+    after: tuple["Page", ...] = ()
 
 
 class _PagePiece(NamedTuple):
@@ -58,6 +60,7 @@ def expand(
     node: str | None = None,
     query: str | None = None,
     offset: int | None = None,
+    around: int = 0,
     chars: int = PAGE_CHARS,
     scope: Scope = _EVERYTHING,
     newest: bool = False,
@@ -67,6 +70,8 @@ def expand(
     named = 3 - [seq, node, query].count(None)
     if named > 1 or not (named or newest or scope != _EVERYTHING):
         raise InvalidInput("expand takes exactly one of seq, node and query, or else a filter")
+    if not isinstance(around, int) or around < 0 or (around and node is not None):
+        raise InvalidInput("around is a number of events on each side of a seq or a match, and does not go with a node")
     if seq is None and node is None:
         hits = find(store, query, scope, 5, newest=newest, reader=reader)
         if not hits:
@@ -85,9 +90,24 @@ def expand(
         return _node_page(reading, store.node(node), offset or 0, chars, scope)
     assert seq is not None
     (row,) = store.events.originals([store.event_row(seq)])
-    passages = store.passages_of(row)
+    page = _event_page(reading, row, offset or 0, chars)
+    if not around:
+        return page
+    before = _neighbours(reading, Scope(last_seq=row.seq - 1), around, newest=True)
+    after = _neighbours(reading, Scope(first_seq=row.seq + 1), around, newest=False)
+    return replace(page, before=before[::-1], after=after)
+
+
+def _neighbours(reading: Reading, scope: Scope, count: int, *, newest: bool) -> tuple[Page, ...]:
+    hits = listed_events(reading.store, scope, count, newest=newest, reader=reading.reader)
+    rows = reading.store.event_rows([hit.seq for hit in islice(hits, min(count, SEQ_LIMIT))])
+    return tuple(_event_page(reading, row, 0, _NEIGHBOUR_CHARS) for row in rows)
+
+
+def _event_page(reading: Reading, row: EventRow, offset: int, chars: int) -> Page:
+    passages = reading.store.passages_of(row)
     text = reading.whole_text(passages)
-    next_offset = _next_offset(offset := offset or 0, chars, len(text))
+    next_offset = _next_offset(offset, chars, len(text))
     origins = tuple((p.offset, p.origin.value) for p in _between(passages, offset, offset + chars))
     return Page(
         text=text[offset : offset + chars], offset=offset, next_offset=next_offset, total=len(text),
@@ -163,61 +183,3 @@ def _next_offset(offset: int, chars: int, total: int) -> int | None:
     if not 0 <= offset <= total:
         raise InvalidInput(f"offset {offset} is outside the text, which has {total} characters")
     return offset + chars if offset + chars < total else None
-
-
-def describe(store: SessionStore, node: str | None = None, *, reader: Reader = OWN_READER) -> str:
-    """Write out the DAG, or one node of it, for a model or a person."""
-    reading = Reading(store, reader)
-    return _describe_session(reading) if node is None else _describe_node(reading, reading.node(node))
-
-
-def _describe_session(reading: Reading) -> str:
-    store = reading.store
-    live = [row for row in store.events.in_view() if row.state == State.LIVE]
-    tail = f"{len(live)} events, {_runs(row.seq for row in live)}" if live else "empty"
-    lines = [f"Seqs end at #{store.row().next_seq - 1}. Live tail: {tail}."]
-    if earlier := store.events.earlier():
-        lines.append(f"Earlier conversations, which search still finds: {_runs(row.seq for row in earlier)}.")
-    if checkpoint := reading.current:
-        lines += ["Compacted history, oldest first:", *_tree(reading, checkpoint.roots)]
-        lines.append("Next: describe a node for its summary, or expand one for the exact text.")
-    else:
-        lines.append("Nothing has been compacted.")
-    return "\n".join(lines)
-
-
-def _describe_node(reading: Reading, node: Node) -> str:
-    lines = [tagged("node", f"\n{node.text}\n", id=node.id, kind=node.kind, seqs=f"{node.first_seq}-{node.last_seq}")]
-    if node.kind is NodeKind.DIGEST:
-        lines.append("A digest: excerpts picked by code, as no model could write a summary.")
-    if node.children:
-        lines += ["Children:", *(_line(child) for child in reading.nodes(node.children))]
-    if node.sources:
-        lines.append(f"Events: {_runs(source.seq for source in node.sources)}")
-    lines.append("Next: expand this node, or one seq, for the exact text.")
-    return "\n".join(lines)
-
-
-def _tree(reading: Reading, roots: tuple[Node, ...]) -> list[str]:
-    """List the roots, and their children while the list stays short."""
-    lines, spare = [], _LISTED_NODES - len(roots)
-    for root in roots:
-        lines.append(_line(root))
-        if (spare := spare - len(root.children)) >= 0:
-            lines += [f"  {_line(child)}" for child in reading.nodes(root.children)]
-    return lines
-
-
-def _line(node: Node) -> str:
-    return f"{node.id} {node.kind} #{node.first_seq}-#{node.last_seq}: {inert(one_line(node.text, 100))}"
-
-
-def _runs(seqs: Iterable[int]) -> str:
-    runs: list[list[int]] = []
-    for seq in seqs:
-        if runs and seq - runs[-1][1] in (0, 1):
-            runs[-1][1] = seq
-        else:
-            runs.append([seq, seq])
-    names = [f"#{first}" if first == last else f"#{first}-#{last}" for first, last in runs]
-    return " ".join(names if len(names) <= _LISTED_RUNS else [*names[: _LISTED_RUNS - 1], "…", names[-1]])
