@@ -48,6 +48,7 @@ class Request:
     origin: str
     text: str
     rules: list[Line]
+    possible_rules: list[Line]  # they read as orders, but may have been meant for that moment only
     lifts: list[Line]  # the user's words that may end an earlier rule
     answers: list[Line]  # what the user chose when a tool asked
     changed: list[Line]
@@ -118,6 +119,8 @@ class _Conversation:
             first = events[max(reply - 1, 0)]
         asked = WorkingState().text_of(Value(Topic.REQUEST, "", first.seq, 0, Origin.USER), lambda _: first)
         quotes, _ = quote_picking.collect([], "", events)
+        rules = [q for q in quotes if q.role is Role.RULE and q.is_certain]
+        doubtful = [q for q in quotes if q.role is Role.RULE and not (q.is_certain or q.is_relayed)]
         replies = [e for e in events if e.origin is Origin.ASSISTANT and quote_picking.text_of(e) != _NO_REPLY]
         said = next((event for event in reversed(replies) if quote_picking.text_of(event)), None)
         still_open = {deed.seq for deed in self._open_failures(turn.start)} if left.failures else set()
@@ -128,14 +131,15 @@ class _Conversation:
             time=moment(first.time),
             origin=Origin.USER if is_asked else first.origin,
             text=_gist(asked or first.content.text, _REQUEST_CHARS),
-            rules=[Line(q.seq, q.text) for q in quotes if q.is_certain and q.role is Role.RULE],
+            rules=[Line(rule.seq, rule.text) for rule in rules],
+            possible_rules=[Line(q.seq, q.text) for q in doubtful if not any(rule.text in q.text for rule in rules)],
             lifts=[Line(q.seq, q.text) for q in quotes if q.role is Role.LIFT],
             answers=[Line(q.seq, _gist(f"{q.question} → {q.text}", 300)) for q in quotes if q.is_relayed],
             changed=[Line(deed.seq, deed.subject.removeprefix(self._folder)) for deed in left.changed],
             commits=[Line(deed.seq, deed.subject) for deed in left.commits],
             open_failures=[self._failure(deed) for deed in left.failures if deed.seq in still_open],
             later_retried=[self._failure(deed) for deed in left.failures if deed.seq not in still_open],
-            ending=said and Line(said.seq, _gist(quote_picking.text_of(said), _ENDING_CHARS)),
+            ending=Line(said.seq, _gist(quote_picking.text_of(said), _ENDING_CHARS)) if said else None,
             is_finished=said is not None and not any(event.calls for event in replies if event.seq >= said.seq),
         )
 
@@ -205,9 +209,8 @@ def newest_requests(store: SessionStore, tokens: int, reader: Reader) -> str:
     texts: list[str] = []
     tokens -= _FRAME_TOKENS
     for turn in reversed(conversation.turns):
-        if (cost := estimate(text := _written(conversation.request(turn))) + 1) > tokens and (
-            texts or tokens < _FRAME_TOKENS
-        ):
+        text = _written(conversation.request(turn))
+        if (cost := estimate(text) + 1) > tokens and (texts or tokens < _FRAME_TOKENS):
             break
         texts.insert(0, _within(text, tokens))
         tokens -= cost
@@ -253,12 +256,11 @@ def _gist(text: str, chars: int) -> str:
 
 def _written(request: Request) -> str:
     when = {"time": minute(request.time.timestamp())} if request.time else {}
-    is_rule = [" ".join(rule.text.split()) for rule in request.rules] == [request.text]
-    note = {"note": "rule"} if is_rule else {}
+    orders = {"rule": request.rules, "may be a rule": request.possible_rules, ENGLISH.lifts: request.lifts}
+    said = [(label, seq, " ".join(text.split())) for label, some in orders.items() for seq, text in some]
+    note = next(({"note": label} for label, _, text in said if text == request.text), {})
     lines = [tagged("event", request.text, seq=request.seq, origin=request.origin, **when, **note)]
-    lifts = [lift for lift in request.lifts if " ".join(lift.text.split()) not in request.text]
-    for label, some in (("rule", [] if is_rule else request.rules), (ENGLISH.lifts, lifts)):
-        lines += [f"  {label} #{line.seq}: {inert(' '.join(line.text.split()))}" for line in some]
+    lines += [f"  {label} #{seq}: {inert(text)}" for label, seq, text in said if text != request.text]
     lines += _listed("user's answer", request.answers)
     if files := request.changed[-_MOST_FILES:]:
         more = f" (+{len(request.changed) - len(files)} more)" * (len(request.changed) > len(files))

@@ -168,12 +168,19 @@ def _with_commits(deed: Deed, command: str, result: Part, earlier: list[Deed]) -
 def _not_superseded(deeds: Sequence[Deed]) -> Iterator[Deed]:
     """A check gives way to a later one that covers it, and any other failure to a later try at the same thing."""
     seen: set[tuple[str, str, bool]] = set()
+    edited: set[tuple[str, ...]] = set()
     later: dict[str, set[Run]] = {}
     for deed in reversed(deeds):
         is_edit = deed.action == "changed" and deed.status == "done"
         if {(deed.action, deed.subject, is_edit), (deed.action, deed.subject, True)} & seen:
             continue
         seen.add((deed.action, deed.subject, is_edit))
+        if deed.action == "changed":  # an edit often fails for a slip near the start of its path
+            file = tuple(deed.subject.split("/")[-2:])
+            if is_edit:
+                edited.add(file)
+            elif file in edited:
+                continue
         runs = deed.runs
         tests = [run for run in runs if "test" in run.name] if _FAILED_TEST.search(deed.outcome) else []
         is_repeated = (

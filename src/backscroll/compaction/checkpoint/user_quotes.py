@@ -18,10 +18,19 @@ from backscroll.history.tokens import estimate
 _HISTORY_TOKENS = 1800
 
 
-def write(notes: Notes, tail: Sequence[Event], room: int, say: Phrases, in_hand: Collection[int] = ()) -> str:
+def write(
+    notes: Notes,
+    tail: Sequence[Event],
+    room: int,
+    say: Phrases,
+    in_hand: Collection[int] = (),
+    *,
+    is_unmarked: bool = False,
+) -> str:
     """As many quotes as fit in `room`, taken best first. A rule comes with its lifts, or not at all.
 
-    The working state shows the messages `in_hand`, so only their rules and short answers are repeated.
+    The working state shows the messages `in_hand`, so only their rules and short answers are repeated. With
+    `is_unmarked`, no summariser has picked out the rules, so whatever may be one is taken before any other history.
     """
     quotes = notes.quotes
     worth = min(room, max(_HISTORY_TOKENS, room // 3))
@@ -62,7 +71,8 @@ def write(notes: Notes, tail: Sequence[Event], room: int, say: Phrases, in_hand:
         if not (quote.role or quote.question or at == current) and (quote.seq in in_hand or is_small_talk(quote.text))
     }
     best_first = sorted(
-        (bundle for bundle in bundles(quotes) if bundle - idle), key=lambda bundle: min(bundle) != current
+        (bundle for bundle in bundles(quotes) if bundle - idle),
+        key=lambda bundle: (min(bundle) != current, is_unmarked and quotes[min(bundle)].role is not Role.RULE),
     )
     taken: list[set[int]] = []
     shown: set[int] = set()

@@ -77,14 +77,14 @@ def write(plan: Plan, summary_text: str, roots: Sequence[Node], notes: Notes) ->
 def write_brief(opening: str, notes: Notes, in_hand: dict[Value, str], pinned: Sequence[PinText], size: int) -> str:
     """The sections that need no model, in about `size` tokens, for an agent whose host wrote the summary."""
     say, left = phrases_for(notes.language), size - estimate(opening)
-    rules = min(_weigh_rules(notes), int(left * 0.6))
+    rules = max(min(_weigh_rules(notes), int(left * 0.6)), min(_weigh(_possible_rules(notes)), left // 3))
     pins_text = pins.write_as_text(pinned, min(left // 3, (left - rules) // 2))
     left -= estimate(pins_text)
     working = state.write(in_hand, min(left // 2, int((left - rules) * 0.7)), notes, notes.state)
     left -= working.tokens
     deeds = [deed for deed in notes.deeds if deed.sort in _SORTS_IN_BRIEF or deed.job]
     for_deeds = estimate(ledger.write(deeds, min(int(left * 0.4), left - rules), say))
-    words = user_quotes.write(notes, (), left - for_deeds, say, working.requests)
+    words = user_quotes.write(notes, (), left - for_deeds, say, working.requests, is_unmarked=True)
     done = ledger.write(deeds, left - estimate(words), say)
     return "\n".join(filter(None, [opening, words, pins_text, working.text, done]))
 
