@@ -13,6 +13,7 @@ from backscroll.formats.fields import seconds, string
 from backscroll.formats.foreign import belongs_to, refuse_foreign
 from backscroll.history.events import Content, Entry, Kind, Message
 
+RELAYED = "from_agent"  # added to a row in the user role, where only the rest of its log shows that an agent wrote it
 Memo = dict[str, Any]  # JSON, in which a format notes what it needs to go on reading a log where it stopped
 
 
@@ -25,6 +26,20 @@ class Labels(NamedTuple):
 
     title: str = ""
     project: str = ""  # the working folder
+
+
+class Fork(NamedTuple):
+    id: str
+    source: str
+    first_id: str = ""  # the id on its first message, which may still be that of an earlier session
+
+
+@dataclass(frozen=True)
+class LogEntry(Entry):
+    """An entry that may take an earlier one's place in the view, in a log that has no seqs to name it by."""
+
+    edits: bytes | None = None  # the hash of that one's message
+    omits: bool = False  # the earlier one leaves the view, and nothing takes its place
 
 
 class Format(ABC):
@@ -95,9 +110,13 @@ class Format(ABC):
         """The session that started this one as a subagent. A fork has none: it outlives its source."""
         return None
 
+    def fork(self, rows: Iterable[Message], log: Path) -> Fork | None:
+        """Return the session's own id and that of its source, if it began as a copy of another."""
+        return None
+
 
 @dataclass(frozen=True)
-class FileEntry(Entry):
+class FileEntry(LogEntry):
     """An entry of a file. What the reader works out to check it is kept, so that storing it does not do so again."""
 
     format: Format = field(kw_only=True)

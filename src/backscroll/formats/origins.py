@@ -51,6 +51,11 @@ _HOST_PREFIXES = (
     "Base directory for this skill: ",
     "Caveat: The messages below were generated",
     "This session is being continued from a previous conversation",
+    "Another Claude session sent a message:\n",
+    "Another Claude session sent a message while you were working:\n",
+    "[Cross-session idle notice]",
+    "The following is the Codex agent history",
+    "Another language model started to solve this problem",
     QUOTED_RESULT,
 )
 _ELEMENT_START = re.compile(r"(?<!\s)\s*+<([A-Za-z][\w-]{0,60}+)(?:\s[^<>]{0,500}+)?>")

@@ -1,6 +1,7 @@
 """A session's title, project and dates, from its owner, its events or its log."""
 
 import math
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,6 +20,8 @@ from backscroll.store.session import SessionStore
 from backscroll.store.state import StateKey
 
 _TITLE_CHARS, _PROJECT_CHARS = 100, 1000
+FORKED_FROM: StateKey[str | None] = StateKey("forked from", str, None)  # a fork is no child: it outlives its source
+_BARE_COMMAND = re.compile(r"/[\w:-]+")
 _APPLIED: StateKey[dict[str, int]] = StateKey("log labels", dict[str, int], {})  # a checksum of each, by name
 
 
@@ -77,7 +80,8 @@ class Labeller:
 def _request_in(event: Event) -> str:
     if event.origin is not Origin.USER:
         return ""
-    return " ".join(part.text for part in event.parts if part.kind is Kind.TEXT).strip()[:4000]
+    text = " ".join(part.text for part in event.parts if part.kind is Kind.TEXT).strip()[:4000]
+    return "" if _BARE_COMMAND.fullmatch(text) else text
 
 
 def _printable(text: str) -> str:
@@ -96,13 +100,16 @@ def label_from_log(store: SessionStore, labels: Labels) -> None:
 
 
 def retitle_if_undone(store: SessionStore) -> None:
-    """Rename a session that is named after its first request, if the user has taken that back."""
-    requests = (row for row in store.events.between() if row.origin == Origin.USER)
-    first = next(requests, None)
-    if first and first.state == State.RETRACTED:
-        labeller = Labeller(store, has_title=False)
-        if kept := next((row for row in requests if row.state != State.RETRACTED), None):
-            labeller.note(store.event(kept))
+    """Rename a session that is named after a request which the user has taken back, or after what was no request."""
+    title, is_stale = store.row().title, False
+    for row in (row for row in store.events.between() if row.origin in (Origin.USER, Origin.HOST)):
+        event = store.event(row)
+        if row.state != State.RETRACTED and (request := _request_in(event)):
+            if is_stale:
+                label(store, title=request)
+            return
+        text = Mask(store, NEW_PARTY).quoted(_request_in(event) or event.content.text[:4000])
+        is_stale = is_stale or title == _printable(one_line(text, _TITLE_CHARS))
 
 
 def fill_in(store: SessionStore, events: Iterator[Event]) -> None:

@@ -3,9 +3,11 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 from backscroll import redaction
 from backscroll.errors import InvalidInput, NotFound
+from backscroll.formats.logs.folders import thread_names
 from backscroll.masking import note_secret_places
 from backscroll.record.catalogue import every_session, find_session, with_descendants
 from backscroll.record.indexing import index_session
@@ -37,7 +39,9 @@ def forget(db: Connection, stores: Sequence[SessionStore]) -> None:
         sessions.put(_UNSCRUBBED, erased)
         for row in rows:
             names = [os.fsencode(row.name)] if row.log else []
-            for name in (*names, *sessions.imported_files(row)):
+            for file in sessions.imported_files(row):
+                names += [file, *map(os.fsencode, thread_names(Path(os.fsdecode(file))))]
+            for name in names:
                 sessions.put(_tombstone(name), True)
         erasing.erase_sessions(db, [row.id for row in rows])
     db.scrub()
@@ -79,6 +83,18 @@ def is_forgotten(db: Connection, name: str | os.PathLike[str]) -> bool:
     """Whether a linked session's id, or an imported file's resolved path, has been forgotten."""
     with db.reading():
         return Sessions(db).get(_tombstone(os.fsencode(name)))
+
+
+def finish_forgetting_thread(db: Connection, log: Path, bases: Sequence[Path]) -> bool:
+    """Whether only an earlier file of the log's thread was forgotten, as older releases did. Then all now are."""
+    names = thread_names(log)
+    if not any(thread_names(base) == names and is_forgotten(db, base.resolve()) for base in bases):
+        return False
+    if is_forgotten(db, names[0]):  # so whoever imports it has asked for it by name
+        return False
+    with db.writing():
+        Sessions(db).put(_tombstone(os.fsencode(names[0])), True)
+    return True
 
 
 def set_redaction(store: SessionStore, redact: bool | None) -> None:

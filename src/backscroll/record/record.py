@@ -9,7 +9,7 @@ from typing import Any
 from backscroll.compaction.clearing import Batch
 from backscroll.compaction.draft import Draft, Report
 from backscroll.errors import CompactionError, Failure, InvalidInput, NotFound
-from backscroll.formats.base import FileEntry, hash_of
+from backscroll.formats.base import FileEntry, LogEntry, hash_of
 from backscroll.formats.encoding import encode_message, message_hash
 from backscroll.history.events import Entry, Event, Message, Origin
 from backscroll.history.times import plausible
@@ -64,7 +64,8 @@ class Record:
                 is_opening = is_opening and event.origin is Origin.SYSTEM
                 if is_opening and not seqs:  # asked only now, since on a server it is a round trip
                     is_opening = not self.store.events.has_history()
-                if entry.replaces or entry.summary is not None or is_opening or len(seqs) > _KEPT_IN_MEMORY:
+                is_edit = entry.replaces or (isinstance(entry, LogEntry) and entry.edits)
+                if is_edit or entry.summary is not None or is_opening or len(seqs) > _KEPT_IN_MEMORY:
                     self._view = None
                 self._put(entry, event, encoded, State.PINNED if is_opening else State.LIVE)
                 seqs.append(event.seq)
@@ -210,12 +211,17 @@ class Record:
         return event, encoded
 
     def _put(self, entry: Entry, event: Event, encoded: bytes, state: State) -> None:
-        position = event.seq
+        position, original = event.seq, entry.original
         if entry.summary is not None and checkpoints.adopt(self.store, entry, event):
             state = State.CHECKPOINT
         elif entry.replaces and (replaced := self._stretch(*entry.replaces)):
             self.store.events.leave_view([row.seq for row in replaced], State.REPLACED)
             position, state = replaced[0].position, State(replaced[0].state)
+        elif isinstance(entry, LogEntry) and entry.edits:
+            state = State.REPLACED  # unless it takes a place in the view
+            if edited := next((row for row in self.store.events.in_view() if row.hash == entry.edits), None):
+                self.store.events.leave_view([edited.seq], State.REPLACED)
+                position, original, state = edited.position, edited.seq, state if entry.omits else State(edited.state)
         content = event.content
         if whole := entry.whole or (entry.original is None and self.store.format.unspilled(content)):
             content = whole
@@ -226,7 +232,7 @@ class Record:
         chars = sum(len(passage.text) for passage in passages)
         row = EventRow(
             event.seq, position, state, event.origin, tools, event.tokens, chars, event.hash,
-            entry.original, entry.frame, origins=origins_in(passages), time=event.time,
+            original, entry.frame, origins=origins_in(passages), time=event.time,
         )  # fmt: skip
         if is_indexed(row):
             self.store.index.add(event.seq, self._indexer.terms_of(content, documents))

@@ -130,6 +130,20 @@ class Sessions:
             self._db.execute(f"UPDATE sessions SET {assignments} WHERE id = ?", (*changed.values(), row.id))
             self._db.memo[row.name] = row._replace(**changed)
 
+    def rename(self, row: SessionRow, name: str) -> None:
+        self.change(row, name=name)
+        del self._db.memo[row.name]
+
+    def named_after(self, name: str) -> list[SessionRow]:
+        """List the sessions whose names are this one, a hyphen and six more characters."""
+        query = f"SELECT {_COLUMNS} FROM sessions WHERE name LIKE ? AND substr(name, 1, ?) = ?"
+        return [SessionRow(*row) for row in self._db.execute(query, ("%-______", len(name) + 1, f"{name}-"))]
+
+    def correct_origin(self, row: SessionRow, seq: int, origin: str, origins: str) -> None:
+        """Say who really wrote an event that an earlier import misread."""
+        query = "UPDATE events SET origin = ?, origins = ? WHERE id = ?"
+        self._db.execute(query, (origin, origins, id_range(row.id)[0] + seq))
+
     def descendants(self, names: Sequence[str]) -> list[SessionRow]:
         found: dict[str, SessionRow] = {}
         parents, query = list(names), f"SELECT {_COLUMNS} FROM sessions WHERE parent = ?"

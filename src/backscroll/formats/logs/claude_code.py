@@ -5,9 +5,9 @@ import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PureWindowsPath
 
-from backscroll.formats.base import Format, Labels, Memo, NeedsWholeLog
+from backscroll.formats.base import Fork, Format, Labels, LogEntry, Memo, NeedsWholeLog
 from backscroll.formats.encoding import message_hash
-from backscroll.formats.fields import mapping, require_object, string
+from backscroll.formats.fields import mapping, objects, require_object, string
 from backscroll.formats.logs.row_tree import RowTree
 from backscroll.formats.origins import attribute, injected
 from backscroll.formats.wire.anthropic import Anthropic
@@ -18,6 +18,7 @@ from backscroll.limits import MAX_EVENT_BYTES
 _MESSAGES = Anthropic()
 RESULTS_FOLDER = "tool-results"
 
+_UUID = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}")
 _NOTICE = re.compile(r"\A\s*<persisted-output>\s*+[^\n]{0,200}?saved to: ([^\n]+)\n.*</persisted-output>", re.DOTALL)
 
 
@@ -32,35 +33,36 @@ class ClaudeCode(Format):
             content = attribute("user", read_blocks(queued["prompt"]))
             return content if _was_typed(queued) and not message.get("isMeta") else injected(content)
         content = _MESSAGES.read(require_object(message, "message"))
-        return injected(content) if message.get("isMeta") or message.get("isCompactSummary") else content
+        return injected(content) if _is_injected(message) else content
 
     def entries(self, rows: Iterable[Message], memo: Memo | None = None) -> Iterator[Entry]:
         memo = {} if memo is None else memo
         has_main = memo.get("has main") or _has_main(rows)
         if memo and (memo["ends"] is None or memo["has main"] != has_main):
             raise NeedsWholeLog
-        undone = _rewound(_own_rows(rows, has_main), memo)
+        rewrites = _Rewrites()
+        undone = _rewound(rewrites.surveyed(_own_rows(rows, has_main), goes_on=bool(memo)), memo)
+        undone |= rewrites.settle(undone)
         memo["has main"], repeats = has_main, _Repeats(memo.setdefault("unanswered", []))
         for number, row in _own_rows(rows, has_main):
             if not (_is_message(row) or _queued(row)) or repeats.is_repeat(row, is_undone=number in undone):
                 continue
-            if number in undone:
-                yield Entry(row, is_undone=True)
-            elif row.get("isCompactSummary"):
-                yield Entry(row, summary=plain_text(mapping(row, "message").get("content")))
-            else:
-                yield Entry(row)
+            yield Entry(row, is_undone=True) if number in undone else rewrites.entry(number, row)
 
     def whole(self, message: Message, content: Content, log: Path, warnings: list[str]) -> Content | None:
         return with_persisted(content, log, string(message, "sessionId"), warnings)
 
     def labels(self, rows: Iterable[Message]) -> Labels:
-        project = named = generated = ""
+        project = named = generated = task = ""
+        has_main = False
         summaries: dict[str, str] = {}
         uuids: list[str] = []
         for row in rows:
             project = project or string(row, "cwd")
             uuids.append(string(row, "uuid"))
+            has_main = has_main or _has_main([row])
+            if not (task or has_main or row.get("parentUuid")) and _is_prompt(row):
+                task = plain_text(mapping(row, "message").get("content"))
             match row.get("type"):
                 case "custom-title":
                     named = string(row, "customTitle")
@@ -69,7 +71,7 @@ class ClaudeCode(Format):
                 case "summary":  # often of another session: it belongs to the one that holds its leaf
                     summaries[string(row, "leafUuid")] = string(row, "summary")
         summary = next((summaries[uuid] for uuid in reversed(uuids) if uuid in summaries), "")
-        return Labels(named or generated or summary, project)
+        return Labels(named or generated or summary or ("" if has_main else task), project)
 
     def session_id(self, rows: Iterable[Message]) -> str | None:
         first = _first_message(rows)
@@ -82,6 +84,101 @@ class ClaudeCode(Format):
         first = _first_message(rows)
         return (string(first, "sessionId") or None) if first.get("isSidechain") else None
 
+    def fork(self, rows: Iterable[Message], log: Path) -> Fork | None:
+        """Copied rows keep their source's id, or name it in another field. The file is named after the fork."""
+        first = own = last = ""
+        named: dict[str, None] = {}
+        for row in rows:
+            if _is_message(row) and not row.get("isSidechain") and (id := string(row, "sessionId")):
+                first = first or id
+                if not own or (id != last and row.get("parentUuid")):  # a log that is joined on starts a new chain
+                    own = id
+                if own == (last := id):
+                    source = string(mapping(row, "forkedFrom"), "sessionId") or string(row, "requestSessionId")
+                    named[source or id] = None
+        if _UUID.fullmatch(stem := log.name.partition(".")[0]):
+            own = stem
+        source = next((id for id in reversed(named) if id != own), "")
+        return Fork(own, source, first) if source else None
+
+
+class _Rewrites:
+    """A mod's compaction writes the whole view again: its own rows, and a copy of each row that it keeps."""
+
+    def __init__(self) -> None:
+        self._runs: dict[int, list[tuple[int, set[str]]]] = {}  # each row's number and keys, by its boundary's number
+        self._numbers: dict[str, int] = {}
+        self._originals: dict[int, int] = {}  # by the number of the copy
+        self._kept: dict[int, set[str]] = {}  # the keys of the whole run, by the number of each row in it
+        self._view: list[set[str]] = []  # the keys of each entry, or none for one that need not be kept
+        self._may_have_stubs = False
+        self._hashes: dict[str, bytes] = {}  # of the row that now stands for each key
+
+    def surveyed(self, rows: Iterable[tuple[int, Message]], *, goes_on: bool) -> Iterator[tuple[int, Message]]:
+        run = None
+        for number, row in rows:
+            if goes_on and _is_rewritten(row):
+                raise NeedsWholeLog
+            if (original := self._numbers.get(string(row, "copyOf"))) is not None:
+                self._originals[number] = original
+            self._numbers.setdefault(string(row, "uuid") or "none", number)
+            if row.get("subtype") == "compact_boundary":
+                run = self._runs[number] = []
+            elif run is not None and (_is_rewritten(row) or row.get("isCompactSummary")):
+                run.append((number, _keys(row)))
+                self._may_have_stubs |= _is_mods(row)
+            elif _is_message(row):
+                run = None
+            yield number, row
+
+    def settle(self, undone: set[int]) -> set[int]:
+        """Return the rows that were undone through their copies, while the compaction itself stands."""
+        more: set[int] = set()
+        for boundary, run in self._runs.items():
+            kept = {key for number, keys in run if number not in undone for key in keys}
+            self._kept |= dict.fromkeys((number for number, _ in run), kept)
+            lost = [self._originals[number] for number, _ in run if number in undone and number in self._originals]
+            if lost and boundary not in undone:
+                more.update(range(min(lost), boundary))
+        return more
+
+    def entry(self, number: int, row: Message) -> Entry:
+        keys, kept, view = _keys(row), self._kept.get(number, set()), self._view
+        replaced = next((self._hashes[key] for key in sorted(keys) if key in self._hashes), None)
+        if self._may_have_stubs and len(keys) > 1:
+            self._hashes |= dict.fromkeys(keys, message_hash(row))
+        if kept and replaced:
+            return LogEntry(row, edits=replaced)
+        if row.get("isCompactSummary") or (kept and _is_mods(row) and row["type"] == "user" and len(keys) == 1):
+            dropped = next((at + 1 for at in reversed(range(len(view))) if view[at] and not view[at] & kept), 0)
+            keeps = len(view) - dropped if any(keys & kept for keys in view[dropped:]) else 0
+            if dropped or row.get("isCompactSummary"):
+                del view[: len(view) - keeps]
+                return Entry(row, summary=plain_text(mapping(row, "message").get("content")), keeps=keeps)
+        view.append(set() if row.get("isMeta") else keys)
+        return Entry(row)
+
+
+def _keys(row: Message) -> set[str]:
+    """What a row shares with its copy, or with a stub that takes its place."""
+    blocks = objects(mapping(row, "message"), "content")
+    tools = {f"{string(block, 'type')} {id}" for block in blocks if (id := string(block, "tool_use_id", "id"))}
+    return {string(row, "copyOf", "uuid"), *tools}
+
+
+def _is_mods(row: Message) -> bool:
+    return _is_message(row) and row.get("rowSource") == "hook" and not row.get("promptSource")
+
+
+def _is_rewritten(row: Message) -> bool:
+    return bool(row.get("copyOf")) or _is_mods(row)
+
+
+def _is_injected(row: Message) -> bool:
+    """Whether the host, a mod or another agent wrote it. A subagent's prompts are its parent's, unless they say."""
+    sender = string(mapping(row, "origin"), "kind") or ("agent" if row.get("isSidechain") else "human")
+    return sender != "human" or bool(row.get("isMeta") or row.get("isCompactSummary")) or _is_mods(row)
+
 
 class _Repeats:
     """Resuming can write old rows again, and a queued message can be logged as a user's row as well."""
@@ -92,7 +189,7 @@ class _Repeats:
 
     def is_repeat(self, row: Message, *, is_undone: bool) -> bool:
         queued = _queued(row)
-        ids = {string(row, "uuid"), string(queued, "source_uuid")} - {""}
+        ids = {string(row, "uuid"), string(row, "copyOf"), string(queued, "source_uuid")} - {""}
         is_known = not ids.isdisjoint(self._ids)
         self._ids |= ids
         if is_known:
@@ -130,6 +227,8 @@ def _is_prompt(row: Message) -> bool:
     body = mapping(row, "message")
     if row.get("type") != "user" or row.get("isMeta") or row.get("isCompactSummary") or result_blocks(body):
         return False
+    if _is_mods(row):
+        return False
     content = attribute("user", read_blocks(body.get("content")))
     return content.origin is Origin.USER or content.text.startswith(("<command-", "<bash-input>"))
 
@@ -142,6 +241,12 @@ def _rewound(rows: Iterable[tuple[int, Message]], memo: Memo) -> set[int]:
     previous: Message = {}
     for number, row in rows:
         uuid, parent = string(row, "uuid"), string(row, "parentUuid", "logicalParentUuid")
+        if _is_rewritten(row) and result_blocks(mapping(row, "message")):
+            parent = ""  # it names the original of its call, from before the compaction
+        if _is_message(row) and (id := string(row, "sessionId")) != memo.get("session"):
+            if goes_on:  # the log may turn out to be a fork
+                raise NeedsWholeLog
+            memo["session"] = id
         leaf = string(row, "leafUuid") if row.get("type") == "summary" else ""
         named = [_mark(id) for id in (uuid, leaf, string(_queued(row), "source_uuid")) if id]
         if goes_on and (leaf or any(mark in earlier for mark in named)):

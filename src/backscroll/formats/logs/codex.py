@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from backscroll.formats.base import Format, Labels, Memo, NeedsWholeLog
+from backscroll.formats.base import RELAYED, Fork, Format, Labels, Memo, NeedsWholeLog
 from backscroll.formats.fields import mapping, objects, require_object, string
-from backscroll.formats.origins import attribute
+from backscroll.formats.logs.codex_threads import home_of
+from backscroll.formats.origins import attribute, injected
 from backscroll.formats.wire.blocks import plain_text, read_blocks
 from backscroll.formats.wire.openai_responses import OpenAIResponses
 from backscroll.history.events import Content, Entry, Kind, Message, Origin
@@ -36,14 +37,18 @@ class Codex(Format):
         first = content.parts[0] if content.parts else None
         if first and first.kind is Kind.RESULT and _reports_failure(first.text):
             return content._replace(parts=(first._replace(failed=True), *content.parts[1:]))
-        return content
+        return injected(content) if message.get(RELAYED) or _is_hosts(payload) else content
 
     def entries(self, rows: Iterable[Message], memo: Memo | None = None) -> Iterator[Entry]:
         if memo and any(_header([row]) or _event(row, "thread_rolled_back") for row in rows):
             raise NeedsWholeLog
         memo = {} if memo is None else memo
         undone, started = _rolled_back(rows), memo.setdefault("started", None)
+        if "is subagent" not in memo:
+            memo["is subagent"] = _is_subagent(_header(rows))
         for number, row in enumerate(rows):
+            if memo["is subagent"] and _item(row).get("role") == "user":  # the parent's words, or a copy of its thread
+                row = row | {RELAYED: True}
             if _is_old_header(row):
                 started = memo["started"] = self.time_of(row)  # such a log has no other time
             elif row.get("type") == "compacted" and number not in undone:
@@ -53,16 +58,19 @@ class Codex(Format):
                 yield Entry(row, time=self.time_of(row) or started, is_undone=number in undone)
 
     def labels(self, rows: Iterable[Message]) -> Labels:
-        title = project = ""
+        title = project = task = ""
+        own: Message = {}
         for row in rows:
             if header := _header([row]):
-                project = project or string(header, "cwd")
+                own, project = own or header, project or string(header, "cwd")
             elif event := _event(row, "thread_name_updated"):
                 title = string(event, "thread_name")
             elif not project and (item := _item(row)).get("role") == "user":
                 found = _WORKING_FOLDER.match(plain_text(item.get("content")))
                 project = found[1] if found else ""
-        return Labels(title, project)
+            if not task and _is_subagent(own) and _is_task(row, own):
+                task = plain_text(_item(row).get("content"))
+        return Labels(title or task, project)
 
     def title_beside(self, log: Path, session_id: str) -> str:
         return _indexed_name(log, session_id)
@@ -71,8 +79,31 @@ class Codex(Format):
         return string(_header(rows), "id") or None
 
     def parent_id(self, rows: Iterable[Message]) -> str | None:
-        subagent = mapping(mapping(_header(rows), "source"), "subagent")
-        return string(mapping(subagent, "thread_spawn"), "parent_thread_id") or None
+        header = _header(rows)
+        spawn = mapping(mapping(mapping(header, "source"), "subagent"), "thread_spawn") or header
+        return (string(spawn, "parent_thread_id") or None) if _is_subagent(header) else None
+
+    def fork(self, rows: Iterable[Message], log: Path) -> Fork | None:
+        header = _header(rows)
+        id, source = string(header, "id"), string(header, "forked_from_id")
+        return Fork(id, source) if id and source else None
+
+
+def _is_subagent(header: Message) -> bool:
+    return "subagent" in mapping(header, "source")
+
+
+def _is_task(row: Message, header: Message) -> bool:
+    """Whether it is a prompt for this subagent, and no part of the thread that it was given a copy of."""
+    ordinal, start = row.get("ordinal"), header.get("subagent_history_start_ordinal")
+    is_copy = isinstance(ordinal, int) and isinstance(start, int) and ordinal < start
+    return not is_copy and _item(row).get("role") == "user" and _starts_turn(_item(row))
+
+
+def _is_hosts(item: Message) -> bool:
+    """Newer logs say where each block of a message came from."""
+    blocks = objects(mapping(item, "internal_chat_message_metadata_passthrough"), "content_item_metadata")
+    return bool(blocks) and all(string(mapping(block, "provenance"), "type") in ("harness", "tool") for block in blocks)
 
 
 def _header(rows: Iterable[Message]) -> Message:
@@ -124,7 +155,7 @@ def _starts_turn(item: Message) -> bool:
 
 def _indexed_name(log: Path, id: str) -> str:
     """Codex keeps the threads' names in one file beside its folders of logs. The last line for a thread counts."""
-    home = next((up.parent for up in log.resolve().parents if up.name in ("sessions", "archived_sessions")), None)
+    home = home_of(log)
     name = ""
     if home and (index := home / "session_index.jsonl").is_file():
         with suppress(OSError), index.open(encoding="utf-8", errors="replace") as lines:

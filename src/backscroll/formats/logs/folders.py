@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from backscroll.formats.logs.claude_code import RESULTS_FOLDER
+from backscroll.formats.logs.codex_threads import thread_file
 from backscroll.formats.logs.dsh import older_formats
 
 SUFFIXES = (".jsonl", ".jsonl.zst", ".jsonl.zstd", ".json", ".json.zst")
@@ -32,4 +33,9 @@ def names_of(log: Path) -> list[Path]:
     """Its resolved path, and those that the same log may have had. Codex compresses a log, and undoes that to go on."""
     log = log.resolve()
     twin = log.with_suffix("") if log.suffix == ".zst" else Path(f"{log}.zst")
-    return [log, twin, *older_formats(log)]
+    return [log, twin, *older_formats(log), *thread_names(log)]
+
+
+def thread_names(log: Path) -> list[Path]:
+    """Return the name that all files of the log's thread share, wherever they lie, if it may have several."""
+    return [Path(f"thread {file.thread}")] if (file := thread_file(log)) else []

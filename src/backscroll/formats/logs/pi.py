@@ -1,10 +1,12 @@
 """The session logs of the pi coding agent."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from backscroll.errors import InvalidInput
-from backscroll.formats.base import Format, Labels, Memo, NeedsWholeLog
+from backscroll.formats.base import Fork, Format, Labels, LogEntry, Memo, NeedsWholeLog
+from backscroll.formats.encoding import message_hash
 from backscroll.formats.fields import mapping, require_content, require_object, string
 from backscroll.formats.logs.row_tree import RowTree
 from backscroll.formats.origins import attribute
@@ -36,7 +38,7 @@ class Pi(Format):
         return row.get("type") == "message" and bool(mapping(row, "message"))
 
     def read(self, message: Message) -> Content:
-        if message.get("type") != "message":
+        if message.get("type") != "message" and not (_is_edit(message) and "message" in message):
             return Content(Origin.HOST, tuple(_injected(message)))
         body = require_object(message, "message")
         match role := string(body, "role"):
@@ -51,17 +53,21 @@ class Pi(Format):
 
     def entries(self, rows: Iterable[Message], memo: Memo | None = None) -> Iterator[Entry]:
         earlier: list[_Outline] = []
-        if memo and any(row.get("type") == "compaction" for row in rows):
+        if memo and any(row.get("type") == "compaction" or _is_edit(row) for row in rows):
             raise NeedsWholeLog
         undone = _left_branches(rows, {} if memo is None else memo)
+        edits = _Edits(rows)
         for number, row in enumerate(rows):
+            if edit := edits.read(row, is_undone=number in undone):
+                yield edit
             if number in undone:
                 if _was_seen(row) or row.get("type") == "compaction":
                     yield Entry(row, is_undone=True)
                 continue
             if row.get("type") == "compaction":
                 kept = earlier[_first_kept(row, earlier) :]
-                yield Entry(row, summary=string(row, "summary"), keeps=sum(outline.was_seen for outline in kept))
+                keeps = sum(outline.was_seen and outline.id not in edits.omitted for outline in kept)
+                yield Entry(row, summary=string(row, "summary"), keeps=keeps)
             elif _was_seen(row):
                 yield Entry(row)
             earlier.append(_Outline.of(row))
@@ -81,6 +87,39 @@ class Pi(Format):
     def session_id(self, rows: Iterable[Message]) -> str | None:
         first = next(iter(rows), {})
         return (string(first, "id") or None) if _is_header(first) else None
+
+    def fork(self, rows: Iterable[Message], log: Path) -> Fork | None:
+        header = next(iter(rows), {})
+        source = PureWindowsPath(string(header, "parentSession", "branchedFrom")).stem.partition("_")[2]
+        return Fork(id, source) if source and (id := self.session_id([header])) else None
+
+
+class _Edits:
+    """A `context_edit` gives an earlier message other content in the view, or takes it out."""
+
+    def __init__(self, rows: Iterable[Message]) -> None:
+        self._wanted = {string(row, "targetId") for row in rows if _is_edit(row)}
+        self._targets: dict[str, Message] = {}
+        self._shown: dict[str, bytes] = {}  # the hash of the row that now stands for each target
+        self.omitted: set[str] = set()
+
+    def read(self, row: Message, *, is_undone: bool) -> Entry | None:
+        if _was_seen(row) and (id := string(row, "id")) in self._wanted:
+            self._targets[id], self._shown[id] = mapping(row, "message") or {"role": "custom"}, message_hash(row)
+        if not _is_edit(row) or (target := string(row, "targetId")) not in self._targets:
+            return None
+        if replacement := mapping(row, "replacement"):  # it has no role, and names no call
+            row = row | {"message": self._targets[target] | {"content": replacement.get("content")}}
+        if is_undone:
+            return Entry(row, is_undone=True)
+        shown, self._shown[target] = self._shown[target], message_hash(row)
+        if not replacement:
+            self.omitted.add(target)
+        return LogEntry(row, edits=shown, omits=not replacement)
+
+
+def _is_edit(row: Message) -> bool:
+    return row.get("type") == "context_edit"
 
 
 def _is_header(row: Message) -> bool:

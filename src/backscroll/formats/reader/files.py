@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 from backscroll.errors import InvalidInput
 from backscroll.formats import FORMATS, format_named
-from backscroll.formats.base import FileEntry, Format, Labels, Memo, NeedsWholeLog, WireFormat
+from backscroll.formats.base import FileEntry, Fork, Format, Labels, Memo, NeedsWholeLog, WireFormat
 from backscroll.formats.encoding import TOO_DEEP
 from backscroll.formats.foreign import refuse_foreign_file
+from backscroll.formats.logs.codex_threads import ThreadRows
 from backscroll.formats.reader.rows import Position, Rows
 from backscroll.history.events import Content, Entry
 
@@ -47,8 +48,10 @@ class TranscriptFile:
 
     def __init__(self, path: Path, rows: Rows, format: Format | None, after: Progress | None = None) -> None:
         self._path, self._rows, self._after = path, rows, after
-        self._memo = dict(after.memo) if after else {}
+        self._memo: Memo = {}
         self.parent_id: str | None = None
+        self.fork: Fork | None = None
+        self._thread: ThreadRows | None = None
         if after:
             self.format, self.session_id = _still(format_named(after.format), rows), after.session_id
         else:
@@ -57,6 +60,19 @@ class TranscriptFile:
         self._entry_warnings: list[str] = []
         if not after:
             self.session_id, self.parent_id = self.format.session_id(rows), self.format.parent_id(rows)
+            self.fork = None if self.parent_id else self.format.fork(rows, path)
+            self.session_id = self.fork.id if self.fork else self.session_id
+            self._thread = ThreadRows(path, rows)
+
+    @property
+    def bases(self) -> list[Path]:
+        """The other files in which its history begins."""
+        return [path for path, _ in self._thread.bases] if self._thread else []
+
+    @property
+    def lacks_start(self) -> bool:
+        """Whether its history begins in another file, which was not found."""
+        return bool(self._thread and self._thread.missing)
 
     @property
     def progress(self) -> Progress | None:
@@ -66,13 +82,13 @@ class TranscriptFile:
     @property
     def warnings(self) -> list[str]:
         """Complete once the entries have been read."""
-        found = self._file_warnings + self._entry_warnings
+        found = [*(self._thread.warnings if self._thread else ()), *self._file_warnings, *self._entry_warnings]
         if len(found) > _MOST_WARNINGS:
             found[_MOST_WARNINGS:] = [f"and {len(found) - _MOST_WARNINGS} more warnings"]
         return [f"{self._path}: {text}" for text in found]
 
     def labels(self) -> Labels:
-        labels = self.format.labels(self._rows)
+        labels = self.format.labels(self._thread or self._rows)
         title = self.session_id and self.format.title_beside(self._path, self.session_id)
         return labels._replace(title=title or labels.title)
 
@@ -86,8 +102,9 @@ class TranscriptFile:
 
     def entries(self) -> Iterator[Entry]:
         self._entry_warnings = []
+        self._memo = dict(self._after.memo) if self._after else {}  # a file may be read for a second session
         has_sound_message, first_fault = bool(self._after), ""
-        for logged in self.format.entries(self._rows, self._memo):
+        for logged in self.format.entries(self._thread or self._rows, self._memo):
             fields: dict[str, Any] = {**vars(logged), "time": logged.time or self.format.time_of(logged.message)}
             entry = FileEntry(**fields, format=self.format)
             try:

@@ -1,6 +1,5 @@
 """Taking a transcript file into a stored session."""
 
-import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,12 +10,14 @@ from typing import NamedTuple
 from backscroll.errors import InvalidInput
 from backscroll.formats.base import Labels, NeedsWholeLog, WireFormat
 from backscroll.formats.encoding import message_hash
+from backscroll.formats.logs.codex_threads import thread_file
 from backscroll.formats.logs.folders import names_of
 from backscroll.formats.reader.files import Progress, TranscriptFile, open_transcript
 from backscroll.record.catalogue import note_parent, open_session
-from backscroll.record.labels import label_from_log, retitle_if_undone
+from backscroll.record.labels import FORKED_FROM, label_from_log, retitle_if_undone
 from backscroll.record.logs.host_log import checksum_of, rewind
-from backscroll.record.privacy import is_forgotten, set_redaction
+from backscroll.record.logs.regrouping import absorb_parts, part_from_source, place_in_thread, spare_name
+from backscroll.record.privacy import finish_forgetting_thread, is_forgotten, set_redaction
 from backscroll.record.reconcile.reconciler import Change, LogReconciler, OlderCopy
 from backscroll.record.reconcile.sync import sync_file
 from backscroll.record.record import Record
@@ -25,7 +26,7 @@ from backscroll.store.session import SessionStore
 from backscroll.store.sessions import Sessions
 from backscroll.store.state import StateKey
 
-_READERS = "v2"  # part of each stamp: raise it when the importers read more, and unchanged files are read again
+_READERS = "v3"  # part of each stamp: raise it when the importers read more, and unchanged files are read again
 _CHECKED_BYTES = 1 << 16  # at each end of what was read; checking it all would take as long as the log is
 
 
@@ -63,6 +64,13 @@ def import_file(
         last, last_stamp = Sessions(db).last_import(key) or (None, None)
     if last and owner and last.owner not in (None, owner):  # the path has held another owner's file
         last = None
+    has_earlier, has_later = place_in_thread(db, path, owner) if session is None else (False, False)
+    if has_later and (file := thread_file(path)):  # the later file says how much of this one stands
+        with db.reading():
+            thread = Sessions(db).find(file.thread)
+        if thread:
+            set_redaction(SessionStore(db, thread), redact)
+            return Imported(thread.name, 0, [], was_read=False)
     is_same = last and session in (None, last.name) and owner in (None, last.owner)
     if last and is_same and stamp and last_stamp == f"{stamp} {last.next_seq}":
         set_redaction(SessionStore(db, last), redact)
@@ -76,30 +84,41 @@ def import_file(
             store.sessions.note_import(key, store.row(), f"{stamp} {store.row().next_seq}")
             return imported
 
-    def take(name: str, *, may_retract: bool) -> Imported:
+    def take(name: str, *, may_retract: bool, is_undo: bool = False) -> Imported:
         with db.writing():
+            if last and transcript.fork and name == transcript.fork.id and (held := Sessions(db).find(last.name)):
+                part_from_source(db, held, key, transcript.fork, owner)
             store = open_session(db, name, _format_to_hold(db, name, transcript.format.name), owner=owner)
             note_parent(store, transcript.parent_id)
+            if transcript.fork and transcript.fork.source.isprintable():
+                store.put(FORKED_FROM, transcript.fork.source)
             set_redaction(store, redact)
             if not last and _holds_older_format(store, path):
                 rewind(Record(store), 0)  # the upgrade has numbered its events anew
-            change = _sync(store, transcript, path, format, may_retract=may_retract)
+            change = _sync(store, transcript, path, format, may_retract=may_retract, is_undo=is_undo)
+            if not transcript.lacks_start:
+                absorb_parts(db, store, path)
             store.sessions.note_import(key, store.row(), f"{stamp} {store.row().next_seq}")
         return Imported(name, len(change.added), [*transcript.warnings, *_warnings(change, path, name)])
 
     with open_transcript(path, format) as transcript:
         own_name = transcript.session_id or "".join(filter(str.isprintable, Path(path.name.removesuffix(".zst")).stem))
-        if session is None and last and last.name.startswith(own_name):
-            session = last.name
         if session is not None:
             return take(session, may_retract=True)
+        if finish_forgetting_thread(db, path, transcript.bases):
+            left = f"; session {last.name!r} still holds a part of it" if last else ""
+            return Imported(own_name, 0, [f"{path} was not read, since its thread has been forgotten{left}"])
+        if has_earlier and not transcript.lacks_start and not (last and last.name == own_name):
+            return take(own_name, may_retract=True, is_undo=True)
+        # What was read from a file that has since gone must not be taken back for that.
+        if last and last.name.startswith(own_name) and not transcript.lacks_start:
+            return take(last.name, may_retract=True)
         try:
             return take(own_name, may_retract=False)
         except OlderCopy:
             return Imported(own_name, 0, transcript.warnings)
         except InvalidInput:  # another file may have that session, which nobody chose; a bad message fails again
-            mark = hashlib.sha256(key + (owner or "").encode()).hexdigest()[:6]
-            return take(f"{own_name[:200]}-{mark}", may_retract=True)
+            return take(spare_name(own_name, key, owner), may_retract=True)
 
 
 def was_forgotten(db: Connection, log: Path) -> bool:
@@ -134,6 +153,7 @@ def _sync(
     last: _LastImport | None = None,
     *,
     may_retract: bool,
+    is_undo: bool = False,
 ) -> Change:
     record, labels = Record(store), transcript.labels()
     title, has_project = labels.title and message_hash(labels.title).hex(), bool(labels.project)
@@ -146,7 +166,8 @@ def _sync(
         change = sync_file(record, transcript.entries(), is_tail=bool(last), may_retract=may_retract)
     else:
         since = store.row().next_seq if last else 0
-        change = LogReconciler(record, transcript.whole, since=since, may_retract=may_retract).run(transcript.entries())
+        reconciler = LogReconciler(record, transcript.whole, since=since, may_retract=may_retract, is_undo=is_undo)
+        change = reconciler.run(transcript.entries())
         label_from_log(store, labels)
         if not title:
             retitle_if_undone(store)

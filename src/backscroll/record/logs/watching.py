@@ -34,8 +34,10 @@ class Watcher:
         owner: str | None = None,
     ) -> None:
         for folder in folders:
-            if not folder.is_dir():
+            if folder.exists() and not folder.is_dir():
                 raise InvalidInput(f"{folder} is not a folder, so it cannot be watched")
+            if not folder.exists():  # a host makes it at its first run
+                warn(f"{folder} does not exist; it will be watched once it does")
         self._database, self._folders, self._redact, self._warn = database, folders, redact, warn
         self._owner = owner
         self._refused: dict[Path, str] = {}  # the stamp of each file that is not worth reading until it changes

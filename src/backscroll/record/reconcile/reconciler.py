@@ -10,12 +10,13 @@ from itertools import chain, groupby
 from typing import NamedTuple
 
 from backscroll.errors import InvalidInput
-from backscroll.formats.base import hash_of
+from backscroll.formats.base import RELAYED, FileEntry, LogEntry, hash_of
+from backscroll.formats.encoding import message_hash
 from backscroll.history.events import Content, Entry, Origin
 from backscroll.masking import note_secret_places
 from backscroll.record.indexing import index_again
 from backscroll.record.record import Record
-from backscroll.store.events import State
+from backscroll.store.events import State, origins_in
 
 History = list[tuple[int, bytes]]  # the seq and hash of each event that is not retracted
 Whole = Callable[[Entry], Content | None]  # gives an entry's content with the text that its host kept outside the log
@@ -95,12 +96,16 @@ class LogReconciler(Reconciler):
 
     Events keep their seqs while their order allows it. The run is compared with the events from the seq `since` on.
     Without `may_retract`, it is refused if that would retract events which it does not hold at all.
+    With `is_undo`, the log is a new file of the session's thread, and the user has undone what it does not hold.
     """
 
-    def __init__(self, record: Record, whole: Whole, *, since: int = 0, may_retract: bool) -> None:
+    def __init__(
+        self, record: Record, whole: Whole, *, since: int = 0, may_retract: bool, is_undo: bool = False
+    ) -> None:
         rows = list(record.store.events.between(since))
         super().__init__(record, [(row.seq, row.hash) for row in rows if row.state != State.RETRACTED])
         self._whole, self._since, self._may_retract = whole, since, may_retract
+        self._rows, self._is_undo = {row.seq: row for row in rows}, is_undo
         self._stored: dict[bytes, list[int]] = defaultdict(list)  # the seqs that each message had at the start
         for row in rows:
             self._stored[row.hash].append(row.seq)
@@ -112,12 +117,22 @@ class LogReconciler(Reconciler):
         if entry.is_undone:
             self._add_undone([entry])
             return self.kept
+        if self.kept < len(self.history) and not self._was_read_alike(entry):
+            return None
         if (after := super().step(entry)) is not None:
             self._keep(self.history[self.kept][0], entry)
         return after
 
     def ends_session(self) -> bool:
-        return any(hash in self._undone for _, hash in self.history[self.kept :])
+        return self._is_undo or any(hash in self._undone for _, hash in self.history[self.kept :])
+
+    def retract(self) -> None:
+        super().retract()
+        if self.kept < len(self.history):
+            first = self.history[self.kept][0]
+            for edited in (self._rows[seq].original for seq, _ in self.history[self.kept :]):
+                if edited is not None and edited < first and self.store.event_row(edited).state == State.REPLACED:
+                    self.store.events.return_to_view(edited, State.LIVE)
 
     def resume(self, entries: Iterator[Entry]) -> Iterator[Entry]:
         """Reinstate retracted events for as long as they are the log's next."""
@@ -127,7 +142,8 @@ class LogReconciler(Reconciler):
             if entry.is_undone:
                 self._add_undone([entry])
                 continue
-            if (seq := next((seq for seq in self._stored.get(hash_of(entry), ()) if seq > last), None)) is None:
+            seq = next((seq for seq in self._stored.get(hash_of(entry), ()) if seq > last), None)
+            if seq is None or _is_edit(entry):  # an edit takes its place in the view as it is added
                 entries = chain([entry], entries)
                 break
             if entry.seq is not None:  # the view of a log that numbers its events is more than their order
@@ -153,7 +169,9 @@ class LogReconciler(Reconciler):
 
     def finish(self) -> Change:
         left = [] if self.is_ahead else self.history[self.kept :]
-        foreign = sum(hash not in self._logged for _, hash in left)
+        if self._is_undo:
+            self._undone.update(hash for _, hash in left if hash not in self._logged)
+        foreign = sum(hash not in self._logged and hash not in self._undone for _, hash in left)
         if foreign and not self._may_retract:
             is_older = all(hash in self._stored for hash in self._logged)
             raise (OlderCopy if is_older else InvalidInput)(f"session {self.store.name!r} holds another conversation")
@@ -163,6 +181,18 @@ class LogReconciler(Reconciler):
         moved = self._move_pins(dropped, now)
         undone = sum(hash in self._undone for _, hash in dropped)
         return Change([seq for seq in self.added if seq not in moved], foreign, undone, len(moved), self.is_ahead)
+
+    def _was_read_alike(self, entry: Entry) -> bool:
+        """Whether the next event has the part in the view that the entry has. An earlier release saw fewer of them."""
+        row = self._rows[self.history[self.kept][0]]
+        if isinstance(entry, FileEntry) and entry.message.get(RELAYED) and row.hash != entry.hash:
+            unmarked = {key: value for key, value in entry.message.items() if key != RELAYED}
+            if row.hash == message_hash(unmarked):
+                self.store.events.rewrite(row.seq, entry.encoded, entry.hash)
+                self.history[self.kept] = row.seq, entry.hash
+        if _is_edit(entry):
+            return row.original is not None or row.state == State.REPLACED
+        return entry.summary is None or row.origin != Origin.USER
 
     def _reinstate(self, seqs: list[int]) -> None:
         if not seqs:
@@ -189,9 +219,13 @@ class LogReconciler(Reconciler):
         return replace(entry, whole=whole) if (whole := self._whole(entry)) else entry
 
     def _keep(self, seq: int, entry: Entry) -> None:
-        """An earlier import may have found only the preview of a result."""
+        """An earlier import may have found only the preview of a result, or have taken an agent for the user."""
         self._count(entry)
-        events = self.store.events
+        events, row = self.store.events, self._rows[seq]
+        if isinstance(entry, FileEntry) and row.origin == Origin.USER and entry.content.origin is Origin.HOST:
+            origins = origins_in(self.store.passages_of(self.store.event_row(seq)))
+            self.store.sessions.correct_origin(self.store.row(), seq, Origin.HOST.value, origins)
+            self.store.change(revision=self.store.row().revision + 1)  # other handles hold the old reading
         if events.spill(seq) is None and (whole := self._whole(entry)) and whole.origin is Origin.TOOL:
             events.add_spill(seq, whole.text)
             events.set_sizes({seq: (self.store.event_row(seq).tokens, len(whole.text))})
@@ -217,3 +251,7 @@ class LogReconciler(Reconciler):
                 pins.remove(pin.id)
                 pins.add(pin._replace(id=pins.last_id() + 1, seq=moved[pin.seq]))
         return set(moved.values())
+
+
+def _is_edit(entry: Entry) -> bool:
+    return isinstance(entry, LogEntry) and entry.edits is not None
