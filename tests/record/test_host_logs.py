@@ -120,7 +120,7 @@ def test_a_missing_base_is_named_and_takes_nothing_back(stored, logs):
     away.rename(first)
     second.touch()
     import_file(stored, second)
-    assert requests(stored) == {THREAD: [BUILD, SPACES]}
+    assert requests(stored) == {THREAD: [BUILD, SPACES, "Ship on Friday."]}  # only the third file undoes that
 
 
 def test_forgetting_a_thread_covers_all_of_its_files_and_leaves_its_fork(stored, logs, run):

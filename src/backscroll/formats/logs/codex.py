@@ -8,8 +8,8 @@ from pathlib import Path
 
 from backscroll.formats.base import RELAYED, Fork, Format, Labels, Memo, NeedsWholeLog
 from backscroll.formats.fields import mapping, objects, require_object, string
-from backscroll.formats.logs.codex_threads import home_of
 from backscroll.formats.origins import attribute, injected
+from backscroll.formats.reader.threads import home_of
 from backscroll.formats.wire.blocks import plain_text, read_blocks
 from backscroll.formats.wire.openai_responses import OpenAIResponses
 from backscroll.history.events import Content, Entry, Kind, Message, Origin
@@ -19,6 +19,7 @@ _ITEMS = OpenAIResponses()
 _EXIT_LINE = re.compile(r"^(?:Process exited with code|Exit code:) -?[1-9]", re.MULTILINE)
 _EXIT_FIELD = re.compile(r'"metadata": ?\{"exit_code": ?-?[1-9]')
 _WORKING_FOLDER = re.compile(r"\A<environment_context>.*?(?:<cwd>|Current working directory: )([^<\n]+)", re.DOTALL)
+_COPY_ENDS = "You are the newly spawned agent"  # in a subagent's log that has no ordinals
 _OLD_HEADER = frozenset(("id", "timestamp"))
 
 
@@ -68,7 +69,9 @@ class Codex(Format):
             elif not project and (item := _item(row)).get("role") == "user":
                 found = _WORKING_FOLDER.match(plain_text(item.get("content")))
                 project = found[1] if found else ""
-            if not task and _is_subagent(own) and _is_task(row, own):
+            if string(_item(row), "output").startswith(_COPY_ENDS):
+                task = ""
+            elif not task and _is_subagent(own) and _is_task(row, own):
                 task = plain_text(_item(row).get("content"))
         return Labels(title or task, project)
 

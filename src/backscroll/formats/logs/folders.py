@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from backscroll.formats.logs.claude_code import RESULTS_FOLDER
-from backscroll.formats.logs.codex_threads import thread_file
 from backscroll.formats.logs.dsh import older_formats
+from backscroll.formats.reader.threads import thread_file
 
 SUFFIXES = (".jsonl", ".jsonl.zst", ".jsonl.zstd", ".json", ".json.zst")
 

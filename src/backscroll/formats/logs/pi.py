@@ -91,7 +91,8 @@ class Pi(Format):
     def fork(self, rows: Iterable[Message], log: Path) -> Fork | None:
         header = next(iter(rows), {})
         source = PureWindowsPath(string(header, "parentSession", "branchedFrom")).stem.partition("_")[2]
-        return Fork(id, source) if source and (id := self.session_id([header])) else None
+        own = self.session_id([header])
+        return Fork(own, source) if own and source else None
 
 
 class _Edits:

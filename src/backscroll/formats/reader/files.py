@@ -11,8 +11,8 @@ from backscroll.formats import FORMATS, format_named
 from backscroll.formats.base import FileEntry, Fork, Format, Labels, Memo, NeedsWholeLog, WireFormat
 from backscroll.formats.encoding import TOO_DEEP
 from backscroll.formats.foreign import refuse_foreign_file
-from backscroll.formats.logs.codex_threads import ThreadRows
 from backscroll.formats.reader.rows import Position, Rows
+from backscroll.formats.reader.threads import ThreadRows
 from backscroll.history.events import Content, Entry
 
 _MOST_WARNINGS = 20

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from backscroll.errors import InvalidInput
 from backscroll.formats.base import Labels, NeedsWholeLog, WireFormat
 from backscroll.formats.encoding import message_hash
-from backscroll.formats.logs.codex_threads import thread_file
 from backscroll.formats.logs.folders import names_of
 from backscroll.formats.reader.files import Progress, TranscriptFile, open_transcript
+from backscroll.formats.reader.threads import thread_file
 from backscroll.record.catalogue import note_parent, open_session
 from backscroll.record.labels import FORKED_FROM, label_from_log, retitle_if_undone
 from backscroll.record.logs.host_log import checksum_of, rewind

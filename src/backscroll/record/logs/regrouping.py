@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from backscroll.formats.base import Fork
-from backscroll.formats.logs.codex_threads import thread_file
+from backscroll.formats.reader.threads import thread_file
 from backscroll.record.privacy import set_redaction
 from backscroll.record.record import Record
 from backscroll.store.connection import Connection
