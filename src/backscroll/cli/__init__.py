@@ -13,6 +13,8 @@ from backscroll.errors import BackscrollError, ContextTooSmall, InvalidInput, No
 
 # Each is a function or a group of commands in a module of this package. Help lists them in this order.
 _COMMANDS = {
+    "install": "install:install",
+    "uninstall": "install:uninstall",
     "compact": "compact:compact",
     "preview": "compact:preview",
     "undo": "compact:undo",
@@ -29,6 +31,7 @@ _COMMANDS = {
     "doctor": "care:doctor",
     "forget": "care:forget",
     "mcp": "serving:mcp",
+    "hook": "hook:hook",
     "dsh": "dsh:app",
 }
 _PARSING = {

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,6 +14,7 @@ import typer
 from backscroll.cli.options import Home, Owner
 from backscroll.cli.output import complain, counted, show
 from backscroll.errors import BackscrollError, InvalidInput, NotFound, StoreError
+from backscroll.hosts import PLUGIN_HOSTS
 from backscroll.hosts.dsh.profile import install_faults, installed_profiles
 from backscroll.record import health, privacy
 from backscroll.record.catalogue import every_session, idle_since
@@ -27,8 +29,10 @@ def doctor(
     context: typer.Context,
     rebuild_index: Annotated[bool, typer.Option("--rebuild-index", help="First index every session anew.")] = False,
 ) -> None:
-    """Check coverage, pointers, the index and any DSH install. Exits 0 when all hold."""
+    """Check coverage, pointers, the index and each installed plugin. Exits 0 when all hold."""
     faults = sum(_tell(f"DSH profile {profile.name}", install_faults(profile)) for profile in installed_profiles())
+    hosts = [host for host in PLUGIN_HOSTS.values() if host.is_installed]
+    faults += sum(_tell(f"{host.title} plugin", host.faults()) for host in hosts)
     try:
         home = Home.of(context)
     except BackscrollError as error:
@@ -36,9 +40,11 @@ def doctor(
             raise
         complain(f"error: {error}")
         raise typer.Exit(1) from None
-    if not home.databases:
+    of_plugins = [] if home.named_db else [Path(setup.database) for host in hosts if (setup := host.setup())]
+    databases = list(dict.fromkeys([*home.databases, *filter(Path.exists, of_plugins)]))
+    if not databases:
         show(f"{home.db}: no database yet")
-    for path in home.databases:
+    for path in databases:
         with closing(connect_to(path)) as db:
             if rebuild_index:
                 health.rebuild_index(db)

@@ -5,7 +5,6 @@ import threading
 import webbrowser
 from contextlib import suppress
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +17,7 @@ from backscroll.errors import InvalidInput
 from backscroll.explorer.api import answer, answer_about_all
 from backscroll.explorer.rows import Json
 from backscroll.explorer.server import Server
+from backscroll.hosts import PLUGIN_HOSTS
 from backscroll.masking import Reader
 from backscroll.recall.semantic.background import Embedder
 from backscroll.record.logs.watching import Watcher
@@ -67,6 +67,9 @@ def mcp(
         typer.Option(metavar="FOLDER...", help="Keep importing these folders of logs. Alone, it serves every session."),
     ] = None,
     more_folders: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="FOLDER")] = None,
+    host: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The agent that calls, so that its own conversation comes first.")
+    ] = None,
     assignments: Assignments = None,
     owner: Owner = None,
 ) -> None:
@@ -75,22 +78,23 @@ def mcp(
         raise InvalidInput(f"to keep up with {more_folders[0]}, put --watch before it")
     if (session is not None and all_sessions) or (session is None and not (all_sessions or watch)):
         raise InvalidInput("pass either --session ID or --all-sessions")
-    if find_spec("mcp") is None:
-        raise InvalidInput('the MCP server needs its extra: in the clone, run pip install ".[mcp]"')
+    if host is not None and (host not in PLUGIN_HOSTS or session is not None):
+        raise InvalidInput(f"--host is one of {', '.join(PLUGIN_HOSTS)}, and does not go with --session")
     from backscroll.integrations.mcp import serve
 
     home = Home.of(context, owner, may_create=bool(watch))
     model = _embed_while_serving(home, session, assignments)
     redact = reader_settings(home, assignments).redact
+    caller = PLUGIN_HOSTS[host].caller if host else None
     if watch:
         folders = [folder.expanduser() for folder in (*watch, *(more_folders or ()))]  # a client starts no shell
         watcher = Watcher(home.db, folders, redact=redact, warn=lambda text: complain(f"warning: {text}"), owner=owner)
         with watcher:
-            serve(lambda: home.databases, session, watcher.catch_up, model, owner, redact)
+            serve(lambda: home.databases, session, watcher.catch_up, model, owner, redact, caller)
         return
     if session is not None:
         home.holding(session, read_only=True)
-    serve(lambda: home.databases, session, semantic_model=model, owner=owner, redact=redact)
+    serve(lambda: home.databases, session, semantic_model=model, owner=owner, redact=redact, caller=caller)
 
 
 def _embed_while_serving(home: Home, session: str | None, assignments: list[str] | None) -> str | None:

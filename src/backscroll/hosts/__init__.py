@@ -1,1 +1,7 @@
-"""The agent programs that Backscroll plugs into, and what their adapters share."""
+"""The agents that Backscroll plugs into. `install`, `uninstall`, `doctor`, `hook` and `mcp` all read this table."""
+
+from backscroll.hosts.claude_code import ClaudeCode
+from backscroll.hosts.codex import Codex
+from backscroll.hosts.plugin import PluginHost
+
+PLUGIN_HOSTS: dict[str, PluginHost] = {host.name: host for host in (ClaudeCode(), Codex())}

@@ -31,6 +31,8 @@ class OpenAIResponses(Wire):
             output.append(message | {"content": content})
         for name, args in reply.calls:
             call = {"type": "function_call", "id": new_id("fc"), "call_id": new_id("call"), "status": status}
+            namespace, _, name = name.rpartition(".")
+            call |= {"namespace": namespace} if namespace else {}
             output.append(call | {"name": name, "arguments": to_json(args)})
         return {
             "id": new_id("resp"),
