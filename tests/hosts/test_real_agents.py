@@ -43,7 +43,7 @@ def test_the_request_after_a_compaction_has_the_brief_and_the_rest_can_be_recall
         brief = after.system if isinstance(agent, Codex) else after.text  # Codex keeps the user's messages itself
         assert RULE in brief and "rename the invoice module" in brief and agent.session in brief
         assert "4471" in agent.call("lcm_recall", query="vault code")
-        assert "rename the invoice module" in agent.call("lcm_outline")
+        assert "rename the invoice module" in agent.call("lcm_recall", action="outline")
     assert not server.refused
 
 

@@ -64,11 +64,7 @@ def _brief(context: typer.Context, log: Path, chars: int) -> str:
         notice = "" if imported.is_set() else _BEHIND
         with closing(connect_to(home.db, read_only=True)) as db, db.reading():
             if last := Sessions(db).last_import(os.fsencode(log.resolve())):
-                room = chars - len(notice)
-                # A host may count in UTF-16, where an emoji is two.
-                while (excess := _utf16_length(text := brief(SessionStore(db, last[0]), room) + notice) - chars) > 0:
-                    room -= (excess + 1) // 2
-                briefs.append(text)
+                briefs.append(brief(SessionStore(db, last[0]), chars - len(notice)) + notice)
 
     _attempt(catch_up, _IMPORT_SECONDS)
     _attempt(write, _BRIEF_SECONDS)
@@ -86,7 +82,3 @@ def _attempt(step: Callable[[], None], seconds: float) -> None:
 
     (thread := threading.Thread(target=run, daemon=True)).start()
     thread.join(seconds)
-
-
-def _utf16_length(text: str) -> int:
-    return len(text.encode("utf-16-le", "surrogatepass")) // 2
