@@ -28,7 +28,7 @@ def _install(host: PluginHost, home: Home, brief_chars: int) -> None:
     host.find_program()
     reader_settings(home, None)  # a mistake in the settings shows now, and not inside the host
     with closing(connect_to(home.db)):
-        config = home.named_config and str(home.named_config.absolute())
+        config = str(home.named_config.absolute()) if home.named_config else None
         host.install(Setup(sys.executable, str(home.db.absolute()), config, brief_chars))
     show(f"Installed the plugin `backscroll` in {host.title}. Restart {host.title} if it is running.")
     show(f"Backscroll will keep a searchable copy of the logs under {host.logs}, old and new, in {home.db}.")
