@@ -82,9 +82,6 @@ class Agent:
 
     def _exchange(self, message, is_end):
         print(json.dumps(message), file=self._process.stdin, flush=True)
-        return self._wait_for(is_end)
-
-    def _wait_for(self, is_end):
         while not is_end(answer := json.loads(self._lines.get(timeout=60))):
             pass
         return answer
@@ -157,6 +154,7 @@ class Codex(Agent):
 model = "scripted"
 model_provider = "scripted"
 model_context_window = 100000
+mcp_optional_startup_grace_ms = 10000
 check_for_update_on_startup = false
 analytics.enabled = false
 feedback.enabled = false
@@ -195,5 +193,3 @@ env_key = "SCRIPTED_KEY"
 
     def start_again(self):
         self.session = self._ask("thread/start", cwd=str(self.project))["thread"]["id"]
-        if "marketplaces.backscroll" in self.settings.read_text():  # Codex itself waits only a second for a server
-            self._wait_for(lambda line: line.get("params", {}).get("status") == "ready")
