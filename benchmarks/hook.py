@@ -16,6 +16,7 @@ from pathlib import Path
 
 import zstandard
 
+from backscroll.record.logs.watching import Watcher
 from benchmarks.data import data_folder
 from benchmarks.table import print_table
 
@@ -56,17 +57,19 @@ def main() -> None:
 
         while file.tell() < LOG_BYTES:
             file.write(next(rows))
+        with Watcher(database, [Path(folder)], redact=None, warn=lambda text: None) as watcher:  # as the server does
+            while watcher.catch_up():
+                pass
         runs = {
-            "The first import, which the server does": [timed(database, "import", str(log))],
-            "The hook, at the first compaction": [hook("compact")],
-            "The hook, at a later one": [hook("compact") for _ in range(ROUNDS)],
-            "The hook, when a session starts": [hook("startup") for _ in range(ROUNDS)],
+            "At the first compaction": [hook("compact")],
+            "At a later one": [hook("compact") for _ in range(ROUNDS)],
+            "When a session starts": [hook("startup") for _ in range(ROUNDS)],
         }
     table = [
         [name, *(f"{statistics.median(run[at] for run in timings):.2f}" for at in (0, 1)), len(timings[-1][2])]
         for name, timings in runs.items()
     ]
-    print_table(["Step", "Seconds", "CPU seconds", "Characters printed"], table)
+    print_table(["The hook", "Seconds", "CPU seconds", "Characters printed"], table)
 
 
 if __name__ == "__main__":
