@@ -39,8 +39,9 @@ def test_real_transcript_compacts_and_comes_back(run, server, location, name, ha
     transcript = read_transcript(TRANSCRIPTS / name)
     assert run("export", "--session", "s").json == [entry.message for entry in transcript.entries]
     contents = [transcript.format.read(entry.message) for entry in transcript.entries]
-    asked = next(content.text for content in contents if content.origin == "user")
-    hit = run("search", asked[:60], "--session", "s", "--origin", "user", "--json").json[0]
+    origin = "host" if name == "codex/one-compaction.jsonl" else "user"  # a subagent's log
+    asked = next(c.text for c in contents if c.origin == origin and any(part.kind == "text" for part in c.parts))
+    hit = run("search", asked[:60], "--session", "s", "--origin", origin, "--json").json[0]
     assert asked[:60] in run("expand", "--seq", hit["seq"], "--session", "s", "--json").json["text"]
     assert run("import", TRANSCRIPTS / name, "--session", "s").out == "s: 0 new events\n"
 

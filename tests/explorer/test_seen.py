@@ -71,8 +71,11 @@ def test_a_request_on_the_same_terms_writes_nothing(path):
 
 
 @needs_data
-def test_messages_that_a_hosts_checkpoint_holds_are_kept(run, path):
-    run("import", TRANSCRIPTS / "codex/one-compaction.jsonl")
+def test_messages_that_a_hosts_checkpoint_holds_are_kept(run, path, tmp_path):
+    # Its first line makes it a subagent's. The second is the header of the user's thread that it copies.
+    _, thread = (TRANSCRIPTS / "codex/one-compaction.jsonl").read_bytes().split(b"\n", 1)
+    (log := tmp_path / "thread.jsonl").write_bytes(thread)
+    run("import", log)
     messages = asked(path, "compaction", id=1)["messages"]["rows"]
     assert {message["kept"] for message in messages} == {True}
     assert asked(path, "event", seq=messages[0]["seq"])["kept"]

@@ -3,8 +3,10 @@
 import threading
 import time
 
+from backscroll.record.brief import KEPT_NOTES
 from backscroll.record.logs import watching
 from backscroll.record.logs.watching import Watcher
+from backscroll.record.opening import reading_sessions
 from tests.integrations.test_mcp import call, client
 from tests.support import logs
 from tests.support.logs import claude, write
@@ -44,6 +46,14 @@ def test_it_imports_unasked_warns_once_and_leaves_the_forgotten(db, run, tmp_pat
     assert ["broken.jsonl: line 1" in warning for warning in warnings] == [True]
 
 
+def test_a_long_log_is_made_ready_for_its_first_brief(tmp_path, location):
+    write(tmp_path / "logs/s.jsonl", [claude("user", f"{n}: go on", str(n - 1) if n else None) for n in range(300)])
+    with Watcher(location, [tmp_path / "logs"], redact=False, warn=print) as watcher:
+        watcher.catch_up()
+    with reading_sessions([location]) as (store,):
+        assert store.get(KEPT_NOTES).events >= 128
+
+
 def test_a_call_says_so_when_the_import_is_behind(tmp_path, location, monkeypatch):
     monkeypatch.setattr(watching, "_WAIT_SECONDS", 0.05)
     (tmp_path / "broken.jsonl").write_text("{oops\n")
@@ -54,5 +64,6 @@ def test_a_call_says_so_when_the_import_is_behind(tmp_path, location, monkeypatc
 
 
 def test_what_cannot_be_watched_is_refused(run, tmp_path):
-    assert "is not a folder" in run("mcp", "--watch", tmp_path / "absent").err
+    (tmp_path / "file").touch()
+    assert "is not a folder" in run("mcp", "--watch", tmp_path / "file").err
     assert "put --watch before it" in run("mcp", "--all-sessions", tmp_path).err

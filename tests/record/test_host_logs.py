@@ -141,7 +141,7 @@ def test_a_claude_code_fork_is_a_session_that_outlives_its_source(stored, logs, 
         write(fork, rows), write(fork.with_stem(SOURCE), source)
     assert run("import", logs / "claude-fork").code == 0
     assert requests(stored) == CLAUDE
-    assert find_session(stored, BRANCH).get(FORKED_FROM) == SOURCE
+    assert f"{BRANCH}  (fork of {SOURCE})" in run("sessions").out
     assert find_session(stored, list(CLAUDE)[2]).row().title == TASK
     assert run("forget", "--session", SOURCE, "--yes").code == 0
     assert requests(stored) == {BRANCH: CLAUDE[BRANCH]}

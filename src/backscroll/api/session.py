@@ -184,6 +184,7 @@ class AsyncSession(SessionMessages):
         node: str | None = None,
         query: str | None = None,
         offset: int | None = None,
+        around: int = 0,
         origin: str | None = None,
         tool: str | None = None,
         first_seq: int | None = None,
@@ -195,6 +196,7 @@ class AsyncSession(SessionMessages):
         """A page of exact text. With a query and no offset, it opens at the best match.
 
         The filters narrow a node's events or a query's matches. Alone, they pick the first event, or the newest.
+        `around` adds the starts of so many events on each side, whatever the filters.
         """
         scope = scope_of(since, until, origin=origin, tool=tool, first_seq=first_seq, last_seq=last_seq)
         return await self._session.read(
@@ -204,6 +206,7 @@ class AsyncSession(SessionMessages):
                 node=node,
                 query=query,
                 offset=offset,
+                around=around,
                 scope=scope,
                 newest=newest,
                 reader=self._session.reader,

@@ -25,6 +25,8 @@ _COMMANDS = {
     "embed": "embed:embed",
     "expand": "recall:expand",
     "describe": "recall:describe",
+    "outline": "outline:outline",
+    "brief": "outline:brief",
     "sessions": "recall:sessions",
     "pin": "compact:pin",
     "explore": "serving:explore",

@@ -47,7 +47,7 @@ def outline(
             page = page_of(stores, Reader(is_foreign=True, redact=reader_settings(home, assignments).redact))
         problems = outdated if stores else [home.no_sessions]
     else:
-        with home.reading(session) as store:
+        with home.reading(home.full_id(session)) as store:
             page, problems = page_of([store], OWN_READER), []
     if as_json:
         show_json({"requests": list(map(_as_json, page.requests)), "next_offset": page.next_offset})
@@ -67,7 +67,7 @@ def brief(
 ) -> None:
     """Show what an agent must still know after a compaction: rules, the request, to-dos, failures, files and pins."""
     home = Home.of(context, owner)
-    with closing(connect_to(home.holding(session))) as db:
+    with closing(connect_to(home.holding(session := home.full_id(session)))) as db:
         store = find_session(db, session, home.owner)
         if not db.is_read_only:
             catch_up(Record(store))

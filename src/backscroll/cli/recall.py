@@ -186,7 +186,8 @@ def sessions(
             spent = f"{one.usage.calls:6,} {one.usage.input_tokens:11,} {one.usage.output_tokens:9,}"
             format = one.format + " (linked)" * bool(one.log)
             owned = one.owner and f"(owner: {one.owner})"
-            about = "  ".join(filter(None, [one.id, owned, _about(one.parent, one.project, one.title)]))
+            forked = one.forked_from and f"(fork of {one.forked_from})"
+            about = "  ".join(filter(None, [one.id, owned, forked, _about(one.parent, one.project, one.title)]))
             show(f"{sizes} {spent}  {minute(one.updated.timestamp())}  {format:16}  {about}")
 
 

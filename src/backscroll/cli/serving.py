@@ -34,7 +34,7 @@ def explore(
     """Browse a session's timeline, summaries and exact text."""
     home = Home.of(context, owner)
     if session is not None:
-        home.holding(session)
+        home.holding(session := home.full_id(session))
     try:
         server = Server(port, partial(_respond, home, _embed_while_serving(home, None, assignments)))
     except OSError as error:

@@ -90,7 +90,7 @@ def export(context: typer.Context, session: SessionId, output: Output = None, ow
     """Write a session's original messages as a JSON list, after those of any earlier conversation."""
     home = Home.of(context, owner)
     check_output(output, home.db, *home.databases)
-    mode = mode_of(home.holding(session))
+    mode = mode_of(home.holding(session := home.full_id(session)))
     with home.reading(session) as store:
         show_json([*_earlier_conversations(store), *store.messages()], output, mode)
 

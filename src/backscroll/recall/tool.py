@@ -181,7 +181,7 @@ def recall_span(session: str | None) -> AbstractContextManager[Span]:
 
 def _reply(store: SessionStore, call: Arguments, tokens: int, reader: Reader) -> str:
     if call.chosen_action == "describe":
-        return _cut(describe(store, call.node, reader=reader), tokens)
+        return _cut(describe(store, call.node, reader=reader, tokens=tokens), tokens)
     hits = find(store, call.query, call.scope, min(call.limit, _MOST_HITS), newest=call.newest, reader=reader)
     if not isinstance(hits, Listing):
         return hits_reply(hits, tokens)

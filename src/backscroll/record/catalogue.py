@@ -9,6 +9,7 @@ from backscroll.errors import InvalidInput, NotFound, StoreError
 from backscroll.formats import format_named
 from backscroll.history.times import moment
 from backscroll.models.protocol import Usage
+from backscroll.record.labels import FORKED_FROM
 from backscroll.store.connection import Connection
 from backscroll.store.session import SessionStore
 from backscroll.store.sessions import SessionRow, Sessions
@@ -25,6 +26,7 @@ class SessionInfo:
     title: str | None
     project: str | None
     parent: str | None
+    forked_from: str | None = None
     owner: str | None = None
     started: datetime
     updated: datetime  # of its newest event
@@ -143,11 +145,11 @@ def info(store: SessionStore) -> SessionInfo:
     with store.reading():
         row = store.row()
         events, tokens, size = store.sessions.size(row)
-        usage = usage_of(store)
+        usage, source = usage_of(store), store.get(FORKED_FROM)
     return SessionInfo(
         id=row.name, title=row.title, project=row.project, parent=row.parent, format=row.format, log=row.log,
         started=moment(row.started), updated=moment(row.last_active), events=events, tokens=tokens, bytes=size,
-        owner=row.owner, usage=usage,
+        owner=row.owner, usage=usage, forked_from=source,
     )  # fmt: skip
 
 

@@ -10,6 +10,8 @@ from typing import Self
 from backscroll.errors import BackscrollError, InvalidInput
 from backscroll.formats.logs.folders import logs_under
 from backscroll.formats.reader.files import NoMessages
+from backscroll.record.brief import keep_notes
+from backscroll.record.catalogue import find_session
 from backscroll.record.logs.importing import import_file, stamp_of, was_forgotten
 from backscroll.record.opening import connect_to
 from backscroll.store.connection import Connection
@@ -123,6 +125,8 @@ class Watcher:
             return True
         for warning in imported.warnings:
             self._warn_once(warning)
+        if imported.added:
+            keep_notes(find_session(db, imported.session))  # so that the hook's first brief is quick too
         return imported.was_read
 
     def _warn_once(self, text: str) -> None:
