@@ -60,6 +60,18 @@ def test_merge_that_dwells_on_one_end_is_written_again(db, location, end, letter
     assert_covered(location, "s")
 
 
+def test_half_that_comes_back_as_a_stub_gives_way_to_its_own_lines(db):
+    def kept(parts):
+        is_leaf = parts[-1] in model.leaves.values() and 'origin="summary"' not in model.prompts[-1]
+        return parts[-1:] if is_leaf or len(parts) > 2 else [["hello"]]
+
+    model = reader(kept)
+    session = db.session("s", context_window=8000, summary_model=model, leaf_tokens=4000)
+    session.extend(turns(100))
+    session.compact()
+    assert leaves_missing(model, session) == []
+
+
 def test_new_work_does_not_push_out_the_summary_that_it_is_read_with(db):
     model = reader(lambda parts: parts[-1:])
     session = db.session("s", context_window=8000, summary_model=model)

@@ -33,11 +33,24 @@ def test_mark_that_is_not_the_users_words_is_dropped(line):
 
 
 @pytest.mark.parametrize(
-    "said", ["Taking them on hikes must be awesome!", "Is it done?", "I went hiking.", "Skip the tests this time."]
+    "said",
+    [
+        "Taking them on hikes must be awesome!",
+        "Is it done?",
+        "I went hiking.",
+        "Skip the tests this time.",
+        "I am lucky in my neighbours. The fence was mended in a day.",
+    ],
 )
 def test_mark_that_cannot_be_a_standing_order_is_dropped(said):
     chunk = Chunk.of([Piece("user", "4", said, Source(4))])
     assert not node_from(NodeKind.LEAF, f"Notes.\nRULE #4 {said}", chunk).marks
+
+
+def test_mark_of_a_whole_message_keeps_its_sentence_with_a_cue():
+    said = "I broke the build. The log is long. Don't push to main."
+    chunk = Chunk.of([Piece("user", "4", said, Source(4))])
+    assert node_from(NodeKind.LEAF, f"Notes.\nRULE #4 {said}", chunk).marks == (Mark(4, "Don't push to main."),)
 
 
 def test_model_that_marks_everything_is_believed_only_where_a_cue_agrees():

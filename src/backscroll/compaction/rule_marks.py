@@ -41,19 +41,28 @@ def _marks(reply: str, chunk: Chunk) -> tuple[Mark, ...]:
     for verb, seq, words in (line.groups() for line in lines):
         named = _letters(words.replace("&lt;", "<"))
         said = [(sentence, _letters(sentence)) for sentence in _users_sentences(chunk, int(seq))]
-        marks += [
-            Mark(int(seq), sentence, verb.upper() == "LIFT")
+        passage = [
+            sentence
             for sentence, letters in said
             if min(len(named), len(letters)) >= _LEAST_LETTERS and (named in letters or letters in named)
         ]
+        lifts = verb.upper() == "LIFT"
+        marks += [Mark(int(seq), sentence, lifts) for sentence in (passage if lifts else _orders_in(passage))]
     return _credible(list(dict.fromkeys(marks)))[:_MOST_MARKS]
 
 
+def _orders_in(passage: Sequence[str]) -> Sequence[str]:
+    """The sentences that can be standing orders. A model that copied other talk with them is believed only on a cue."""
+    if all(map(can_be_rule, passage)):
+        return passage
+    return [sentence for sentence in passage if can_be_rule(sentence) and read(sentence)[0]]
+
+
 def _credible(marks: Sequence[Mark]) -> tuple[Mark, ...]:
-    """Keep the marks that can be standing orders. A model that marks many messages with no cue is only listing them."""
+    """A model that marks many messages with no cue is only listing them."""
     uncued = {mark for mark in marks if not read(mark.sentence)[0]}
     doubted = uncued if len({mark.seq for mark in uncued}) > _MOST_UNCUED_RULES else set()
-    return tuple(mark for mark in marks if mark not in doubted and (mark.lifts or can_be_rule(mark.sentence)))
+    return tuple(mark for mark in marks if mark not in doubted)
 
 
 def _users_sentences(chunk: Chunk, seq: int) -> Iterator[str]:

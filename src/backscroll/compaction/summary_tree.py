@@ -230,7 +230,8 @@ class TreeWriter:
             if estimate(whole := "\n".join(piece.text for piece in half)) <= share:
                 return whole
             self.calls.expect(1)
-            return await self._merge(half, share, self._variant(share), stage + 1)
+            merged = await self._merge(half, share, self._variant(share), stage + 1)
+            return max(merged, _thinned(whole, share), key=len) if estimate(merged) < share / 4 else merged
 
         return "\n".join(await all_of(map(shortened, halves)))
 
@@ -284,6 +285,12 @@ class TreeWriter:
 
 def _pieces(run: Sequence[Node]) -> list[Piece]:
     return [Piece.of_node(replace(node, text=_UNREAD) if node.refused else node) for node in run]
+
+
+def _thinned(notes: str, length: int) -> str:
+    """Whole lines, taken evenly from the notes, in about `length` tokens."""
+    lines = [line for line in notes.split("\n") if estimate(line) <= length // 2]
+    return "\n".join(lines[:: math.ceil(estimate(notes) / length)])
 
 
 def _seqs(chunk: Chunk) -> str:
