@@ -8,7 +8,7 @@ import typer
 from backscroll.cli.embed import reader_settings
 from backscroll.cli.options import AsJson, Assignments, Home, Owner, SessionId
 from backscroll.cli.output import complain, show, show_json
-from backscroll.cli.recall import Project, Since, Until, _folder
+from backscroll.cli.recall import Project, Since, Until, project_folder
 from backscroll.errors import NotFound
 from backscroll.history.times import parse_bound
 from backscroll.masking import OWN_READER, Reader
@@ -37,7 +37,7 @@ def outline(
     home, start, end = Home.of(context, owner), parse_bound(since, "since"), parse_bound(until, "until")
 
     def page_of(stores: list[SessionStore], reader: Reader) -> OutlinePage:
-        chosen = listed(stores, project=_folder(project))
+        chosen = listed(stores, project=project_folder(project))
         if stores and not chosen:
             raise NotFound(f"no session is in the project {project!r:.200}")
         return outline_page(chosen, since=start, until=end, offset=offset, tokens=tokens, reader=reader)

@@ -64,7 +64,7 @@ def search(
             reader = Reader(model, redact=reader_settings(home, assignments).redact)
             hits, problems = search_across(
                 stores, query, scope, limit,
-                newest=newest, project=_folder(project), subagents=subagents, offset=offset, reader=reader,
+                newest=newest, project=project_folder(project), subagents=subagents, offset=offset, reader=reader,
             )  # fmt: skip
         problems += outdated if stores else [home.no_sessions]
     else:
@@ -171,7 +171,12 @@ def sessions(
         if parent and not listed(stores, parent=parent) and (meant := by_prefix(stores, parent)):
             parent = meant.name
         chosen = listed(
-            stores, project=_folder(project), parent=parent, since=scope.since, until=scope.until, subagents=subagents
+            stores,
+            project=project_folder(project),
+            parent=parent,
+            since=scope.since,
+            until=scope.until,
+            subagents=subagents,
         )
         found = [info(store) for store in chosen]
     if as_json:
@@ -205,5 +210,5 @@ def _scope(**filters: object) -> Scope:
     return Arguments.of(filters).scope
 
 
-def _folder(project: str | None) -> str | None:
+def project_folder(project: str | None) -> str | None:
     return str(Path(project).resolve()) if project and Path(project).parts[:1] in ((), ("..",)) else project
