@@ -1,13 +1,21 @@
 """Sessions that get other compaction stuck. The tests assert on them, and a benchmark compares engines on them.
 
-Each takes a host that has not started, and yields the result of every turn.
+Each takes a host that has not started, and yields the result of every turn. Any host's driver will do that has:
+
+- `server`, the `ScriptedServer`, with the models of `MODELS`;
+- `start(model, stock=None, resume=())`, which starts or restarts the host, and with `resume` goes on with its session;
+- `attempt(prompt)`, which runs one turn, and returns whether or not it fails.
 """
 
 import math
+from functools import partial
 
 from tests.support.server import Reply
 from tests.support.talk import chinese, prose
 
+# The window and the output cap of each.
+MODELS = {"small": (32_000, 2000), "large": (128_000, 8000), "huge": (1_000_000, 8000), "aux": (64_000, 4000)}
+RULE = "Never touch the billing tables."
 FACT = "The vault code is HERON-7731."
 
 
@@ -42,3 +50,19 @@ def failing_summaries(host, stock=None, *, reply):
 
 TRUNCATED = Reply("Goal: half of", truncated=True)
 SERVER_ERROR = Reply(status=500)
+EMPTY = Reply("")
+
+HARD_SESSIONS = {
+    **{
+        f"{window}, 60 Chinese turns of {tokens:,} tokens, {rate} a character": partial(
+            chinese_session, model=model, tokens=tokens, per_character=rate
+        )
+        for window, model, tokens in [("32K", "small", 1000), ("128K", "large", 3600)]
+        for rate in (0.6, 1)
+    },
+    "a 150k-token message on 128K": oversized_message,
+    "1M to 128K, holding 300k": switch_to_smaller_model,
+    "45 turns, every summary truncated": partial(failing_summaries, reply=TRUNCATED),
+    "45 turns, every summary a 500": partial(failing_summaries, reply=SERVER_ERROR),
+    "45 turns, every summary empty": partial(failing_summaries, reply=EMPTY),
+}

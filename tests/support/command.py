@@ -29,6 +29,7 @@ def run(location, tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("DSH_HOME", str(tmp_path / "dsh"))
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / "claude-home"))
     monkeypatch.setenv("CODEX_HOME", str(tmp_path / "codex-home"))
+    monkeypatch.setenv("PI_CODING_AGENT_DIR", str(tmp_path / "pi-home"))
     monkeypatch.delenv("BACKSCROLL_CONFIG", raising=False)
 
     def command(*arguments):

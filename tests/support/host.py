@@ -12,11 +12,10 @@ from deepseek_harness import DeepSeekHarness
 
 from backscroll.formats.logs.frames import read_frames
 from backscroll.hosts.dsh.profile import Profile
+from tests.support.cases import MODELS
 from tests.support.server import Reply
 
 PROVIDER = "deepseek-official"
-# Each model's window and output cap.
-MODELS = {"small": (32_000, 2000), "large": (128_000, 8000), "huge": (1_000_000, 8000), "aux": (64_000, 4000)}
 
 # A tool that prints any text, as a shell would, but needs no sandbox.
 _ECHO_TOOL = """

@@ -133,8 +133,8 @@ def _stored(home: Home, file: Path | None, session: str | None, format: str | No
             raise InvalidInput("pass a file, or the --session that holds it")
         check_exists(home.db)
         with closing(connect_to(home.db)) as db, db.reading():
-            if find_session(db, session, home.owner).row().log:
-                raise InvalidInput(f"DSH owns the view of session {session!r}: compact it there")
+            if (store := find_session(db, session, home.owner)).row().log:
+                raise InvalidInput(f"{store.format.host} owns the view of session {session!r}: compact it there")
         return session
     with closing(connect_to(home.db)) as db:
         imported = import_file(db, file, session, format, redact=settings.redact, owner=home.owner)

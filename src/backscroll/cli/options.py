@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-import platformdirs
 import typer
 
 from backscroll.cli.output import complain
 from backscroll.errors import NotFound
 from backscroll.formats import FORMATS
+from backscroll.hosts import PLUGIN_HOSTS
 from backscroll.hosts.dsh import plugin_database
+from backscroll.hosts.plugin import default_config, default_database
 from backscroll.record.catalogue import by_prefix, checked_owner, find_session
 from backscroll.record.logs.host_log import catch_up
 from backscroll.record.opening import check_exists, connect_to, reading_sessions
@@ -53,11 +54,13 @@ class Home:
 
     @property
     def db(self) -> Location:
-        return self.named_db or platformdirs.user_data_path("backscroll") / "backscroll.db"
+        return self.named_db or default_database()
 
     def config(self) -> dict[str, Any]:
-        path = self.named_config or platformdirs.user_config_path("backscroll") / "config.toml"
-        return read_config(path) if self.named_config or path.exists() else {}
+        """The settings in the file, without the tables that are for one host alone."""
+        path = self.named_config or default_config()
+        values = read_config(path) if self.named_config or path.exists() else {}
+        return {name: value for name, value in values.items() if name not in PLUGIN_HOSTS}
 
     @property
     def databases(self) -> list[Location]:

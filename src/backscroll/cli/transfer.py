@@ -19,7 +19,8 @@ from backscroll.formats.wire.openai_chat import OpenAIChat
 from backscroll.history.events import Message
 from backscroll.record.catalogue import checked_owner
 from backscroll.record.copying import Clash, Fate, chosen_sessions, copy_session, copy_tombstones
-from backscroll.record.logs.importing import import_file, was_forgotten
+from backscroll.record.logs.databases import import_log
+from backscroll.record.logs.importing import was_forgotten
 from backscroll.record.opening import connect_to, connect_to_source
 from backscroll.settings import Settings, parse_assignments
 from backscroll.store.location import Location, location_of
@@ -55,7 +56,7 @@ def import_files(
                 tally["forgotten"] += 1
                 continue
             try:
-                imported = import_file(db, file, session, format, redact=settings.redact, owner=owner)
+                sessions = list(import_log(db, file, session, format, redact=settings.redact, owner=owner))
             except InvalidInput as error:
                 # Agents keep settings and indexes among their logs.
                 is_skipped = is_found and isinstance(error, NoMessages)
@@ -63,11 +64,14 @@ def import_files(
                 if not is_skipped:
                     complain(f"error: {error}")
                 continue
-            tally["read" if imported.was_read else "unchanged"] += 1
-            for warning in imported.warnings:
-                complain(f"warning: {warning}")
-            if imported.added or not is_found:
-                lines.append(f"{imported.session}: {counted(imported.added, 'new event')}")
+            tally["read" if any(imported.was_read for imported in sessions) else "unchanged"] += 1
+            for imported in sessions:
+                for warning in imported.warnings:
+                    complain(f"warning: {warning}")
+                if imported.added or (len(sessions) == 1 and not is_found):
+                    lines.append(f"{imported.session}: {counted(imported.added, 'new event')}")
+            if len(sessions) != 1 and not is_found and not any(imported.added for imported in sessions):
+                lines.append(f"{counted(len(sessions), 'session')}: no new events")
     for line in lines:  # only now, or they would break into the bar
         show(line)
     if len(files) > 1 or any(files.values()):
@@ -127,7 +131,9 @@ def copy(
         if not (names or owner):
             copy_tombstones(reader, writer)
     if linked:
-        warnings.append(f"the text of {counted(linked, 'linked session')} stays in DSH's logs, which the copy needs")
+        warnings.append(
+            f"the text of {counted(linked, 'linked session')} stays in the hosts' logs, which the copy needs"
+        )
     for warning in warnings:  # only now, or they would break into the bar
         complain(f"warning: {warning}")
     show(f"{counted(len(rows), 'session')}: {', '.join(f'{count:,} {fate}' for fate, count in tally.items())}")

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from backscroll.engine.calibration import Calibration, RequestShape
+from backscroll.formats.base import WireFormat
 from backscroll.history.budget import Budget
 from backscroll.history.view import View
 from backscroll.record import pins
@@ -52,7 +53,8 @@ def sized(store: SessionStore, view: View, calibration: Calibration, shape: Requ
         view, whole = with_pins(view, shown.text, store.format, shown.attachments), [pin.seq for pin in shown.fitting]
         budget, pinned = calibration.budget(shape, view), pins.pinned_seqs(store)
         budget = replace(budget, media_bytes=budget.media_bytes - sum(part.size for part in shown.attachments))
-    return Sized(view, budget, *fit(view, budget, store.format, whole), pinned)
+    is_linked = not isinstance(store.format, WireFormat) and store.row().log is not None
+    return Sized(view, budget, *fit(view, budget, store.format, whole, as_is=is_linked), pinned)
 
 
 class LastShape:

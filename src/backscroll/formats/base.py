@@ -42,6 +42,22 @@ class LogEntry(Entry):
     omits: bool = False  # the earlier one leaves the view, and nothing takes its place
 
 
+class Follower(ABC):
+    """Reads one session of a log whose conversation can branch or shrink, again and again while its host writes it."""
+
+    @abstractmethod
+    def branch(self, tip: str | None, unwritten: Sequence[Message]) -> Sequence[Entry]:
+        """Return the whole conversation that leads to the entry `tip`, or with None to the log's end.
+
+        `unwritten` are rows that the host has yet to write, whose entries have no frame. Return the same message
+        objects for as long as they are unchanged, so that they are not hashed again.
+        """
+
+    def labels(self) -> Labels:
+        """Return the session's title and project, as of the last `branch`."""
+        return Labels()
+
+
 class Format(ABC):
     name: ClassVar[str]
     seq_stride: ClassVar[int] = 1  # about how far apart the seqs of neighbouring events are
@@ -113,6 +129,23 @@ class Format(ABC):
     def fork(self, rows: Iterable[Message], log: Path) -> Fork | None:
         """Return the session's own id and that of its source, if it began as a copy of another."""
         return None
+
+    def follower(self, log: Path, session: str) -> Follower | None:
+        """Return a reader for a linked session, unless the log numbers its own events and is only added to."""
+        return None
+
+    def entry_id(self, message: Message) -> str:
+        """Return the id by which the host knows an event's message."""
+        return string(message, "id")
+
+    def message_at(self, log: Path, session: str, frame: int) -> Message | None:
+        """Read a linked event's message again, if it is still there. A frame says where it was."""
+        return None
+
+    def events_at(self, log: Path, session: str, frame: int, seq: int, hash: bytes) -> dict[int, Message]:
+        """Return by seq the messages that a frame holds. The wanted one is left out if another has taken its place."""
+        message = self.message_at(log, session, frame)
+        return {seq: message} if message is not None and message_hash(message) == hash else {}
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,5 @@
-"""A plugin for a host that compacts by itself: a hook that gives the brief afterwards, and the MCP server.
+"""Installing a host's plugin. For a host that compacts by itself, that is a hook that gives the brief afterwards, and
+the MCP server. For one that lets us write its requests, it is an adapter that runs the whole engine.
 
 The plugin is a folder in the host's home, which the host's own commands register. We edit none of its settings.
 """
@@ -13,6 +14,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import platformdirs
+
 from backscroll.errors import BackscrollError, InvalidInput, NotFound
 
 Json = dict[str, Any]
@@ -22,6 +25,15 @@ PLUGIN_ID = f"{NAME}@{NAME}"
 BRIEF_CHARS = 10_000
 COMMAND_SECONDS = 60
 _HOOK_SECONDS = 15  # the hook gives up by itself well before the host would
+_HOSTS = Path(__file__).parent
+
+
+def default_database() -> Path:
+    return platformdirs.user_data_path(NAME) / f"{NAME}.db"
+
+
+def default_config() -> Path:
+    return platformdirs.user_config_path(NAME) / "config.toml"
 
 
 class Setup(NamedTuple):
@@ -103,10 +115,14 @@ class PluginHost(ABC):
         except (OSError, ValueError, TypeError):
             return None
 
-    def install(self, setup: Setup) -> None:
-        was_installed = self.is_installed
+    def prepare(self) -> None:
+        """Make the folders that the plugin needs, before its files are written."""
         for folder in (self.home, self.logs):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def install(self, setup: Setup) -> None:
+        was_installed = self.is_installed
+        self.prepare()
         for name, content in {**self.files(setup), "setup.json": setup._asdict()}.items():
             (path := self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             path.write_text(json.dumps(content, indent=2))
@@ -144,11 +160,11 @@ class PluginHost(ABC):
             return path
         raise NotFound(f"{self.title}'s command, `{self.program}`, is not on the PATH")
 
-    def run(self, *arguments: str) -> str:
-        """Run one of the host's own commands, away from any project's settings, and return its output."""
-        command = [self.find_program(), *arguments]
+    def run(self, *arguments: str, cwd: Path | None = None) -> str:
+        """Run one of the host's own commands, by default away from any project's settings, and return its output."""
+        command, cwd = [self.find_program(), *arguments], cwd or self.folder
         try:
-            done = subprocess.run(command, input=b"", capture_output=True, cwd=self.folder, timeout=COMMAND_SECONDS)
+            done = subprocess.run(command, input=b"", capture_output=True, cwd=cwd, timeout=COMMAND_SECONDS)
         except subprocess.TimeoutExpired:
             raise BackscrollError(f"`{shlex.join(command)}` did not end in {COMMAND_SECONDS} seconds") from None
         if done.returncode:
@@ -167,3 +183,46 @@ class PluginHost(ABC):
     def server(self, setup: Setup) -> Json:
         program, *arguments = setup.command("mcp", "--host", self.name, "--watch", str(self.logs))
         return {"command": program, "args": arguments}
+
+
+class EngineHost(PluginHost):
+    """A host whose compaction engine we are. Its adapter's JavaScript is in `hosts/NAME/bundle`."""
+
+    @abstractmethod
+    def package(self) -> Json:
+        """The host's own fields of package.json."""
+
+    @property
+    def logs(self) -> Path:
+        """Nothing is watched, since the adapter names each session's log."""
+        return self.home
+
+    def caller(self, meta: Mapping[str, Any]) -> str | None:
+        return None
+
+    def manifest(self) -> Json:
+        description = "Folds old history into summaries, and recalls any exact text."
+        return {**super().manifest(), "description": description, "type": "module", "private": True}
+
+    def files(self, setup: Setup) -> Mapping[str, Json]:
+        return {"package.json": {**self.manifest(), **self.package()}}
+
+    def prepare(self) -> None:
+        """Copy the code in the layout that it has here, so that its imports hold and no older file stays."""
+        super().prepare()
+        for part in self._code:
+            shutil.rmtree(self.folder / part, ignore_errors=True)
+            shutil.copytree(_HOSTS / part, self.folder / part)
+
+    def faults(self) -> Iterator[str]:
+        def is_copied(file: Path) -> bool:
+            copy = self.folder / file.relative_to(_HOSTS)
+            return copy.is_file() and copy.read_bytes() == file.read_bytes()
+
+        if not all(is_copied(file) for part in self._code for file in (_HOSTS / part).rglob("*") if file.is_file()):
+            yield f"{self.folder} is not this version's adapter: run `backscroll install {self.name}` again"
+        yield from super().faults()
+
+    @property
+    def _code(self) -> tuple[str, str]:
+        return "js", f"{self.name}/bundle"

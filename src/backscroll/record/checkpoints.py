@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
-from typing import NamedTuple, overload
+from typing import Any, NamedTuple, overload
 
 from backscroll.compaction.checkpoint.notes import Notes
 from backscroll.compaction.draft import Draft, Report
@@ -95,15 +95,35 @@ def _save(
     return replace(checkpoint, id=id)
 
 
+def keep(store: SessionStore, key: bytes, draft: Draft, sources: str) -> None:
+    """Keep a committed draft under a key, so that any session that comes to hold the same `sources` can reuse it."""
+    checkpoint = draft.checkpoint
+    more = {"text": checkpoint.text, "tokens": checkpoint.tokens, "sources": sources}
+    store.graph.offer(key, _fields(draft) | more, taken=True)
+
+
+def reuse(store: SessionStore, key: bytes, fields: dict[str, Any], span: Sequence[int]) -> bool:
+    """Commit what `keep` stored. False if the session lacks a node that it builds on."""
+    if not (found := _taken(store, key, fields)):
+        return False
+    checkpoint = Checkpoint(fields["text"], fields["tokens"], found.roots, found.summary)
+    report = replace(found.report, reused=found.report.reused + found.report.calls, calls=0)
+    _save(store, checkpoint, span, found.nodes, None, replace(report, input_tokens=0, output_tokens=0))
+    return True
+
+
 def offer(store: SessionStore, draft: Draft, span: Sequence[Event]) -> None:
     """Keep a draft until a host's log shows whether it was committed."""
-    fields = {
+    store.graph.offer(_key(draft.checkpoint.text, span), _fields(draft))
+
+
+def _fields(draft: Draft) -> dict[str, Any]:
+    return {
         "summary": draft.checkpoint.summary,
         "roots": [root.id for root in draft.checkpoint.roots],
         "nodes": [asdict(node) for node in draft.nodes],
         "report": asdict(draft.report),
     }
-    store.graph.offer(_key(draft.checkpoint.text, span), fields)
 
 
 def adopt(store: SessionStore, entry: Entry, event: Event) -> bool:
@@ -138,8 +158,10 @@ def adopt_summary(store: SessionStore, summary: str, last_seq: int) -> None:
 
 def _offered(store: SessionStore, span: Sequence[EventRow], text: str) -> _Adopted | None:
     fields = store.graph.offered(key := _key(text, span))
-    if fields is None:
-        return None
+    return None if fields is None else _taken(store, key, fields)
+
+
+def _taken(store: SessionStore, key: bytes, fields: dict[str, Any]) -> _Adopted | None:
     nodes = {node.id: node for node in map(node_from_json, fields["nodes"])}
     named = {*fields["roots"], *(child for node in nodes.values() for child in node.children)}
     if any(name not in nodes and store.graph.node(name) is None for name in named):

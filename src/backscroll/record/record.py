@@ -136,6 +136,12 @@ class Record:
             self._view = View.of(view.pinned, checkpoints.save(self.store, draft), view.live[len(draft.span) :])
             self.store.put(_UNDONE, False)
 
+    def reuse(self, key: bytes, fields: dict[str, Any], span: Sequence[int]) -> bool:
+        """Commit a checkpoint that was written for the same history, in this session or another."""
+        with self._changing():
+            self._view = None
+            return checkpoints.reuse(self.store, key, fields, span)
+
     def clear(self, batch: Batch, size: Callable[[View], int]) -> Report | None:
         """Compare and swap: only if the view still begins as it did when the batch was chosen.
 

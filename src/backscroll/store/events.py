@@ -219,6 +219,10 @@ class Events:
     def move(self, seq: int, frame: int) -> None:
         self._db.execute("UPDATE events SET frame = ? WHERE id = ?", (frame, self._base + seq))
 
+    def drop_body(self, seq: int) -> None:
+        """Delete our copy of a message, now that the host's log holds it."""
+        self._db.execute("DELETE FROM bodies WHERE id = ?", (self._base + seq,))
+
     def rewrite(self, seq: int, encoded: bytes, hash: bytes) -> None:
         """Store another encoding of the same text. Only a migration may do so."""
         self._db.execute("UPDATE events SET hash = ? WHERE id = ?", (hash, self._base + seq))

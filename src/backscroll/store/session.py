@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from backscroll.errors import InvalidInput, NotFound
+from backscroll.errors import NotFound
 from backscroll.formats import format_named
-from backscroll.formats.logs.frames import read_frames
 from backscroll.history.events import Event, Message, Origin, Passage
 from backscroll.history.nodes import Node
 from backscroll.history.view import View
@@ -175,7 +174,7 @@ class SessionStore:
 
     def _unpacked(self, row: EventRow, body: bytes | None) -> Message:
         if body is None and row.frame is not None:
-            return self._logged(row.seq, row.frame)
+            return self._logged(row, row.frame)
         if body is None:
             raise NotFound(f"the text of event {row.seq} is missing; run `backscroll doctor`")
         message: Message = blobs.unpack(body)
@@ -279,15 +278,11 @@ class SessionStore:
         """Drop the frame that was read last, since the host's log may now hold other rows at its offset."""
         self._frame = -1, {}
 
-    def _logged(self, seq: int, offset: int) -> Message:
+    def _logged(self, row: EventRow, frame: int) -> Message:
         self.check_log()
-        log = Path(self.row().log or "")
-        if self._frame[0] != offset or seq not in self._frame[1]:
-            try:
-                rows = next((frame.rows for frame in read_frames(log, offset)), [])
-            except InvalidInput:
-                rows = []
-            self._frame = offset, {row["seq"]: row for row in rows if "seq" in row}
+        log, seq = Path(self.row().log or ""), row.seq
+        if self._frame[0] != frame or seq not in self._frame[1]:
+            self._frame = frame, self.format.events_at(log, self.name, frame, seq, row.hash)
         if seq not in self._frame[1]:
             raise NotFound(f"event {seq} is no longer where it was in {log}: the log was cut or replaced")
         return self._frame[1][seq]

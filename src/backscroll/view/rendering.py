@@ -1,7 +1,8 @@
 """Rendering a view as a request, and folding it so that the request fits. Nothing here reads the store."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from backscroll.compaction.clearing import LONG_TEXT
@@ -49,12 +50,14 @@ def with_pins(view: View, text: str, format: Format, attachments: Sequence[Part]
     return replace(view, pinned=(*view.pinned, Event(-1, message, content, estimate_content(content), b"")))
 
 
-def fit(view: View, budget: Budget, format: Format, whole: Collection[int | None] = ()) -> Fit:
+def fit(view: View, budget: Budget, format: Format, whole: Collection[int | None] = (), *, as_is: bool = False) -> Fit:
     """Bring the view within its budget, by leaving out surplus images and folding a huge newest turn.
 
     The seqs in `whole` are never folded. If folding is not enough, stubs replace that turn's documents, dearest first.
+    With `as_is`, a host sends the messages in its own way, so nothing that `render` would add is counted.
     """
-    if (found := _fit_by_folding(view, budget, format, whole)).sendable:
+    weighed = (lambda view: view) if as_is else partial(_weighed, format=format)
+    if (found := _fit_by_folding(view, budget, format, whole, weighed)).sendable:
         return found
     runs = groups(view.live)
     turn = [event for run in runs[newest_turn(runs) :] for event in run]
@@ -64,16 +67,18 @@ def fit(view: View, budget: Budget, format: Format, whole: Collection[int | None
         could_fit |= part.media.tokens <= budget.room and part.size <= budget.media_bytes
         live = [without_document(event, part, format) if event.seq == seq else event for event in view.live]
         view = View.of(view.pinned, view.checkpoint, live)
-        if (found := _fit_by_folding(view, budget, format, whole)).sendable:
+        if (found := _fit_by_folding(view, budget, format, whole, weighed)).sendable:
             break
     return Fit(None, found.sendable) if could_fit else found  # compacting may yet make room for it
 
 
-def _fit_by_folding(view: View, budget: Budget, format: Format, whole: Collection[int | None]) -> Fit:
+def _fit_by_folding(
+    view: View, budget: Budget, format: Format, whole: Collection[int | None], weighed: Callable[[View], View]
+) -> Fit:
     thinned = within_image_limit(view, budget, format)
     if thinned is None or thinned.media_bytes > budget.media_bytes:
         return Fit(None, None)
-    view, room = _weighed(thinned, format), budget.room
+    view, room = weighed(thinned), budget.room
     if view.live and view.live[-1].results:
         room -= _NEW_TURN_TOKENS  # which may have to follow them
     if view.history_tokens <= room:
@@ -81,13 +86,13 @@ def _fit_by_folding(view: View, budget: Budget, format: Format, whole: Collectio
     runs = groups(view.live)
     turn = [event for run in runs[newest_turn(runs) :] for event in run]
     earlier = view.live[: len(view.live) - len(turn)]
-    taken = _weighed(View.of(view.pinned, view.checkpoint, earlier), format).history_tokens
+    taken = weighed(View.of(view.pinned, view.checkpoint, earlier)).history_tokens
     left = room - taken
     target = min(left, room // 2)
     chars = max(target, 0) * 4
     while chars >= _SHORTEST_FOLD:
         live = [*earlier, *_folded(turn, chars, format, whole)]
-        folded = _weighed(View.of(view.pinned, view.checkpoint, live), format)
+        folded = weighed(View.of(view.pinned, view.checkpoint, live))
         if folded.history_tokens - taken <= (target if chars > 2 * _SHORTEST_FOLD else left):
             # Compacting is better than leaving the turn less than a third of the room.
             return Fit(folded if left >= room / 3 else None, folded)

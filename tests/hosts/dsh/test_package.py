@@ -148,7 +148,7 @@ def test_stock_compacts_when_the_set_up_fails_and_the_cause_is_told(host, tmp_pa
 
 def test_repository_declares_what_a_written_bundle_does():
     engine = json.loads((packaging.SOURCE / "engine.json").read_text())
-    assert engine == packaging.contract() | {"project": "../../../../.."}
+    assert (packaging.SOURCE / engine["project"]).resolve() == ROOT
     root, bundle = packaging.manifest_of(ROOT), packaging.manifest_of(packaging.SOURCE)
     assert root["version"] == tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     for key in ("name", "description", "engines"):

@@ -10,6 +10,7 @@ from typing import Any
 from backscroll.errors import InvalidInput
 from backscroll.formats.base import Format, Labels, Memo
 from backscroll.formats.fields import mapping, objects, require_content, require_object, require_role, string
+from backscroll.formats.logs.frames import rows_at
 from backscroll.formats.origins import attribute
 from backscroll.formats.wire.blocks import plain_text, read_blocks, tool_message
 from backscroll.history.events import Content, Entry, Kind, Message, Origin
@@ -67,6 +68,9 @@ class Dsh(Format):
                 )
             if row.get("surfaceOp"):
                 yield _entry(row)
+
+    def events_at(self, log: Path, session: str, frame: int, seq: int, hash: bytes) -> dict[int, Message]:
+        return {row["seq"]: row for row in rows_at(log, frame) if "seq" in row}
 
     def unspilled(self, content: Content) -> Content | None:
         return unspilled(content)

@@ -8,7 +8,7 @@ from backscroll.formats.logs.claude_code import RESULTS_FOLDER
 from backscroll.formats.logs.dsh import older_formats
 from backscroll.formats.reader.threads import thread_file
 
-SUFFIXES = (".jsonl", ".jsonl.zst", ".jsonl.zstd", ".json", ".json.zst")
+SUFFIXES = (".jsonl", ".jsonl.zst", ".jsonl.zstd", ".json", ".json.zst", "opencode.db")
 
 
 class Found(NamedTuple):

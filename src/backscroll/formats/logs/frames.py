@@ -31,6 +31,14 @@ def read_frames(path: Path, offset: int = 0) -> Iterator[Frame]:
         raise InvalidInput(f"{path}: {error}") from None
 
 
+def rows_at(path: Path, offset: int) -> list[Message]:
+    """Return the rows of the frame at byte `offset`, or none if no frame starts there."""
+    try:
+        return next((frame.rows for frame in read_frames(path, offset)), [])
+    except InvalidInput:
+        return []
+
+
 def _frames(file: BinaryIO, offset: int) -> Iterator[Frame]:
     for start, end, size in streams.whole_frames(file, offset):
         content = streams.content(file, start, size, is_compressed=True)

@@ -1,13 +1,16 @@
 """The session logs of the pi coding agent."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import dropwhile
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from backscroll.errors import InvalidInput
-from backscroll.formats.base import Fork, Format, Labels, LogEntry, Memo, NeedsWholeLog
+from backscroll.formats.base import Follower, Fork, Format, Labels, LogEntry, Memo, NeedsWholeLog
 from backscroll.formats.encoding import message_hash
-from backscroll.formats.fields import mapping, require_content, require_object, string
+from backscroll.formats.fields import mapping, objects, require_content, require_object, string
+from backscroll.formats.logs.frames import read_frames, rows_at
 from backscroll.formats.logs.row_tree import RowTree
 from backscroll.formats.origins import attribute
 from backscroll.formats.wire.blocks import read_blocks, readable_json, tool_message
@@ -32,7 +35,7 @@ class _Outline(NamedTuple):
 
 
 class Pi(Format):
-    name = "pi"
+    name = host = "pi"
 
     def recognises(self, row: Message) -> bool:
         return row.get("type") == "message" and bool(mapping(row, "message"))
@@ -94,6 +97,87 @@ class Pi(Format):
         own = self.session_id([header])
         return Fork(own, source) if own and source else None
 
+    def entry_id(self, message: Message) -> str:
+        return string(message, "targetId" if _is_edit(message) else "id")
+
+    def follower(self, log: Path, session: str) -> Follower:
+        return _PiFollower(log)
+
+    def message_at(self, log: Path, session: str, frame: int) -> Message | None:
+        if (row := next(iter(rows_at(log, frame)), None)) is None or not _is_edit(row):
+            return row
+        rows = (one for frame in read_frames(log) for one in frame.rows)
+        target = next((one for one in rows if one.get("id") == row.get("targetId")), None)
+        return target and _as_edited(target, row)
+
+
+class _PiFollower(Follower):
+    """The path to one row of a log that pi is writing, as pi would send it with no extension."""
+
+    def __init__(self, log: Path) -> None:
+        self._log, self._file, self._end = log, 0, 0
+        self._rows: dict[str, Entry] = {}
+
+    def branch(self, tip: str | None, unwritten: Sequence[Message]) -> Sequence[Entry]:
+        self._read_on()
+        path: dict[str, Entry] = {}
+        id = next(reversed(self._rows), "") if tip is None else tip
+        while id not in path and (entry := self._rows.get(id)):
+            path[id] = entry
+            id = entry.message.get("parentId") or ""
+        events: dict[str, Entry] = {}
+        for id, entry in reversed(path.items()):
+            row = entry.message
+            if row.get("type") == "message":
+                if _is_sent(row):
+                    events[id] = entry
+            elif _is_our_copy(row):
+                continue
+            elif row.get("type") == "compaction":
+                earlier = list(reversed(path))
+                kept = dropwhile(string(row, "firstKeptEntryId").__ne__, earlier[: earlier.index(id)])
+                keeps = sum(one in events and events[one].summary is None for one in kept)
+                events[id] = replace(entry, summary=string(row, "summary"), keeps=keeps)
+            elif _is_edit(row) and (target := string(row, "targetId")) in events:
+                if row.get("replacement"):
+                    events[target] = replace(entry, message=_as_edited(path[target].message, row))
+                else:
+                    del events[target]
+            elif _was_seen(row):
+                events[id] = entry
+        return list(events.values())
+
+    def labels(self) -> Labels:
+        return Pi().labels(entry.message for entry in self._rows.values())
+
+    def _read_on(self) -> None:
+        if not self._log.exists():  # pi writes nothing before the first message
+            return
+        if (status := self._log.stat()).st_ino != self._file or status.st_size < self._end:
+            self._file, self._end, self._rows = status.st_ino, 0, {}
+        for frame in read_frames(self._log, self._end):
+            self._end = frame.end
+            self._rows.update((string(row, "id"), Entry(row, frame=frame.offset)) for row in frame.rows)
+
+
+def _is_sent(row: Message) -> bool:
+    """The system prompt is counted beside the events, and pi sends no reply that broke off."""
+    body = mapping(row, "message")
+    return _was_seen(row) and body.get("role") != "system" and body.get("stopReason") not in ("error", "aborted")
+
+
+def _is_our_copy(row: Message) -> bool:
+    """Whether the extension wrote it, so that pi can go on without the engine."""
+    return any(
+        "backscroll" in one for one in (mapping(row, "details"), *objects(mapping(row, "replacement"), "content"))
+    )
+
+
+def _as_edited(target: Message, edit: Message) -> Message:
+    """A replacement has no role, and names no call."""
+    body = mapping(target, "message") or {"role": "custom"}
+    return edit | {"message": body | {"content": mapping(edit, "replacement").get("content")}}
+
 
 class _Edits:
     """A `context_edit` gives an earlier message other content in the view, or takes it out."""
@@ -106,11 +190,11 @@ class _Edits:
 
     def read(self, row: Message, *, is_undone: bool) -> Entry | None:
         if _was_seen(row) and (id := string(row, "id")) in self._wanted:
-            self._targets[id], self._shown[id] = mapping(row, "message") or {"role": "custom"}, message_hash(row)
+            self._targets[id], self._shown[id] = row, message_hash(row)
         if not _is_edit(row) or (target := string(row, "targetId")) not in self._targets:
             return None
-        if replacement := mapping(row, "replacement"):  # it has no role, and names no call
-            row = row | {"message": self._targets[target] | {"content": replacement.get("content")}}
+        if replacement := mapping(row, "replacement"):
+            row = _as_edited(self._targets[target], row)
         if is_undone:
             return Entry(row, is_undone=True)
         shown, self._shown[target] = self._shown[target], message_hash(row)

@@ -38,6 +38,7 @@ class Capabilities(Schema):
     """What a host can do and must have. They are data that the policy reads."""
 
     edits: bool = False  # it can put stubs into its view
+    writes_request: bool = False  # it sends what `beforeRequest` answers, so the view is ours to keep and to fold
     own_engine: bool = False  # it compacts by itself, and in rescue mode we only back that up
     resends_instructions: bool = False  # a checkpoint need not carry the project's instructions
     wrapper_tokens: int = 0  # what it puts around a checkpoint
@@ -59,6 +60,10 @@ class SessionFacts(Schema):
     idle: bool = False
     child: bool = False
     fork: Fork | None = None
+    # These are for a host that lets us write the request.
+    tip: str | None = None  # the id of the newest entry on the present branch
+    unwritten: list[dict[str, Any]] = []  # rows that are not in the log yet
+    overhead: str | int | None = None  # the system prompt and the tools, or their length in characters
 
 
 class Call(Schema):
@@ -88,8 +93,19 @@ class RequestFailure(Schema):
 class AfterReply(Schema):
     """The rest of an `afterReply` call."""
 
-    failure: RequestFailure
+    failure: RequestFailure | None = None
+    usage: Usage | None = None  # where the host's log is not read for it
     held_back: bool = False  # we refused the request, and not the provider
+
+
+class Edits(TypedDict):
+    """The answer to `beforeRequest`, for a host that lets us write the request. Entries are named by the host's ids."""
+
+    pins: str | None  # a message to put first
+    checkpoint: str | None  # a message to put in the place of all before `firstKept`; with None, nothing is left out
+    firstKept: str | None
+    changed: dict[str, dict[str, Any]]  # the messages that have stubs or folds in them
+    tokens: int  # the whole request, as the model is expected to count it
 
 
 class Compact(Schema):

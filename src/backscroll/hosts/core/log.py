@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from backscroll.compaction.clearing import Batch
 from backscroll.compaction.draft import Draft, Report
+from backscroll.compaction.summary_calls import Progress
 from backscroll.engine.backoff import backoff_of
 from backscroll.engine.drafter import Drafter, Summariser
 from backscroll.engine.policy import Action, Decision, HostCount, HostEngine, Reading, Trigger, is_stale
@@ -124,6 +125,10 @@ class HostedLog(ABC):
     async def provider_would_refuse(self) -> bool:
         return (await self.reader.model_info()).usable_window is None
 
+    def note_progress(self, progress: Progress) -> None:
+        if self.job:
+            self.job.note_progress(progress)
+
     async def note_success(self) -> None:
         self.state.engine_failures = 0
         await self.jobs.put(FAILED_RESCUE, "")
@@ -149,7 +154,8 @@ class HostedLog(ABC):
             backoff=backoff_of(reader.store, model) if model else None,
             no_model_advice=self.NO_MODEL_ADVICE,
             host=own_engine if can.own_engine and now.settings.mode == "rescue" else None,
-            can_clear=can.edits and not state.refuses_edits,
+            can_fold=can.writes_request,
+            can_clear=can.writes_request or (can.edits and not state.refuses_edits),
             pinned_seqs=self.kept_whole(now),
             is_automatic=now.settings.automatic,
             ends_when_idle=reader.facts.child,

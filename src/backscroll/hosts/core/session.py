@@ -60,7 +60,9 @@ class HostedSession:
     async def after_reply(self, reply: AfterReply) -> dict[str, Any]:
         """After a request has failed. Says whether to send it again."""
         tried, reader = self._tried, self.reader
-        is_overflow = reader.host.error_of(reply.failure).code is Failure.OVERFLOW
+        if not (failure := reply.failure):
+            return {"retry": False}
+        is_overflow = reader.host.error_of(failure).code is Failure.OVERFLOW
         may_shrink = is_overflow and may_act(Trigger.REQUEST, tried, is_automatic=reader.settings.automatic)
         if not (reply.held_back or may_shrink):
             return {"retry": False}
@@ -71,8 +73,8 @@ class HostedSession:
 
         async def make_it_fit(job: Compaction) -> Report | None:
             if not (reply.held_back or await has_shrunk()):
-                log.window = await reader.note_refusal(reply.failure.message)
-            return await _run(log, job, tried)
+                log.window = await reader.note_refusal(failure.message)
+            return await self._run(log, job, tried)
 
         await self.finish_job()  # what is under way may be all that it takes
         if not await has_shrunk() or await self.next_action(Trigger.REQUEST) is not Action.NOTHING:
@@ -104,7 +106,7 @@ class HostedSession:
             await self.wait_to_begin(job)
             await self.reader.catch_up()
             self.reader.check_models()
-            return await _run(log, job) if self.reader.header.model else None
+            return await self._run(log, job) if self.reader.header.model else None
 
         job = self.jobs.running
         if not (job and (job.trigger in AWAITED or (job.trigger is Trigger.MANUAL and focus in ("", job.focus)))):
@@ -114,7 +116,7 @@ class HostedSession:
         return job
 
     def start(self, trigger: Trigger) -> None:
-        self.jobs.start(trigger, lambda job: _run(self.log(), job))
+        self.jobs.start(trigger, lambda job: self._run(self.log(), job))
 
     async def finish_job(self) -> None:
         """Keep the host's turn waiting until the running job has ended, one way or another."""
@@ -167,7 +169,6 @@ class HostedSession:
         self._problem = None
         return now
 
-
-async def _run(log: HostedLog, job: Compaction, tried: Tried = UNTRIED) -> Report | None:
-    log.job = job
-    return await driver.run(log, Order(job.trigger, job.focus, tried=tried, on_progress=job.note_progress))
+    async def _run(self, log: HostedLog, job: Compaction, tried: Tried = UNTRIED) -> Report | None:
+        log.job = job
+        return await driver.run(log, Order(job.trigger, job.focus, tried=tried, on_progress=log.note_progress))

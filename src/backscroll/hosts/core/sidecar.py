@@ -4,7 +4,6 @@ import asyncio
 import logging
 import sys
 from abc import ABC, abstractmethod
-from pathlib import Path
 from typing import Any, ClassVar
 
 from backscroll.errors import BackscrollError, InvalidInput
@@ -15,12 +14,14 @@ from backscroll.hosts.core.contract import PROTOCOL, AfterReply, Call, Compact, 
 from backscroll.hosts.core.peer import Peer
 from backscroll.hosts.core.session import HostedSession
 from backscroll.hosts.core.status import status_of
+from backscroll.hosts.plugin import default_database
 from backscroll.masking import Reader
 from backscroll.recall.semantic.background import Embedder
 from backscroll.recall.tool import recall, reply_tokens
 from backscroll.record.opening import connect_to
 from backscroll.record.pins import inherit
 from backscroll.record.privacy import set_redaction
+from backscroll.store.location import Location, location_of
 from backscroll.store.worker import Worker
 
 Params = dict[str, Any]
@@ -32,7 +33,7 @@ class Sidecar(ABC):
     SETTINGS: ClassVar[type[HostSettings]] = HostSettings
     INSTALL_COMMAND: ClassVar[str]
 
-    def __init__(self, peer: Peer, database: Path) -> None:
+    def __init__(self, peer: Peer, database: Location) -> None:
         self.peer, self.worker = peer, Worker(connect_to(database))
         self._sessions: dict[str, asyncio.Task[HostedSession]] = {}
         self._settings: tuple[Params, HostSettings] = ({}, self.SETTINGS())
@@ -40,11 +41,11 @@ class Sidecar(ABC):
 
     @classmethod
     def main(cls) -> None:
-        """Serve on standard input and output, with the database that the one argument names."""
+        """Serve on standard input and output, with the database that the one argument names, unless it is empty."""
 
         async def serve() -> None:
             peer = Peer(sys.stdin.buffer, sys.stdout.buffer)
-            await peer.serve(cls(peer, Path(sys.argv[1])).handle)
+            await peer.serve(cls(peer, location_of(sys.argv[1] or default_database())).handle)
 
         logging.basicConfig(format="%(message)s")
         try:

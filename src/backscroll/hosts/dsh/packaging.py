@@ -14,9 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from backscroll.errors import InvalidInput
-from backscroll.history.events import RECALL_TOOL
 from backscroll.hosts.core.contract import PROTOCOL
-from backscroll.recall.tool import DESCRIPTION, SCHEMA
 
 PACKAGE = "dsh-backscroll"
 ROW = "backscroll"
@@ -61,11 +59,6 @@ def install_command(extra: str) -> str:
     return " ".join([installer, *(f'"{name}"' for name in requirements_of(extra))])
 
 
-def contract() -> dict[str, Any]:
-    """What the JavaScript must know before the sidecar runs. The repository's engine.json repeats it."""
-    return {"protocol": PROTOCOL, "tool": {"name": RECALL_TOOL, "description": DESCRIPTION, "parameters": SCHEMA}}
-
-
 def write_folder(folder: Path, settings: Mapping[str, Any], python: str | None = None) -> None:
     """Replace `folder` whole, so that no file of an older version stays.
 
@@ -77,9 +70,10 @@ def write_folder(folder: Path, settings: Mapping[str, Any], python: str | None =
         shutil.copytree(_RUNTIME, new / "runtime")
         (new / "host" / "runtime.js").write_text('export * from "../runtime/index.js";\n', encoding="utf-8")
         row = {"id": ROW, "name": PACKAGE, "config": dict(settings)}
+        source = {"python": python} if python else {"project": "python"}
         write_json(new / "package.json", {**manifest_of(SOURCE), "version": version("backscroll")})
         write_json(new / "cordis.patch.yml", [{"insert": [row]}])
-        write_json(new / "engine.json", contract() | ({"python": python} if python else {"project": "python"}))
+        write_json(new / "engine.json", {"protocol": PROTOCOL, **source})
         if not python:
             _write_project(new / "python")
         if folder.exists():

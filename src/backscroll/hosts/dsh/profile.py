@@ -13,6 +13,7 @@ from ruamel.yaml.comments import CommentedSeq, TaggedScalar
 from ruamel.yaml.error import YAMLError
 
 from backscroll.errors import InvalidInput
+from backscroll.hosts.core.contract import PROTOCOL
 from backscroll.hosts.dsh import dsh_home, packaging
 from backscroll.hosts.dsh.packaging import PACKAGE, ROW
 from backscroll.hosts.dsh.settings import PluginSettings
@@ -177,5 +178,5 @@ def install_faults(profile: Profile) -> Iterator[str]:
     except (OSError, subprocess.SubprocessError):
         yield f"{python} cannot run the sidecar; {again}"
         return
-    if protocol.split()[-1:] != [str(engine["protocol"]).encode()]:
+    if protocol.split()[-1:] != [str(engine.get("protocol", PROTOCOL)).encode()]:
         yield f"the bundle is from another version of Backscroll; {again}"

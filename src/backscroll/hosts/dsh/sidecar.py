@@ -18,6 +18,7 @@ from backscroll.hosts.dsh.switching import offer_for
 from backscroll.models.failure_table import DSH_STATUSES
 from backscroll.recall.tool import Arguments, page_asked_for
 from backscroll.record.logs.host_log import link
+from backscroll.store.location import Location
 
 _MOST_IMAGES = 4
 
@@ -26,7 +27,7 @@ class DshSidecar(Sidecar):
     SETTINGS = PluginSettings
     INSTALL_COMMAND = "backscroll dsh install"
 
-    def __init__(self, peer: Peer, database: Path) -> None:
+    def __init__(self, peer: Peer, database: Location) -> None:
         super().__init__(peer, database)
         self._host = Host(peer, "DSH", DSH_STATUSES)
 

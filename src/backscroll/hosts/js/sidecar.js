@@ -19,6 +19,8 @@ const FOR_THE_HUB = /^(HF_(HOME|ENDPOINT|HUB_.*)|XDG_CACHE_HOME|SSL_CERT_(FILE|D
  * @property {number} protocol
  * @property {import("./peer.js").Handlers} handlers
  * @property {() => void} onRestart
+ * @property {Record<string, string | undefined>} [env] more variables for it
+ * @property {boolean} [isQuiet] set where the host draws on the terminal, which its warnings would garble
  */
 
 export class Sidecar {
@@ -71,7 +73,7 @@ export class Sidecar {
     const { module, database, protocol, handlers, onRestart } = this.#options;
     this.#starts = [...this.#starts.filter((time) => Date.now() - time < 60_000), Date.now()];
     const inherited = Object.entries(process.env).filter(([name]) => INHERITED.test(name) || FOR_THE_HUB.test(name));
-    const env = Object.fromEntries(inherited);
+    const env = { ...Object.fromEntries(inherited), ...this.#options.env };
     // -P keeps a "backscroll" folder in the user's project from being imported in our place.
     const child = spawn(python, ["-P", "-m", module, database], { env, windowsHide: true });
     const peer = new Peer(child.stdout, child.stdin, handlers);
@@ -99,7 +101,7 @@ export class Sidecar {
     child.stdin.on("error", () => {}); // "close" reports it
     child.stderr.setEncoding("utf8").on("data", (/** @type {string} */ text) => {
       lastWords = text.trim().split("\n").pop() || lastWords;
-      if (isUp) process.stderr.write(`backscroll: ${text}`);
+      if (isUp && !this.#options.isQuiet) process.stderr.write(`backscroll: ${text}`);
     });
     child.on("error", (error) => ended(error.message));
     child.on("close", (code, signal) => ended(`the sidecar ended (${signal ?? code}) ${lastWords}`.trim()));

@@ -16,6 +16,7 @@ from backscroll.record import privacy
 from backscroll.record.catalogue import find_session, note_parent, open_session
 from backscroll.record.health import read_returned_log
 from backscroll.record.labels import label_from_log
+from backscroll.record.logs.branches import Branch, is_followed
 from backscroll.record.opening import connect_to, reading_sessions
 from backscroll.record.reconcile.reconciler import Reconciler
 from backscroll.record.record import Record
@@ -64,7 +65,7 @@ def link(db: Connection, name: str, log: Path, *, format: str, redact: bool | No
     privacy.set_redaction(store, redact)
     with db.writing():
         store.change(log=str(log))
-        if log.is_file() and not store.get(_BOOKMARK).matches_all(log):
+        if log.is_file() and (bookmark := store.get(_BOOKMARK)).end and not bookmark.matches_all(log):
             store.put(_BOOKMARK, Bookmark())
     return Record(store)
 
@@ -79,6 +80,10 @@ def catch_up(record: Record, on_row: Callable[[Message], None] | None = None) ->
     with store.reading():
         row, bookmark, followed = store.row(), store.get(_BOOKMARK), store.get(_FOLLOWED)
     if not (log := Path(row.log or "")).is_file():
+        return
+    if follower := store.format.follower(log, store.name):
+        Branch(record, follower).catch_up(log)
+        read_returned_log(store)
         return
     # A caller with `on_row` comes at every step, and `link` has checked the whole file for it.
     if not (bookmark.end and (bookmark.matches_end(log) if on_row else bookmark.matches_all(log))):
@@ -138,7 +143,9 @@ def _can_catch_up(store: SessionStore) -> bool:
         return False
     bookmark = store.get(_BOOKMARK)
     try:
-        is_read = (bookmark.end, bookmark.next_seq) == (log.stat().st_size, row.next_seq) and bookmark.matches_all(log)
+        is_read = is_followed(store, log) or (
+            (bookmark.end, bookmark.next_seq) == (log.stat().st_size, row.next_seq) and bookmark.matches_all(log)
+        )
     except (OSError, BackscrollError):
         return True  # catching up will give the cause
     return not is_read or store.get(IS_UNREAD)

@@ -12,7 +12,8 @@ from backscroll.formats.logs.folders import logs_under
 from backscroll.formats.reader.files import NoMessages
 from backscroll.record.brief import keep_notes
 from backscroll.record.catalogue import find_session
-from backscroll.record.logs.importing import import_file, stamp_of, was_forgotten
+from backscroll.record.logs.databases import import_log
+from backscroll.record.logs.importing import stamp_of, was_forgotten
 from backscroll.record.opening import connect_to
 from backscroll.store.connection import Connection
 from backscroll.store.location import Location
@@ -117,17 +118,18 @@ class Watcher:
         if self._refused.get(log) == stamp or was_forgotten(db, log):
             return False
         try:
-            imported = import_file(db, log, redact=self._redact, owner=self._owner)
+            found = list(import_log(db, log, redact=self._redact, owner=self._owner))
         except InvalidInput as error:
             self._refused[log] = stamp
             if not isinstance(error, NoMessages):
                 self._warn_once(str(error))
             return True
-        for warning in imported.warnings:
-            self._warn_once(warning)
-        if imported.added:
-            keep_notes(find_session(db, imported.session))  # so that the hook's first brief is quick too
-        return imported.was_read
+        for imported in found:
+            for warning in imported.warnings:
+                self._warn_once(warning)
+            if imported.added:
+                keep_notes(find_session(db, imported.session))  # so that the hook's first brief is quick too
+        return any(imported.was_read for imported in found)
 
     def _warn_once(self, text: str) -> None:
         if text not in self._warned:

@@ -14,7 +14,7 @@ import { complete, modelInfo } from "./host/models.js";
 import { neighbours } from "./host/neighbours.js";
 import { showPins } from "./host/pins.js";
 import { createRoutes } from "./host/routes.js";
-import { Environment, Sidecar } from "./host/runtime.js";
+import { CONTRACT, Environment, Sidecar, TOOL } from "./host/runtime.js";
 import { serveThePage } from "./host/web.js";
 
 export const name = "backscroll";
@@ -45,7 +45,7 @@ export function apply(ctx, config) {
     python: () => settings().python ?? engine.python ?? environment.python(settings().semantic),
     module: "backscroll.hosts.dsh.sidecar",
     database: ctx.dshHomePath("backscroll", "backscroll.db"),
-    protocol: engine.protocol,
+    protocol: engine.protocol ?? CONTRACT.protocol,
     handlers: {
       ...neighbours(ctx),
       modelInfo: (params, signal) => modelInfo(ctx, params, signal),
@@ -70,6 +70,6 @@ export function apply(ctx, config) {
   offerRoutes(ctx, routes.service);
   hookTurns(ctx, bridge);
   showPins(ctx, bridge);
-  registerCommands(ctx, bridge, engine.tool);
+  registerCommands(ctx, bridge, TOOL);
   serveThePage(ctx, bridge, settings);
 }
