@@ -1,1 +1,1 @@
-"""What real coding sessions cost under a prefix cache, and whether the names that the agent uses stay in view."""
+"""What real coding sessions cost under a prefix cache."""

@@ -1,69 +1,76 @@
-"""The bill of real coding sessions, as a share of a cache-reusing rolling summary's."""
+"""`backscroll replay` on twelve real coding logs, at fixed prices and beside LangChain's middlewares."""
 
-from functools import partial
 from pathlib import Path
 
+from backscroll.models.prices import Prices
+from backscroll.replay import report, strategies
+from backscroll.replay.comparison import Comparison, Result, as_assignments
+from backscroll.replay.recording import Recording, recordings_in
+from backscroll.settings import Settings
 from benchmarks import data
-from benchmarks.bill import strategies
-from benchmarks.bill.meter import Meter, Strategy, measure
+from benchmarks.bill import middlewares
 from benchmarks.table import print_table
 
-WINDOWS = {"32K": 32_000, "64K": 64_000, "128K": 128_000, "1M": 1_000_000}
-CACHED_PRICES = (0.02, 0.1, 0.5)
-USUAL_PRICE = 0.1
-YARDSTICK = "Rolling summary"
-STRATEGIES: dict[str, Strategy] = {
-    YARDSTICK: strategies.rolling_summary,
-    **{f"Backscroll, `{mode}`": partial(strategies.ours, clearing=mode) for mode in ("off", "pressure", "early")},
-    "`ContextEditingMiddleware`": strategies.context_editing,
-    "`SummarizationMiddleware`": strategies.summarization,
+ANTHROPIC, DEEPSEEK = Prices(), Prices(cached=0.02, fresh=1, output=2, cache_seconds=12 * 3600)
+CASES = {
+    "128K, Anthropic's": (128_000, ANTHROPIC),
+    "1M, Anthropic's": (1_000_000, ANTHROPIC),
+    "1M, DeepSeek's": (1_000_000, DEEPSEEK),
 }
 
 
-def totals(meters: list[Meter], yardsticks: list[Meter]) -> list[object]:
-    total, yardstick = Meter.total(meters), Meter.total(yardsticks)
-    return [
-        *(f"{total.bill(price) / yardstick.bill(price):.2f}" for price in CACHED_PRICES),
-        total.counts["summaries"],
-        f"{total.in_view('names'):.3f}",
-        f"{total.in_view('old names'):.3f}",
-        total.counts["overflows"],
+def compared(recordings: list[Recording], window: int, prices: Prices) -> Comparison:
+    found, cold = Comparison(Settings(context_window=window), prices=prices), {"cache_seconds": prices.cache_seconds}
+    for settings in (cold, {"clearing": "early"}, {"working_tokens": 64_000}, {"working_tokens": 64_000, **cold}):
+        found.results.append(Result(f"`{as_assignments(settings)}`", strategies.engine, settings))
+    found.results += [
+        Result("`ContextEditingMiddleware`", middlewares.context_editing),
+        Result("`SummarizationMiddleware`", middlewares.summarization),
     ]
+    for recording in recordings:
+        found.add(recording)
+    return found
 
 
-def by_session(meters: list[Meter], yardsticks: list[Meter]) -> list[str]:
+def row(tuned: Comparison, unseen: Comparison, first: Result, second: Result) -> list[object]:
+    ratio = (first.cost + second.cost) / (tuned.yardstick.cost + unseen.yardstick.cost)
+    rereads = (first.rereads + second.rereads) / (tuned.edits + unseen.edits)
+    counts = first.summary_calls + second.summary_calls, first.over_window + second.over_window
+    held_out = f"{unseen.ratio(second):.2f}, {second.rereads / unseen.edits:.3f}"
+    return [first.name, f"{ratio:.2f}, {rereads:.3f}", held_out, *counts]
+
+
+def usage_row(recording: Recording) -> list[object]:
+    """The error of the estimated bill, with the usual overhead and then with the log's own."""
+
+    def check(**options: int) -> dict[str, float]:
+        found = Comparison(Settings(context_window=1_000_000), **options)
+        del found.results[2:]
+        found.add(recording)
+        return report.as_json(found)["usage"]
+
+    usual = check()
+    own = check(overhead=int(usual["overhead"]))
     return [
-        f"{meter.bill(USUAL_PRICE) / yardstick.bill(USUAL_PRICE):.2f}, {meter.in_view('names'):.3f}"
-        for meter, yardstick in zip(meters, yardsticks, strict=True)
+        Path(recording.name).name,
+        usual["requests"],
+        f"{usual['error']:+.0%}",
+        usual["overhead"],
+        f"{own['error']:+.0%}",
     ]
-
-
-def by_half(meters: list[Meter], yardsticks: list[Meter]) -> list[str]:
-    """Clearing's constants were tuned on the first, third and fifth session."""
-    return by_session(*([Meter.total(found[0::2]), Meter.total(found[1::2])] for found in (meters, yardsticks)))
 
 
 def main(folder: Path) -> None:
-    sessions = data.transcripts(folder, data.CODING_AGENTS)
-    prices = [f"Bill at {price}" for price in CACHED_PRICES]
-    for label, window in WINDOWS.items():
-        meters = {
-            name: [measure(strategy, window, messages) for messages in sessions.values()]
-            for name, strategy in STRATEGIES.items()
-        }
-        print_table(
-            [label, *prices, "Summary calls", "Names in view", "Old names", "Requests over the window"],
-            ([name, *totals(found, meters[YARDSTICK])] for name, found in meters.items()),
-        )
-        print_table(
-            [f"{label}: bill at {USUAL_PRICE}, names in view", *sessions, "Tuned on", "The others"],
-            (
-                [name, *by_session(found, meters[YARDSTICK]), *by_half(found, meters[YARDSTICK])]
-                for name, found in meters.items()
-            ),
-        )
-    counts = Meter.total(meters[YARDSTICK]).counts
-    print(f"\n{counts['requests']:,} requests; {counts['names']:,} names used, {counts['old names']:,} of them old")
+    transcripts = (path for agent in data.CODING_AGENTS for path in folder.glob(f"transcripts/{agent}/*"))
+    recordings = [
+        one for path in [*sorted(folder.glob("sessions/*")), *sorted(transcripts)] for one in recordings_in(path)
+    ]
+    for label, (window, prices) in CASES.items():
+        tuned, unseen = (compared(recordings[start::2], window, prices) for start in (0, 1))
+        pairs = zip([*tuned.results, tuned.floor], [*unseen.results, unseen.floor], strict=True)
+        header = [f"{label} prices", "Bill, rereads", "On the six unseen", "Summary calls", "Over the window"]
+        print_table(header, (row(tuned, unseen, *pair) for pair in pairs))
+    print_table(["Log", "Requests", "Error", "Its overhead", "Error with that"], map(usage_row, recordings))
 
 
 if __name__ == "__main__":

@@ -79,6 +79,9 @@ class Settings(BaseModel):
     prepare_ratio: Ratio = 0.6
     max_media_bytes: PositiveInt = 16 * 2**20
     clearing: Literal["pressure", "early", "off"] = "pressure"
+    working_tokens: Annotated[int, Field(ge=2000)] | None = None
+    cache_seconds: Seconds | None = None
+    cached_price: Annotated[float, Field(ge=0, le=1)] | None = None
     keep_tools: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
 
     summary_model: str | None = None

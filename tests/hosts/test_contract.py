@@ -1,5 +1,8 @@
 """The host contract, between a real sidecar and a fake host."""
 
+import time
+from unittest import mock
+
 import pytest
 
 from backscroll.engine.policy import MOST_REFUSALS
@@ -112,3 +115,25 @@ async def test_disabled_session_says_why_and_still_recalls(host):
     assert (await host.call("beforeRequest"))["off"]["message"] == "it is disabled"
     assert "Oslo" in (await host.call("recall", arguments={"query": "heron"}))["text"]
     await host.call("close")
+
+
+async def test_request_after_a_pause_is_held_for_a_clearing_and_for_no_summary(host):
+    host.settings["cache_seconds"] = 300
+    for step in range(6):
+        host.use_tool(prose(step, 500))
+    host.say([{"role": "assistant", "content": "Done."}])
+    with mock.patch("time.time", return_value=time.time() + 900):
+        host.say([user("Go on.")])
+    assert (await host.call("beforeRequest"))["holdBack"]
+    assert (await host.call("afterReply", failure={"message": "held back"}, heldBack=True))["retry"]
+    assert "[Cleared" in host.text and not host.asked("complete")
+    assert not (await host.call("beforeRequest"))["holdBack"]
+
+
+async def test_working_size_is_kept_between_turns_even_beside_the_hosts_own_engine(host):
+    host.window, host.settings = 1_000_000, {"mode": "rescue", "summary_model": "fake/aux", "working_tokens": 4000}
+    host.say(turns(20))
+    assert not (await host.call("beforeRequest"))["holdBack"]
+    await host.call("idle")
+    await host.settled()
+    assert len(host.asked("commit")) == 1

@@ -284,3 +284,15 @@ def test_host_outside_the_tested_range_is_left_to_itself_with_the_reason(version
         f"from 1.11.0 to below 2.0.0, and this is {version or 'an unknown version'}.\nundefined false\n"
     )
     assert said.count("Tree's own compaction is in charge") == 1
+
+
+async def test_request_after_a_pause_is_cleared_before_it_leaves(host, config):
+    config.write_text("cache_seconds = 300")
+    for step in range(6):
+        host.use_tool(prose(step, 450))
+    host.rows.pop()
+    host.write(host.row(json.loads(host.log.read_text().splitlines()[-1])["message"], timestamp=1_800_000_000))
+    host.say([{"role": "assistant", "content": "Done."}])
+    assert "[Cleared" not in await host.sent()
+    host.write(host.row(user("Go on."), timestamp=1_800_000_900))
+    assert "[Cleared" in await host.sent()

@@ -270,7 +270,8 @@ class AsyncSession(SessionMessages):
             now = log.read_now()
             if not self._last_shape.is_known(log.shape):
                 self._last_shape.is_stored(log.shape)  # asked here, it costs a new handle no round trip
-            is_due = not now.fits or decide(now, Trigger.IDLE if background else Trigger.TURN) is not NOTHING
+            triggers = (Trigger.REQUEST, Trigger.IDLE) if background else (Trigger.TURN,)
+            is_due = not now.fits or any(decide(now, trigger) is not NOTHING for trigger in triggers)
             return None if is_due else self._send(log)
 
         messages = await self._session.read(read)
@@ -278,7 +279,9 @@ class AsyncSession(SessionMessages):
         return messages
 
     async def _compact_for_context(self, log: StoredLog, background: bool) -> list[Message]:
-        if background and (await log.read()).fits:
+        if background and (now := await log.read()).fits:
+            if not self._session.scheduler.running and decide(now, Trigger.REQUEST) is not NOTHING:
+                await self._run(log, Order(Trigger.REQUEST))
             order = Order(Trigger.IDLE, on_compaction=self._on_compaction)
             self._session.scheduler.run_behind(order.trigger, lambda: driver.run(replace(log), order))
         else:

@@ -18,6 +18,7 @@ _COMMANDS = {
     "compact": "compact:compact",
     "preview": "compact:preview",
     "undo": "compact:undo",
+    "replay": "replay:replay",
     "import": "transfer:import_files",
     "export": "transfer:export",
     "copy": "transfer:copy",

@@ -40,9 +40,15 @@ def show_json(value: Any, path: Path | None = None, mode: int = _PRIVATE) -> Non
     )
     if path is None or path == Path("-"):
         show(text)
-        return
+    else:
+        write_file(path, text, mode)
+
+
+def write_file(path: Path, text: str, mode: int = _PRIVATE) -> None:
     try:
-        with open(path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        with open(
+            path, "w", encoding="utf-8", errors="replace", opener=lambda name, flags: os.open(name, flags, mode)
+        ) as file:
             if path.is_file():  # not a device or a pipe; a file that was there has kept its own mode
                 path.chmod(mode)
             file.write(f"{text}\n")

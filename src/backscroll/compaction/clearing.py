@@ -1,6 +1,6 @@
 """Choosing the old results, arguments and images that one batch of stubs replaces."""
 
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,8 +16,7 @@ LONG_TEXT = 300  # characters; a shorter result or argument is hardly longer tha
 
 _STUB_TOKENS = 60
 _EARLY_KEPT, _EARLY_BATCH = 8000, 8000
-# A cached token costs about a tenth, and a batch should have paid for the cache that it breaks within 20 steps.
-_CACHED_PRICE, _PAYBACK_STEPS = 0.1, 20
+_PAYBACK_STEPS = 20  # within which a batch should have paid for the cache that it breaks
 _LASTING_SHARE = 0.5  # of the threshold; a view left any fuller costs more to reread than a summary would
 
 
@@ -75,7 +74,7 @@ def everything(view: View, budget: Budget, reach: Reach, *, is_early: bool) -> B
     return Batch(view, targets) if targets else None
 
 
-def paying(view: View, budget: Budget, reach: Reach) -> Batch | None:
+def paying(view: View, budget: Budget, reach: Reach, cached_price: Callable[[], float]) -> Batch | None:
     """The batch that saves most, after the cost of sending all that follows its first stub uncached."""
     least, live = min(_EARLY_BATCH, budget.trigger // 2), view.live
     end = _old_end(live, min(budget.tail, _EARLY_KEPT))
@@ -84,13 +83,13 @@ def paying(view: View, budget: Budget, reach: Reach) -> Batch | None:
         return None  # as on nearly every turn
     targets = list(_targets(live, end, budget.keep_tools, reach._replace(attachments=False)))
     at, saving, after = len(targets), 0, 0
-    best, start = 0.0, None
+    best, start, price = 0.0, None, cached_price()
     for event in reversed(live):
         after += event.tokens
         while at and targets[at - 1].event is event:
             at -= 1
             saving += targets[at].saving
-        gain = saving * _CACHED_PRICE * _PAYBACK_STEPS - (after - saving) * (1 - _CACHED_PRICE)
+        gain = saving * price * _PAYBACK_STEPS - (after - saving) * (1 - price)
         if saving >= least and gain > best:
             best, start = gain, at
     return None if start is None else Batch(view, tuple(targets[start:]))

@@ -17,6 +17,7 @@ from backscroll.errors import BackscrollError, CompactionError, ContextTooSmall,
 from backscroll.history.budget import SMALLEST_CHECKPOINT, Budget
 from backscroll.history.view import View, count_images, weigh
 from backscroll.history.working_state import SOURCES, Topic
+from backscroll.models.prices import Prices, prices_of
 from backscroll.settings import Settings
 
 HOST_TRIES = 2  # failures in a row after which a host's own engine is no longer in charge
@@ -32,7 +33,7 @@ class Trigger(Enum):
     IDLE = auto()  # nothing waits: compact if it is due, or else work ahead
     STEP = auto()  # a host holds a step for us: clear if it is due, or stand in for its own engine if that has failed
     TURN = auto()  # a request waits: compact if it is due, and make it fit
-    REQUEST = auto()  # a request waits: only make it fit
+    REQUEST = auto()  # a request waits: make it fit, and take what a cold cache gives with no wait
     MANUAL = auto()  # someone asked for a compaction
 
     @property
@@ -78,6 +79,7 @@ class Reading:
     budget: Budget
     settings: Settings
     fits: bool
+    model: str = ""  # the working model, where its name is known
     summary_model: str | None = None
     no_model_advice: str = "the view does not fit, and there is no summary_model"
     backoff: Backoff | None = None  # only one that holds now, against that model
@@ -93,6 +95,14 @@ class Reading:
     resent: frozenset[Topic] = frozenset()  # the working state that its host sends again by itself
     ended: frozenset[Topic] = frozenset()  # the working state that its host knows to be over
     host_count: HostCount | None = None  # of a host that refuses a checkpoint unless it sees the view shrink
+
+    @property
+    def is_cache_cold(self) -> bool:
+        return self.settings.cache_seconds is not None and self.view.pause > self.settings.cache_seconds
+
+    def cached_price(self) -> float:
+        given = self.settings.cached_price
+        return (prices_of(self.model) or Prices()).cached if given is None else given
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,6 +122,7 @@ class Decision:
     plan: Plan | None = None
     cause: BackscrollError | None = None  # why it fails, or why a digest stands in
     is_probe: bool = False  # summarise with no retries
+    is_saving: bool = False  # the window does not call for it, so no digest may stand in for any part
     batch: Batch | None = None
     host_limit: HostCount | None = None
 
@@ -151,12 +162,31 @@ def _next_step(now: Reading, trigger: Trigger, tried: Tried, is_redo: bool) -> D
         return _make_fit(now, tried)
     if tried.failure and not trigger.must_fit:
         return Decision(Action.FAIL, cause=tried.failure)
-    if tried.steps or trigger is Trigger.REQUEST:
+    if tried.steps:
         return NOTHING
-    if trigger is Trigger.STEP:
-        decision = _under_pressure(now, Trigger.TURN)
-        return decision if decision.batch or now.host else NOTHING  # our own summaries can wait for the turn's end
-    return _on_demand(now, is_redo) if trigger is Trigger.MANUAL else _under_pressure(now, trigger)
+    if trigger is Trigger.MANUAL:
+        return _on_demand(replace(now, budget=now.budget.working(now.settings)), is_redo)
+    due = NOTHING if trigger is Trigger.REQUEST else _under_pressure(now, trigger)
+    if trigger is Trigger.STEP and not (due.batch or now.host):
+        due = NOTHING  # our own summaries can wait for the turn's end
+    if due.action in (Action.CLEAR, Action.SUMMARISE):
+        return due
+    return saving if (saving := _saving(now, trigger)) is not NOTHING else due
+
+
+def _saving(now: Reading, trigger: Trigger) -> Decision:
+    """What `working_tokens` and a cold cache ask for: the same steps as under pressure, from a lower threshold."""
+    budget = now.budget.working(now.settings)
+    if trigger in (Trigger.TURN, Trigger.STEP, Trigger.REQUEST) and now.is_cache_cold:
+        budget = budget.sooner()
+    elif budget is now.budget or trigger is Trigger.REQUEST:
+        return NOTHING
+    # A host's own engine knows nothing of these settings, so they are not left to it.
+    decision = _under_pressure(
+        replace(now, budget=budget, host=now.host and replace(now.host, can_run=False, failures=0)), trigger
+    )
+    is_held_up = decision.plan and trigger in (Trigger.STEP, Trigger.REQUEST)
+    return NOTHING if is_held_up or decision is NOTHING else replace(decision, is_saving=True)
 
 
 def _under_pressure(now: Reading, trigger: Trigger) -> Decision:
@@ -164,10 +194,12 @@ def _under_pressure(now: Reading, trigger: Trigger) -> Decision:
     if now.was_undone:
         return NOTHING
     is_due = now.budget.is_due(now.view) or bool(now.host and now.host.failures >= HOST_TRIES)
-    may_work_ahead = trigger is not Trigger.TURN and (is_due or now.view.history_tokens > now.budget.prepare)
+    may_work_ahead = trigger in (Trigger.PREPARE, Trigger.IDLE) and (
+        is_due or now.view.history_tokens > now.budget.prepare
+    )
     may_clear = trigger is not Trigger.PREPARE and _may_clear(now)
     is_early = may_clear and now.settings.clearing == "early" and not is_due
-    if is_early and (batch := clearing.paying(now.view, now.budget, _reach(now))):
+    if is_early and (batch := clearing.paying(now.view, now.budget, _reach(now), now.cached_price)):
         return Decision(Action.CLEAR, batch=batch)
     if not (is_due or may_work_ahead):
         return NOTHING

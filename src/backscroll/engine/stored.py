@@ -99,16 +99,18 @@ class StoredLog:
         self.drafter, record = self.session.drafter, self.session.record
         view, budget, fitted, self.sendable, pinned = self._sized(record.view())
         self._scale = budget.scale
-        may_change = budget.is_due(view) or self.shape.settings.clearing == "early"
+        settings = self.shape.settings
+        may_save = settings.clearing == "early" or bool(settings.working_tokens or settings.cache_seconds)
         return Reading(
             view=view,
             budget=budget,
-            settings=self.shape.settings,
+            settings=settings,
             fits=fitted is not None,
+            model=self.shape.model,
             summary_model=self.model.name if self.model else None,
             backoff=backoff_of(record.store, self.model.name) if self.model else None,
             can_fold=True,
-            was_undone=may_change and record.was_undone,
+            was_undone=(may_save or budget.is_due(view)) and record.was_undone,
             can_clear=not record.store.is_read_only,
             pinned_seqs=pinned,
             fits_folded=self.sendable is not None,

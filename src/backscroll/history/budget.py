@@ -1,6 +1,6 @@
 """How a working model's window is shared out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from backscroll.errors import ContextTooSmall, InvalidInput
@@ -10,6 +10,9 @@ from backscroll.settings import Settings
 SMALLEST_CHECKPOINT = 160
 LARGEST_CHECKPOINT = 16_000
 _LARGEST_WITH_STATE = 48_000
+# Shares of `working_tokens`. On real logs a shorter tail saved little more, and caused half as many rereads again.
+_WORKING_TAIL, _WORKING_CHECKPOINT = 0.3, 0.08
+_SOON_DUE = 2 / 3  # of the threshold; a lower share saves more after a pause, and causes more rereads
 
 
 def default_output(window: int) -> int:
@@ -71,6 +74,23 @@ class Budget:
             scale=scale,
             keep_tools=settings.keep_tools,
         )
+
+    def working(self, settings: Settings) -> Self:
+        """The budget for keeping near `working_tokens`. What fits is unchanged, so nothing becomes an emergency."""
+        if not settings.working_tokens or (size := int(settings.working_tokens / self.scale)) >= self.trigger:
+            return self
+        tail = size * _WORKING_TAIL if settings.retain_tokens is None else size / 2
+        return replace(
+            self,
+            trigger=size,
+            prepare=self.prepare * size // self.trigger,
+            tail=min(self.tail, int(tail)),
+            checkpoint=min(self.checkpoint, max(int(size * _WORKING_CHECKPOINT), SMALLEST_CHECKPOINT)),
+        )
+
+    def sooner(self) -> Self:
+        """The budget under which a view is due now if it would soon be."""
+        return replace(self, trigger=max(int(self.trigger * _SOON_DUE), min(self.trigger, self.tail + self.checkpoint)))
 
     def ceiling(self, tail: int) -> int:
         """How far working state may enlarge a checkpoint before such a tail. The next compaction stays a way off."""

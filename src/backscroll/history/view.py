@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby, islice
 from operator import attrgetter
 from typing import Self
 
 from backscroll.history.cuts import Pairing, pair
-from backscroll.history.events import Event, Kind
+from backscroll.history.events import Event, Kind, Origin
 from backscroll.history.nodes import Node
 
 
@@ -50,6 +51,15 @@ class View:
     @cached_property
     def images(self) -> int:
         return count_images((*self.pinned, *self.live))
+
+    @property
+    def pause(self) -> float:
+        """The seconds between the events that led to the last request and to the next one; 0 if that is not known."""
+        runs = groupby(reversed(self.live), key=lambda event: event.origin is Origin.ASSISTANT)
+        match [next(run) for _, run in islice(runs, 3)]:
+            case [now, _, then] if now.origin is not Origin.ASSISTANT and now.time and then.time:
+                return now.time - then.time
+        return 0
 
     @property
     def roots(self) -> tuple[Node, ...]:

@@ -1,6 +1,6 @@
 """Read a transcript file, or refuse it with the file, the place and the cause."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ from backscroll.formats.encoding import TOO_DEEP
 from backscroll.formats.foreign import refuse_foreign_file
 from backscroll.formats.reader.rows import Position, Rows
 from backscroll.formats.reader.threads import ThreadRows
-from backscroll.history.events import Content, Entry
+from backscroll.history.events import Content, Entry, Message
 
 _MOST_WARNINGS = 20
 
@@ -65,6 +65,11 @@ class TranscriptFile:
             self._thread = ThreadRows(path, rows)
 
     @property
+    def rows(self) -> Iterable[Message]:
+        """Every row, the log's bookkeeping included."""
+        return self._thread or self._rows
+
+    @property
     def bases(self) -> list[Path]:
         """The other files in which its history begins."""
         return [path for path, _ in self._thread.bases] if self._thread else []
@@ -88,7 +93,7 @@ class TranscriptFile:
         return [f"{self._path}: {text}" for text in found]
 
     def labels(self) -> Labels:
-        labels = self.format.labels(self._thread or self._rows)
+        labels = self.format.labels(self.rows)
         title = self.session_id and self.format.title_beside(self._path, self.session_id)
         return labels._replace(title=title or labels.title)
 
@@ -104,7 +109,7 @@ class TranscriptFile:
         self._entry_warnings = []
         self._memo = dict(self._after.memo) if self._after else {}  # a file may be read for a second session
         has_sound_message, first_fault = bool(self._after), ""
-        for logged in self.format.entries(self._thread or self._rows, self._memo):
+        for logged in self.format.entries(self.rows, self._memo):
             fields: dict[str, Any] = {**vars(logged), "time": logged.time or self.format.time_of(logged.message)}
             entry = FileEntry(**fields, format=self.format)
             try:

@@ -96,23 +96,26 @@ def _results(message: Message) -> list[Part]:
 
 def as_chat(contents: Iterable[Content]) -> list[Message]:
     """Write contents as a valid chat request. Each call gets its result message at once, to be filled in later."""
-    writer = _Writer()
+    writer = ChatWriter()
     for content in contents:
-        parts = [part for part in content.parts if part.kind is not Kind.REASONING]
-        if content.origin is Origin.ASSISTANT:
-            writer.add_assistant(parts)
-        else:
-            writer.add_other(Content(content.origin, tuple(parts)))
+        writer.add(content)
     return writer.messages
 
 
-class _Writer:
+class ChatWriter:
     def __init__(self) -> None:
         self.messages: list[Message] = []
         self._turn: Message | None = None  # the assistant message that is still being added to
         self._waiting: dict[str, list[Message]] = {}  # result messages not yet filled in, by call id
 
-    def add_assistant(self, parts: list[Part]) -> None:
+    def add(self, content: Content) -> None:
+        parts = [part for part in content.parts if part.kind is not Kind.REASONING]
+        if content.origin is Origin.ASSISTANT:
+            self._add_assistant(parts)
+        else:
+            self._add_other(Content(content.origin, tuple(parts)))
+
+    def _add_assistant(self, parts: list[Part]) -> None:
         for part in parts:
             if part.kind is Kind.CALL and part.must_pair:
                 self._add_call(part)
@@ -120,7 +123,7 @@ class _Writer:
                 turn = self._open_turn()
                 turn["content"] = f"{turn['content']}\n\n{text}" if turn["content"] else text
 
-    def add_other(self, content: Content) -> None:
+    def _add_other(self, content: Content) -> None:
         written: list[tuple[Origin, Part]] = []
         answer: Message | None = None
         for origin, part in content.attributed():

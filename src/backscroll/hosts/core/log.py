@@ -150,6 +150,7 @@ class HostedLog(ABC):
             budget=now.budget,
             settings=now.settings,
             fits=now.budget.fits(now.view),
+            model=now.shape.model,
             summary_model=model,
             backoff=backoff_of(reader.store, model) if model else None,
             no_model_advice=self.NO_MODEL_ADVICE,

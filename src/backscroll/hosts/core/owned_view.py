@@ -184,7 +184,7 @@ class OwnedSession(HostedSession):
         if (now := await self._read(log)) and not now.fits and self.jobs.running:
             await self.finish_job()  # what is under way may be all that it takes
             now = await self._read(log)
-        if now and not now.fits and decide(now, Trigger.REQUEST, UNTRIED).action is not Action.NOTHING:
+        if self._before_request(now, UNTRIED) is not Action.NOTHING:
             self.start(Trigger.REQUEST)
             await self.finish_job()
             now = await self._read(log)

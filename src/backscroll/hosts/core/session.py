@@ -50,7 +50,7 @@ class HostedSession:
         log = self.log()
         now = await self._read(log)
         self.reader.sent = log.request if now else None
-        action = decide(now, Trigger.REQUEST, Tried(refusals=self._tried.refusals)).action if now else Action.NOTHING
+        action = self._before_request(now, Tried(refusals=self._tried.refusals))
         if now and action is Action.NOTHING:
             asyncio.get_running_loop().call_soon(self.look_ahead, now)  # once the request has left
         if action is Action.ASK_HOST:
@@ -156,6 +156,14 @@ class HostedSession:
     def _tried(self) -> Tried:
         replies, tried = self._tried_since
         return tried if replies == self.reader.replies else UNTRIED
+
+    def _before_request(self, now: Reading | None, tried: Tried) -> Action:
+        """A request that fits never waits for a job that is under way."""
+        return (
+            decide(now, Trigger.REQUEST, tried).action
+            if now and not (now.fits and self.jobs.running)
+            else Action.NOTHING
+        )
 
     async def _read(self, log: HostedLog) -> Reading | None:
         """Returns None if the session has no budget to go by."""

@@ -26,6 +26,7 @@ _TOKEN_COUNTS = (
     "context_window",
     "max_output_tokens",
     "retain_tokens",
+    "working_tokens",
     "summary_window",
     "summary_tokens",
     "leaf_tokens",

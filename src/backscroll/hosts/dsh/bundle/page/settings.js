@@ -9,6 +9,7 @@ import { Policies } from "./policies.js";
 import { Switching } from "./switching.js";
 
 const BUDGETS = ["threshold_ratio", "retain_ratio", "retain_tokens", "prepare_ratio", "leaf_tokens", "summary_tokens"];
+const SAVINGS = ["working_tokens", "cache_seconds", "cached_price"];
 const LIMITS = ["concurrency", "request_timeout", "job_timeout", "transport_retries", "truncation_retries"];
 
 /** @param {{ t: Translate }} props */
@@ -40,7 +41,7 @@ export function SettingsPage({ t }) {
     field(name, (_, onChange) => h(ui.Switch, { checked: inForce(name), label: t(name), onChange }));
   const number = (/** @type {string} */ name) =>
     field(name, (props, onChange) =>
-      h(NumberInput, { ...props, value: given[name], placeholder: String(defaults[name] ?? t("auto")), onChange }),
+      h(NumberInput, { ...props, value: given[name], placeholder: String(defaults[name] ?? t("unset")), onChange }),
     );
   const select = (/** @type {string} */ name, /** @type {string[][]} */ options, more = {}) =>
     field(name, (props, onChange) => h(Select, { ...props, value: inForce(name), options, onChange, ...more }));
@@ -96,6 +97,8 @@ export function SettingsPage({ t }) {
     select("reasoning_effort", [["", t("auto")], ...efforts.map(({ id, name }) => [id, name ?? id])], {
       disabled: !efforts.length && !given.reasoning_effort,
     }),
+    h("h3", null, t("savings")),
+    SAVINGS.map(number),
     h("h3", null, t("budgets")),
     BUDGETS.map(number),
     toggle("last_resort"),
