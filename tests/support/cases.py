@@ -50,6 +50,7 @@ def failing_summaries(host, stock=None, *, reply):
 
 TRUNCATED = Reply("Goal: half of", truncated=True)
 SERVER_ERROR = Reply(status=500)
+QUICK_SERVER_ERROR = Reply(status=500, headers={"retry-after-ms": "1"})  # or OpenCode waits a minute in each turn
 EMPTY = Reply("")
 
 HARD_SESSIONS = {
@@ -63,6 +64,6 @@ HARD_SESSIONS = {
     "a 150k-token message on 128K": oversized_message,
     "1M to 128K, holding 300k": switch_to_smaller_model,
     "45 turns, every summary truncated": partial(failing_summaries, reply=TRUNCATED),
-    "45 turns, every summary a 500": partial(failing_summaries, reply=SERVER_ERROR),
+    "45 turns, every summary a 500": partial(failing_summaries, reply=QUICK_SERVER_ERROR),
     "45 turns, every summary empty": partial(failing_summaries, reply=EMPTY),
 }
