@@ -47,7 +47,7 @@ def usage_row(recording: Recording) -> list[object]:
         found = Comparison(Settings(context_window=1_000_000), **options)
         del found.results[2:]
         found.add(recording)
-        return report.as_json(found)["usage"]
+        return report.usage_check(found) or {}
 
     usual = check()
     own = check(overhead=int(usual["overhead"]))

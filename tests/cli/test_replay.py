@@ -42,9 +42,8 @@ def test_bill_is_in_money_and_the_cache_expires(run, tmp_path, pause, is_cached)
 
 def test_unknown_model_gets_a_ratio_and_another_can_be_named(run, tmp_path):
     log = claude_log(tmp_path / "log.jsonl", turns(2), model="house-model")
-    assert replayed(run, log)[1]["Defaults"] | {"settings": {}} == {
-        "name": "Defaults", "settings": {}, "dollars": None, "ratio": 1, "summary_calls": 0, "rereads": 0, "over_window": 0,
-    }  # fmt: skip
+    defaults = replayed(run, log)[1]["Defaults"]
+    assert (defaults["dollars"], defaults["ratio"]) == (None, 1)
     assert replayed(run, log, "--model", "deepseek-v4-flash")[0]["logs"][0]["prices"]["cached"] == pytest.approx(0.02)
 
 

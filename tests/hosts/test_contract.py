@@ -99,9 +99,8 @@ async def test_truncated_summary_is_reported_and_never_committed(host):
 
 async def test_preview_commits_nothing_until_it_is_applied_as_shown(host):
     host.say(turns(18, start=5))
-    state = await host.call("preview", focus="")
-    while state["preview"]["state"] == "writing":
-        state = await host.call("editing", focus="")
+    await host.call("preview", focus="")
+    state = await host.settled()
     calls = len(host.asked("complete"))
     assert not host.asked("commit")
     await host.call("compactAsPreviewed", focus="")

@@ -73,7 +73,8 @@ def test_killed_import_leaves_all_or_nothing(run, transcript, tmp_path):
                 time.sleep(0.002)
             time.sleep(rng.uniform(0, 0.2) * attempt)
             process.kill()
-        assert [session["events"] for session in run("--db", database, "sessions", "--json").json] in ([], [3000])
+        listed = run("--db", database, "sessions", "--json")
+        assert "it is empty" in listed.err or [session["events"] for session in listed.json] in ([], [3000])
         run("--db", database, "import", transcript)
         assert run("--db", database, "export", "--session", "s").json == turns(1500)
         assert run("--db", database, "doctor").code == 0

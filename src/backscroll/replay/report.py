@@ -58,7 +58,7 @@ def notes(found: Comparison) -> Iterator[str]:
     )
     if timeless := sum(not log.has_times for log in logs):
         yield f"{timeless:,} of the logs have no times, so their cache never expires here."
-    if check := _check(found):
+    if check := usage_check(found):
         theirs, ours = check["provider"], check["estimate"]
         money = f": ${theirs['dollars']:,.2f} against ${ours['dollars']:,.2f}" if found.is_in_dollars else ""
         yield (
@@ -108,14 +108,15 @@ def as_json(found: Comparison) -> dict[str, Any]:
         ],
         "results": [{name: getattr(one, name) for name in counts} | bill(one) for one in found.results],
         "floor": bill(found.floor),
-        "usage": _check(found),
+        "usage": usage_check(found),
         "recommended": found.best().settings,
         "advice": advice(found),
         "caveat": CAVEAT,
     }
 
 
-def _check(found: Comparison) -> dict[str, Any] | None:
+def usage_check(found: Comparison) -> dict[str, Any] | None:
+    """The provider's own count beside the estimate, over the logs that hold one."""
     checks = [(log.check, log.prices) for log in found.logs if log.check]
     if not checks:
         return None

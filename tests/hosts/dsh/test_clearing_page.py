@@ -13,7 +13,7 @@ from tests.support.server import Reply
 
 
 @pytest.mark.slow
-def test_early_is_chosen_on_the_page_and_the_popup_shows_what_it_saved(web, server):  # noqa: F811
+def test_early_is_chosen_on_the_page_and_the_popup_gives_one_size(web, server):  # noqa: F811
     tab = web.install().start(web.page).page
     form = web.open_settings()
     choice = form.get_by_label("Clear old tool output")
@@ -30,7 +30,9 @@ def test_early_is_chosen_on_the_page_and_the_popup_shows_what_it_saved(web, serv
     assert "[Cleared argument" in server.requests[-1].text
     assert not server.summaries
     web.ring.click()
-    expect(tab.get_by_role("dialog")).to_contain_text(re.compile(r"Clearings so far: \d, saving about [\d.]+K tokens"))
+    expect(panel := tab.locator(".bs-panel")).to_contain_text("Last step: old tool output was cleared.")
+    assert len(re.findall(r"\d[\d,.]*", panel.inner_text())) == 1
+    assert "Last compaction" not in (status := web.status(web.session)) and "Last step: cleared" in status
     tab.reload()
     expect(tab.get_by_text("All written.")).to_be_visible()
     expect(tab.get_by_text("not from the user")).to_have_count(0)

@@ -15,26 +15,36 @@ def test_preview_redo_and_fork(web, server):  # noqa: F811
     talked(web)
     web.say("Thanks.")
     session = web.session
-    failed_preview_is_discarded(web, server, session)
+    failed_preview_is_a_failed_job_and_is_retried_as_a_preview(web, server, session)
     preview_is_applied_as_shown_with_no_further_call(web, server, session)
     redo_may_lengthen_the_checkpoint(web, server, session)
     fork_has_the_view_as_it_was(web, server, session)
     redone_checkpoint_survives_a_restart(web, server, session)
     overtaken_preview_cannot_be_applied(web, session)
+    double_click_on_discard_does_no_more(web, server, session)
 
 
-def failed_preview_is_discarded(web, server, session):  # noqa: F811
+def failed_preview_is_a_failed_job_and_is_retried_as_a_preview(web, server, session):  # noqa: F811
     server.on_summary = lambda request: Reply(status=402, error="Insufficient <i>Balance</i>")
     web.ring.click()
     web.control("preview").click()
     expect(web.page.get_by_role("dialog")).to_contain_text("Insufficient <i>Balance</i>")
-    expect(web.control("redo")).to_have_count(0)
+    expect(web.ring).to_have_attribute("data-backscroll-state", "failed")
+    assert "Insufficient" in web.status(session)
+    server.on_summary = plausible_summary
+    web.control("retry").click()
+    expect(web.control("previewed")).to_be_visible()
+    assert "Last error: none" in web.status(session)
+    for size in ({"width": 1280, "height": 560}, {"width": 560, "height": 560}):
+        web.page.set_viewport_size(size)
+        expect(web.page.get_by_role("dialog")).to_be_in_viewport(ratio=1)
+        expect(web.control("discard")).to_be_in_viewport(ratio=1)
+    web.page.set_viewport_size({"width": 1280, "height": 800})
     web.control("discard").click()
     assert not web.checkpoints(session)
 
 
 def preview_is_applied_as_shown_with_no_further_call(web, server, session):  # noqa: F811
-    server.on_summary = plausible_summary
     web.control("focus").press_sequentially("the code")
     web.control("preview").click()
     expect(web.control("previewed")).to_contain_text("PELICAN-42")
@@ -95,3 +105,14 @@ def overtaken_preview_cannot_be_applied(web, session):  # noqa: F811
     web.command("/compact", session)
     expect(web.page.get_by_role("dialog")).to_contain_text("这份预览不再适用")
     expect(web.control("apply")).to_have_count(0)
+
+
+def double_click_on_discard_does_no_more(web, server, session):  # noqa: F811
+    web.control("discard").click()
+    expect(web.control("redo")).to_be_visible()
+    calls, checkpoints = len(server.summaries), web.checkpoints(session)
+    web.control("redo").hover()
+    web.page.mouse.down(click_count=2)
+    web.page.mouse.up(click_count=2)
+    web.settle(session)
+    assert (len(server.summaries), web.checkpoints(session)) == (calls, checkpoints)

@@ -244,3 +244,45 @@ def test_settings_say_what_is_wrong_and_apply_at_once(own_web, server, page):  #
     web.stop()
     web.install().start(page)
     expect(web.open_settings().get_by_label("Compact at").first).to_have_value("0.75")
+
+
+@pytest.mark.slow
+def test_conflict_shows_the_other_value_and_two_edits_of_a_policy_stay_one(web):
+    policy = {"provider": PROVIDER, "model": "small", "context_window": 30_000}
+    web.inside(_SET_ROW, id="backscroll", config={"model_policies": [policy]})
+    form = web.open_settings()
+    form.get_by_label("Calls at once").fill("3")
+    form.get_by_role("group").get_by_label("Output reserve").fill("1000")
+    theirs = {"concurrency": 7, "model_policies": [policy | {"context_window": 31_000}]}
+    web.inside(_SET_ROW, id="backscroll", config=theirs)
+    press_save(form)
+    expect(form.get_by_role("alert")).to_contain_text(["meanwhile, to: 7.", "Context window 31000"])
+    expect(form.get_by_role("group")).to_have_count(1)
+    save(form)
+    assert web.saved_settings()["model_policies"] == [policy | {"context_window": 31_000, "max_output_tokens": 1000}]
+
+
+@pytest.mark.slow
+def test_cap_beyond_the_model_is_refused_until_its_cause_is_mended(web):
+    form = web.open_settings()
+    form.get_by_label("Summary model", exact=True).select_option(f"{PROVIDER}/small")
+    (cap := form.get_by_label("Output cap")).fill("40000")
+    assert_refused(form, cap, "The model's window has room for at most 16000.")
+    form.get_by_label("Summary model", exact=True).select_option(f"{PROVIDER}/large")
+    expect(form.get_by_role("alert")).to_have_count(0)
+    add_policy(form, "small", "")
+    (reserve := form.get_by_role("group").get_by_label("Output reserve")).fill("32000")
+    assert_refused(form, reserve, "The model's window has room for at most 31999.")
+
+
+@pytest.mark.slow
+def test_names_hints_and_placeholders_are_the_users_own_words(web):
+    form = web.open_settings()
+    expect(form.locator(".bs-presets")).to_contain_text("Standard mode")
+    add_policy(form, "smal", "30000")
+    expect(form.get_by_role("group")).to_contain_text("DSH does not list this model")
+    form.get_by_role("button", name="Remove").click()
+    form.get_by_label("Output cap").fill("Automatic")
+    form.get_by_label("Working size").fill("64K")
+    save(form)
+    assert {"summary_tokens", "working_tokens"} & web.saved_settings().keys() == {"working_tokens"}

@@ -57,11 +57,10 @@ async def unpin(session: HostedSession, id: int) -> dict[str, Any]:
 
 def _outcome(job: Compaction) -> tuple[str, CodedText]:
     if job.task.cancelled():
-        return "error", _CANCELLED
+        return "success", _CANCELLED
     if error := job.task.exception():
         cause = phrase_of(error)
         code, means = ("reply.model_failed", f" with {job.model}") if job.model else ("reply.failed", "")
-        # The chat cuts a long row short, and lets it be opened only if it has a second line.
         message = f"Compaction{means} failed: {cause['message']}\nNothing changed."
         return "error", phrase(code, message, model=job.model, cause=cause)
     if report := job.task.result():

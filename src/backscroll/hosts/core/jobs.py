@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import BaseModel
@@ -31,6 +31,7 @@ class LastError(BaseModel, frozen=True):
     wording: dict[str, Any]  # the code and the values of its `CodedText`
     time: float
     focus: str = ""
+    job: str = "compact"  # or "preview" or "redo", so that a retry does the same
     model: str | None = None
     dismissed: bool = False  # a page stops showing it, though the status still does
 
@@ -47,6 +48,7 @@ class Outcome:
     ended: float
     report: Report | None = None
     is_cancelled: bool = False
+    trigger: str = "manual"
 
 
 class Jobs(Scheduler):
@@ -75,6 +77,11 @@ class Jobs(Scheduler):
 
         return self.replace(job, recorded)
 
+    def move_on(self) -> None:
+        """The conversation has gone on, so "nothing to compact" and "cancelled" are no longer news."""
+        if self.last and not self.last.report:
+            self.last = None
+
     async def give_up(self) -> None:
         """The user's Cancel: of the running job, or of the failure that is shown."""
         if self.running:
@@ -84,11 +91,14 @@ class Jobs(Scheduler):
             self.last = Outcome(time.time(), is_cancelled=True)
         await self.dismiss_error()
 
-    async def note_error(self, error: Exception, *, focus: str = "", model: str | None = None) -> None:
+    async def note_error(
+        self, error: Exception, *, focus: str = "", model: str | None = None, job: str = "compact"
+    ) -> None:
         cause, kind = phrase_of(error), "settings" if isinstance(error, BackscrollError) else "unexpected"
         last = LastError(
             code=error.code if isinstance(error, CompactionError) else kind, message=cause["message"],
             wording={"code": cause["code"], "values": cause["values"]}, time=time.time(), focus=focus, model=model,
+            job=job,
         )  # fmt: skip
         await self.put(LAST_ERROR, last)
 
@@ -118,4 +128,4 @@ class Jobs(Scheduler):
 
     def _ended(self, job: Compaction, outcome: Outcome) -> None:
         if job.trigger is not Trigger.PREPARE:
-            self.last = outcome
+            self.last = replace(outcome, trigger=job.trigger.name.lower())

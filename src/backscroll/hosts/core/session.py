@@ -47,6 +47,7 @@ class HostedSession:
 
     async def before_request(self) -> dict[str, Any]:
         """As a request is about to leave. It is held back if we can make it fit, which `after_reply` then does."""
+        self.jobs.move_on()
         log = self.log()
         now = await self._read(log)
         self.reader.sent = log.request if now else None
@@ -114,6 +115,14 @@ class HostedSession:
             job.is_waiting = not self.can_begin
         self.asked = job
         return job
+
+    async def retry(self, *, with_own_model: bool) -> None:
+        """Do again what last failed."""
+        error = await self.jobs.dismiss_error()
+        if error and error.job != "compact":
+            await self.previews.begin(error.job, error.focus, with_own_model=with_own_model)
+        else:
+            self.compact(error.focus if error else "", with_own_model=with_own_model)
 
     def start(self, trigger: Trigger) -> None:
         self.jobs.start(trigger, lambda job: self._run(self.log(), job))

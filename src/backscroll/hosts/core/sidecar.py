@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from backscroll.errors import BackscrollError, InvalidInput
 from backscroll.explorer import api
 from backscroll.explorer.page import page_html
-from backscroll.hosts.core import commands, previews
+from backscroll.hosts.core import commands
 from backscroll.hosts.core.contract import PROTOCOL, AfterReply, Call, Compact, HostSettings, SessionFacts, off
 from backscroll.hosts.core.peer import Peer
 from backscroll.hosts.core.session import HostedSession
@@ -116,14 +116,20 @@ class Sidecar(ABC):
         match method:
             case "jobEnded":
                 return await commands.when_ended(session)
+            case "compactInBackground" if params["once"] or params.get("again"):
+                await session.retry(with_own_model=params["once"])
             case "compactInBackground":
-                error = await session.jobs.dismiss_error()
-                is_retry = params["once"] or params.get("again")
-                session.compact(error.focus if error and is_retry else "", with_own_model=params["once"])
-                return await status_of(session)
+                await session.jobs.dismiss_error()
+                session.compact(params.get("focus", ""))
             case "cancelJob":
+                session.previews.discard()
                 await session.jobs.give_up()
-                return await status_of(session)
+            case "preview" | "redo":
+                await session.previews.begin(method, params["focus"])
+            case "discardPreview":
+                session.previews.discard()
+            case "compactAsPreviewed":
+                await session.previews.apply()
             case "pin":
                 return await commands.pin(session, seq=params.get("seq"), text=params.get("text"))
             case "unpin":
@@ -134,9 +140,9 @@ class Sidecar(ABC):
                 return {
                     "answer": await self.worker.read(lambda: api.answer(session.store, request, reader_of(session)))
                 }
-            case _ if method in previews.METHODS:
-                return await session.previews.answer(method, params["focus"])
-        raise InvalidInput(f"unknown method {method}")
+            case _:
+                raise InvalidInput(f"unknown method {method}")
+        return await status_of(session)
 
     def _configured(self, values: Params) -> HostSettings:
         if values != self._settings[0]:

@@ -29,8 +29,10 @@ async def status_of(session: HostedSession) -> dict[str, Any]:
     except BackscrollError as error:
         problem = phrase_of(error) if reader.header.model else None
     stored = await session.worker.read(lambda: _stored(session.store, now.budget if now else None))
-    extra = await session.extra_status()
-    job = jobs.running if jobs.running and jobs.running.trigger is not Trigger.PREPARE else None
+    extra, preview = await session.extra_status(), await session.previews.state()
+    if reader.summary_model and stored["error"] and stored["error"]["cause"]["code"] == "failure.no_model":
+        stored["error"] = None  # one has been chosen since
+    job = jobs.running if jobs.running and jobs.running.trigger is not Trigger.PREPARE else session.previews.writing
     status = {
         "mode": reader.settings.mode,
         "automatic": reader.settings.automatic,
@@ -44,6 +46,8 @@ async def status_of(session: HostedSession) -> dict[str, Any]:
         "job": job and {"trigger": job.trigger.name.lower(), "queued": job.is_waiting, **asdict(job.progress)},
         "last": jobs.last and asdict(jobs.last),
         **stored,
+        "preview": preview,
+        "hasCheckpoint": bool(now and now.view.checkpoint),
     }
     return {**status, **extra, "lines": [*_lines(status), *extra.get("lines", ())]}
 
@@ -110,7 +114,10 @@ def _job_lines(status: dict[str, Any]) -> Iterator[CodedText]:
         yield phrase("status.working", f"Compacting: {count}.", count=count)
     if status["last"] and status["last"]["report"]:
         report = report_phrase(Report(**status["last"]["report"]))
-        yield phrase("status.last", f"Last compaction: {report['message']}", report=report)
+        code, what = (
+            ("status.last_step", "step") if report["code"] == "report.cleared" else ("status.last", "compaction")
+        )
+        yield phrase(code, f"Last {what}: {report['message']}", report=report)
     if clearings := status["clearings"]:
         message = f"Clearings: {clearings['count']}, which saved about {clearings['saved']:,} tokens (estimated)."
         yield phrase("status.clearings", message, **clearings)

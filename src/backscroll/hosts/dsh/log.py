@@ -32,9 +32,8 @@ _REPORTED = {Action.SUMMARISE: "compaction.summary", Action.DIGEST: "compaction.
 
 class DshLog(HostedLog):
     NO_MODEL_ADVICE = (
-        "No summary model is chosen. Pick one under Settings > Backscroll, or run "
-        "`backscroll dsh install --profile NAME --set summary_model=PROVIDER/MODEL`; "
-        "`--set mode=direct` uses the session's own."
+        "No summary model is chosen. Click the context ring to choose one, or see Settings > Backscroll. "
+        "Without the page, set mode=direct for the session's own model, or summary_model=PROVIDER/MODEL."
     )
 
     reader: DshReader

@@ -16,6 +16,7 @@ from backscroll.settings import OLD_KEYS, problems
 
 # DSH's prompt and tools alone take more. A smaller figure was meant in thousands.
 _SMALLEST_WINDOW = 4000
+_MOST_OUTPUT_SHARE = 0.5  # of a summary model's window; past it, a call could write more than it reads
 _MODEL_KEYS = ("provider", "model")
 
 Values = Mapping[str, Any]
@@ -64,18 +65,19 @@ class _FiniteSettings(PluginSettings):
     model_config = ConfigDict(allow_inf_nan=False)
 
 
-def check_settings(values: Values) -> dict[str, Any]:
+def check_settings(values: Values, models: Mapping[str, Values] | None = None) -> dict[str, Any]:
     """The defaults, and each problem's `field`, `type` and `limit`, which the page words in its own language.
 
     A problem in a policy also has the `policy`'s index and its `key`. Saving is stricter than loading, so
-    that whatever an earlier version saved still loads.
+    that whatever an earlier version saved still loads. `models` has the `window` of each listed one.
     """
     shared = {name: value for name, value in values.items() if name != "model_policies"}
-    found = list(_problems(shared, inherited={}))
+    models = models or {}
+    found = list(_problems(shared, {}, models))
     policies = values.get("model_policies")
     if isinstance(policies, list) and all(isinstance(policy, dict) for policy in policies):
         for at, policy in enumerate(policies):
-            for problem in _policy_problems(policy, shared, earlier=policies[:at]):
+            for problem in _policy_problems(policy, shared, policies[:at], models):
                 found.append({**problem, "field": "model_policies", "policy": at, "key": problem["field"]})
     try:
         PluginSettings.model_validate(values)
@@ -84,23 +86,26 @@ def check_settings(values: Values) -> dict[str, Any]:
     return {"problems": found, "defaults": PluginSettings().model_dump(mode="json")}
 
 
-def _policy_problems(policy: Values, shared: Values, earlier: list[Values]) -> Iterator[Problem]:
+def _policy_problems(
+    policy: Values, shared: Values, earlier: list[Values], models: Mapping[str, Values]
+) -> Iterator[Problem]:
     for key in _MODEL_KEYS:
         if not policy.get(key):
             yield _problem(key, "missing")
     if policy.get("model") and any(all(other.get(key) == policy.get(key) for key in _MODEL_KEYS) for other in earlier):
         yield _problem("model", "repeated_policy")
-    yield from _problems({key: value for key, value in policy.items() if key not in _MODEL_KEYS}, inherited=shared)
+    own = {key: value for key, value in policy.items() if key not in _MODEL_KEYS}
+    yield from _problems(own, shared, models, f"{policy.get('provider')}/{policy.get('model')}")
 
 
-def _problems(own: Values, inherited: Values) -> Iterator[Problem]:
-    """Those of the `own` values."""
+def _problems(own: Values, inherited: Values, models: Mapping[str, Values], model: str = "") -> Iterator[Problem]:
+    """Those of the `own` values, which are for one working `model` or for all."""
     try:
         settings = _FiniteSettings.model_validate({**inherited, **own})
     except ValidationError as error:
         found = problems(error)
     else:
-        found = list(_unusable(settings))
+        found = [*_unusable(settings), *_too_large(settings, models, model)]
     for problem in found:
         if problem["type"] == "retain_not_below_threshold":
             yield from _share_problem(own, {**inherited, **own})
@@ -140,6 +145,20 @@ def _unusable(settings: PluginSettings) -> Iterator[Problem]:
             **_problem("semantic", "no_semantic_extra"),
             "command": command,
         }
+
+
+def _too_large(settings: PluginSettings, models: Mapping[str, Values], model: str) -> Iterator[Problem]:
+    """Output caps that leave a model no room to read. Where any model may be meant, the largest one counts."""
+
+    def window_of(name: str | None) -> int:
+        listed = [models.get(name, {})] if name else models.values()
+        return max((one.get("window") or 0 for one in listed), default=0)
+
+    if not settings.context_window and (settings.max_output_tokens or 0) >= (window := window_of(model)) > 0:
+        yield _problem("max_output_tokens", "over_the_model", window - 1)
+    window = settings.summary_window or window_of(settings.summary_model or model)
+    if (settings.summary_tokens or 0) > (most := int(window * _MOST_OUTPUT_SHARE)) > 0:
+        yield _problem("summary_tokens", "over_the_model", most)
 
 
 def _problem(field: str, code: str, limit: float | None = None) -> Problem:

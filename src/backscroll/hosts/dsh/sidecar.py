@@ -47,7 +47,7 @@ class DshSidecar(Sidecar):
                 offer = offer_for(Path(params["profile"]), PluginSettings.of(params["settings"]))
                 return {"values": offer.values, "sources": offer.sources}
             case "checkSettings":
-                return check_settings(params["settings"])
+                return check_settings(params["settings"], params.get("models", {}))
         return super().answer(method, params)
 
     async def dispatch(self, method: str, params: Params, session: HostedSession) -> Params | None:

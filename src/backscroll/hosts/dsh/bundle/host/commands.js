@@ -1,6 +1,6 @@
 // lcm_recall, /compact and /backscroll.
 
-import { compactCommand } from "./compact.js";
+import { compactCommand, endInterrupted } from "./compact.js";
 import { offerRecall } from "./compactors.js";
 import { nextModel } from "./models.js";
 
@@ -69,6 +69,7 @@ export function registerCommands(ctx, bridge, tool) {
         register(scope, () => compactCommand(ctx, bridge)),
       ),
     );
+    endInterrupted(agent, bridge);
     void bridge.ask(agent, "open");
   };
   ctx.agents.list().forEach(adopt);
@@ -91,9 +92,9 @@ function statusCommand(ctx, bridge) {
     async handler(/** @type {any} */ { agent, rawInput }) {
       if (rawInput.trim()) return changePins(ctx, bridge, agent, rawInput.trim());
       const answer = await bridge.ask(agent, "status");
-      if (!answer.off) return { kind: "success", text: language.tell(...answer.lines) };
+      if (!answer.off) return language.reply("success", ...answer.lines);
       const message = `Stock compaction is in charge here, because ${answer.off.message}`;
-      return { kind: "success", text: language.say("status.off", message, { reason: answer.off }) };
+      return language.reply("success", { code: "status.off", message, values: { reason: answer.off } });
     },
   };
 }
@@ -107,7 +108,7 @@ function statusCommand(ctx, bridge) {
 async function changePins(ctx, bridge, agent, input) {
   const { seq, text, id } = PIN_COMMAND.exec(input)?.groups ?? {};
   /** @type {(kind: string, code: string, message: string, values?: Record<string, unknown>) => object} */
-  const reply = (kind, ...phrase) => ({ kind, text: bridge.language.say(...phrase) });
+  const reply = (kind, code, message, values) => bridge.language.reply(kind, { code, message, values });
   if (!(seq || text || id)) return reply("error", "pin.usage", USAGE);
   const answer = id
     ? await bridge.ask(agent, "unpin", { id: Number(id) })

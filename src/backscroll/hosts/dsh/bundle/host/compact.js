@@ -1,11 +1,41 @@
 // /compact. Its row in the chat is kept true for as long as its job runs.
 
+import { CHINESE } from "../page/phrases.js";
 import { engineOf } from "./engine.js";
 import { messageOf } from "./runtime.js";
 
 /** @typedef {import("./bridge.js").Bridge} Bridge */
 /** @typedef {{ agent: Agent, rawInput: string, signal: AbortSignal, commandId: string }} Invocation */
 /** @typedef {{ kind: string, text: string }} Reply */
+
+const GOES_ON = { code: "reply.goes_on", message: "The page was closed or reloaded. The compaction goes on." };
+const INTERRUPTED = {
+  code: "reply.interrupted",
+  message: "DSH stopped before this compaction ended. Nothing changed.",
+};
+// How each answer opens that a later one should have replaced.
+const PROVISIONAL = [
+  GOES_ON.message,
+  "Compaction is queued",
+  ...["goes_on", "queued_turn", "queued_step"].map((name) => CHINESE[`reply.${name}`]),
+];
+
+/**
+ * Tell the truth in the row of each /compact that an earlier run of the host left open.
+ * @param {Agent} agent
+ * @param {Bridge} bridge
+ */
+export function endInterrupted(agent, { language }) {
+  const open = new Set();
+  for (let seq = 0; seq < agent.session.seq; seq++) {
+    const { type, data } = agent.session.eventAt(seq);
+    if (type === "command/run" && data.name === "compact") open.add(data.commandId);
+    if (type === "command/done" && !PROVISIONAL.some((start) => data.text?.startsWith(start)))
+      open.delete(data.commandId);
+    if (type === "compaction/end" && !data.error) open.delete(data.sourceCommandId);
+  }
+  for (const commandId of open) amend({ agent, commandId }, language.reply("error", INTERRUPTED));
+}
 
 /**
  * @param {Context} ctx
@@ -20,8 +50,7 @@ export function compactCommand(ctx, bridge) {
     async handler(/** @type {Invocation} */ invocation) {
       const { agent, rawInput, signal, commandId } = invocation;
       const goesOn = () => {
-        const text = language.say("reply.goes_on", "The page was closed or reloaded. The compaction goes on.");
-        amend(invocation, { kind: "success", text });
+        amend(invocation, language.reply("success", GOES_ON));
       };
       signal.addEventListener("abort", goesOn);
       const answer = await bridge.ask(agent, "compact", { focus: rawInput, commandId });
@@ -37,7 +66,7 @@ export function compactCommand(ctx, bridge) {
 
 /**
  * The chat shows a command's last `command/done`. Deferred, so that ours follows the host's own.
- * @param {Invocation} invocation
+ * @param {Pick<Invocation, "agent" | "commandId">} invocation
  * @param {Reply} reply
  */
 function amend({ agent, commandId }, reply) {
@@ -56,9 +85,9 @@ function amend({ agent, commandId }, reply) {
  * @returns {Reply}
  */
 function replyOf({ language }, answer) {
-  if (!answer.off) return { kind: answer.kind, text: language.tell(...answer.lines) };
+  if (!answer.off) return language.reply(answer.kind, ...answer.lines);
   const message = `The compaction did not finish, because ${answer.off.message}`;
-  return { kind: "error", text: language.say("reply.unfinished", message, { reason: answer.off }) };
+  return language.reply("error", { code: "reply.unfinished", message, values: { reason: answer.off } });
 }
 
 /**
@@ -72,13 +101,13 @@ async function byStock(ctx, { language }, { agent, signal, commandId }, answer) 
   const why = `Backscroll is not in charge, because ${answer.off.message}`;
   const reason = answer.off;
   try {
-    const text = (await engineOf(ctx, agent).compactNow(agent, signal, commandId))
-      ? language.say("stock.compacted", `Compacted by the stock engine. ${why}`, { reason })
-      : language.say("stock.nothing", `Nothing to compact. ${why}`, { reason });
-    return { kind: "success", text };
+    const [code, outcome] = (await engineOf(ctx, agent).compactNow(agent, signal, commandId))
+      ? ["stock.compacted", "Compacted by the stock engine."]
+      : ["stock.nothing", "Nothing to compact."];
+    return language.reply("success", { code, message: `${outcome} ${why}`, values: { reason } });
   } catch (error) {
     const detail = messageOf(error);
-    const text = language.say("stock.failed", `The stock engine failed (${detail}). ${why}`, { reason, detail });
-    return { kind: "error", text };
+    const message = `The stock engine failed (${detail}). ${why}`;
+    return language.reply("error", { code: "stock.failed", message, values: { reason, detail } });
   }
 }

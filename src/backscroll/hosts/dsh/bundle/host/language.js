@@ -2,6 +2,8 @@
 
 import { worded } from "../page/phrases.js";
 
+const ALWAYS_FITS = 40; // bytes, which follow a text's width better than characters do
+
 export class Language {
   #id = "en";
   /** @type {Set<() => void>} */
@@ -22,6 +24,16 @@ export class Language {
   watch(watcher) {
     this.#watchers.add(watcher);
     return () => void this.#watchers.delete(watcher);
+  }
+
+  /**
+   * A command's answer. The chat cuts a long row short, and lets it be opened only if it has a line break.
+   * @param {string} kind
+   * @param {import("../page/phrases.js").Phrase[]} lines
+   */
+  reply(kind, ...lines) {
+    const text = this.tell(...lines);
+    return { kind, text: text.includes("\n") || Buffer.byteLength(text) <= ALWAYS_FITS ? text : `${text}\n` };
   }
 
   /** @param {import("../page/phrases.js").Phrase[]} lines */

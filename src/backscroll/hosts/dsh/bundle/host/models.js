@@ -88,7 +88,8 @@ export async function complete(ctx, routes, call, signal) {
 export async function modelsOf(ctx) {
   const describe = async (/** @type {any} */ { provider, id, name }) => {
     const info = await ctx.llm.resolveModelInfo(provider, id);
-    return { id: `${provider}/${id}`, provider, name, efforts: info.reasoning?.efforts ?? [] };
+    const window = info.context?.contextWindow;
+    return { id: `${provider}/${id}`, provider, name, window, efforts: info.reasoning?.efforts ?? [] };
   };
   const list = async (/** @type {any} */ { id }) => Promise.all((await ctx.llm.listModels(id)).map(describe));
   const lists = await Promise.allSettled(ctx.llm.listProviders().map(list));

@@ -4,7 +4,9 @@ import { call, React } from "./host.js";
 
 /** @typedef {Record<string, any>} Values */
 
-const LISTS = ["model_policies", "excluded_presets"];
+const CHECK_MS = 250;
+/** @type {Record<string, (item: any) => string>} how each list's items are told apart */
+const LISTS = { model_policies: ({ provider, model }) => `${provider}/${model}`, excluded_presets: String };
 
 export function useDraft() {
   const [stored, setStored] = React.useState(/** @type {any} */ (null));
@@ -13,17 +15,45 @@ export function useDraft() {
   const [failure, setFailure] = React.useState(/** @type {any} */ (null));
   const [isSaved, setIsSaved] = React.useState(false);
 
-  React.useEffect(() => {
+  const reload = React.useCallback(() => {
     call("settings").then((loaded) => {
       setStored(loaded);
       setProblems(loaded.problems);
     }, setFailure);
   }, []);
+  React.useEffect(reload, [reload]);
+
+  // A problem can be mended in another field than its own. New ones wait for Save, so as not to nag while one types.
+  const hasProblems = problems.length > 0;
+  React.useEffect(() => {
+    if (!hasProblems) return;
+    const place = (/** @type {(typeof problems)[number]} */ { field, policy, key }) => [field, policy, key].join();
+    const update = (/** @type {{ problems: typeof problems }} */ { problems: now }) =>
+      setProblems((old) =>
+        old.flatMap((one) =>
+          one.type === "changed_elsewhere" ? one : (now.find((other) => place(other) === place(one)) ?? []),
+        ),
+      );
+    let isCurrent = true;
+    const timer = setTimeout(
+      () =>
+        call("check", changes).then(
+          (answer) => isCurrent && update(answer),
+          () => {},
+        ),
+      CHECK_MS,
+    );
+    return () => {
+      isCurrent = false;
+      clearTimeout(timer);
+    };
+  }, [changes, hasProblems]);
 
   /** @param {Values} more */
   function change(more) {
     setChanges({ ...changes, ...more });
     setProblems(problems.filter(({ field }) => !(field in more)));
+    setFailure(null);
     setIsSaved(false);
   }
 
@@ -36,6 +66,7 @@ export function useDraft() {
       if (found.every(({ type }) => type === "changed_elsewhere")) {
         const loaded = await call("settings");
         setStored(loaded);
+        for (const problem of found) problem.theirs = loaded.saved[problem.field] ?? loaded.defaults[problem.field];
         // What was typed during the call is still unsaved.
         setChanges((now) => (found.length ? rebased(now, stored.saved, loaded.saved) : without(now, changes)));
       }
@@ -49,21 +80,46 @@ export function useDraft() {
   const isUnsaved = Object.entries(changes).some(
     ([name, value]) => !isSame(value ?? stored.defaults[name], stored.saved[name] ?? stored.defaults[name]),
   );
-  return { stored, changes, problems, failure, isSaved, isUnsaved, change, discard: () => setChanges({}), save };
+  return {
+    stored,
+    changes,
+    problems,
+    failure,
+    isSaved,
+    isUnsaved,
+    change,
+    discard: () => setChanges({}),
+    save,
+    reload,
+  };
 }
 
 /**
- * In each list, the items that were added to `before` or removed from it are added to `after` or removed from that.
+ * What was done to each list as it was `before` is done to it as it is `after`.
  * @param {Values} changes
  * @param {Values} before
  * @param {Values} after
  */
 function rebased(changes, before, after) {
-  const lists = LISTS.filter((name) => name in changes).map((name) => {
-    const [ours, base, theirs] = [changes, before, after].map((values) => values[name] ?? []);
-    return [name, [...except(theirs, except(base, ours)), ...except(ours, [...base, ...theirs])]];
-  });
+  const lists = Object.entries(LISTS)
+    .filter(([name]) => name in changes)
+    .map(([name, keyOf]) => {
+      const keyed = (/** @type {Values} */ values) =>
+        Object.fromEntries((values[name] ?? []).map((/** @type {unknown} */ item) => [keyOf(item), item]));
+      return [name, Object.values(merged(keyed(changes), keyed(before), keyed(after)))];
+    });
   return { ...changes, ...Object.fromEntries(lists) };
+}
+
+/**
+ * Ours wins only where it differs from what both began with.
+ * @type {(ours: any, base: any, theirs: any) => any}
+ */
+function merged(ours, base, theirs) {
+  if (isSame(ours, base)) return theirs;
+  if (![ours, theirs].every((one) => one instanceof Object && !Array.isArray(one))) return ours;
+  const entries = Object.keys({ ...theirs, ...ours }).map((key) => [key, merged(ours[key], base?.[key], theirs[key])]);
+  return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
 }
 
 /**
@@ -72,14 +128,6 @@ function rebased(changes, before, after) {
  */
 function without(changes, sent) {
   return Object.fromEntries(Object.entries(changes).filter(([name, value]) => value !== sent[name]));
-}
-
-/**
- * @param {unknown[]} items
- * @param {unknown[]} others
- */
-function except(items, others) {
-  return items.filter((item) => !others.some((other) => isSame(item, other)));
 }
 
 /**

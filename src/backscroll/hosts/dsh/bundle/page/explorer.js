@@ -54,7 +54,7 @@ export function Explorer({ ctx, sessionId, t }) {
  * @param {number} seq of the checkpoint
  */
 async function openFork(ctx, sessionId, seq) {
-  const { atSeq } = await call("editing", { session: sessionId, method: "forkPoint", seq });
+  const { atSeq } = await call("forkPoint", { session: sessionId, seq });
   if (atSeq === null) return false;
   ctx.get("uiWorkspace").openSession(await ctx.get("sessions").fork({ sessionId, atSeq, increaseTitle: true }));
   return true;

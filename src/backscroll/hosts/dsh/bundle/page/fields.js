@@ -1,10 +1,13 @@
 // The controls of the settings page.
 
 import { h, React, ui } from "./host.js";
+import { worded } from "./phrases.js";
+import { SETTING_KEYS } from "./strings.js";
 
 /**
  * @typedef {{ id: string, provider: string, name: string, efforts: { id: string, name?: string }[] }} Model
- * @typedef {{ field: string, type: string, limit?: number, ours?: string, command?: string, policy?: number, key?: string }} Problem
+ * @typedef {{ field: string, type: string, limit?: number, ours?: string, command?: string, policy?: number, key?: string,
+ *   theirs?: unknown }} Problem
  */
 
 /**
@@ -31,10 +34,36 @@ export function alertOf(text) {
  * @param {Problem} problem
  * @param {Translate} t
  */
-export function explain({ type, limit, ours, command }, t) {
+export function explain({ type, limit, ours, command, theirs }, t) {
   const key = `problem.${type}`;
-  const text = t(key, { limit, ours, command });
+  const text = t(key, { limit, ours, command, theirs: shown(theirs, t) });
   return text === key ? t("problem.other") : text;
+}
+
+/**
+ * A setting's value, in the page's own words.
+ * @param {unknown} value
+ * @param {Translate} t
+ * @returns {string}
+ */
+function shown(value, t) {
+  if (Array.isArray(value)) return value.map((item) => shown(item, t)).join("; ") || t("none");
+  if (typeof value === "boolean") return t(value ? "on" : "unset");
+  if (value === null || value === undefined) return t("auto");
+  if (typeof value !== "object") return String(value);
+  return Object.entries(value)
+    .map(([name, one]) => `${t(name)} ${shown(one, t)}`)
+    .join(", ");
+}
+
+/**
+ * What the sidecar says, with each setting called by its label. A wrong setting is in a file, so keeps its key.
+ * @param {import("./phrases.js").Phrase} phrase
+ * @param {Translate} t
+ */
+export function reasonOf(phrase, t) {
+  const text = worded(phrase, t("lang"));
+  return phrase.code === "off.wrong_setting" ? text : text.replace(SETTING_KEYS, (key) => `“${t(key)}”`);
 }
 
 /**
@@ -59,7 +88,12 @@ export function NumberInput({ value, onChange, ...rest }) {
     // JSON would turn NaN and Infinity into null, which means the default.
     onChange(Number.isFinite(number) && String(number) === text ? number : text || null);
   };
-  return h(ui.Input, { ...rest, value: String(value ?? ""), onChange: change });
+  // The placeholder, typed out, means what it means when it is shown.
+  const onBlur = () => {
+    const isDefault = typeof value === "string" && value.toLowerCase() === String(rest.placeholder).toLowerCase();
+    if (isDefault) onChange(null);
+  };
+  return h(ui.Input, { ...rest, value: String(value ?? ""), onChange: change, onBlur });
 }
 
 /** @param {{ value: any, options: string[][], onChange: (value: unknown) => void } & Record<string, unknown>} props */

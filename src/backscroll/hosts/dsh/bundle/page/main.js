@@ -4,6 +4,7 @@ import { Explorer } from "./explorer.js";
 import { call, h } from "./host.js";
 import { Ring } from "./ring.js";
 import { SettingsPage } from "./settings.js";
+import { WhenReady } from "./start.js";
 import { STRINGS } from "./strings.js";
 
 const ID = "backscroll";
@@ -35,10 +36,12 @@ export function apply(ctx) {
   const fill = (name, component, options) =>
     ctx.slots.inject(name, () => ctx.slots.register({ name, id: ID, order: 50, locale: ID, ...options }, component));
 
+  const whenReady = (/** @type {unknown} */ page) => h(WhenReady, { t }, page);
+
   // Keyed, so that a switch of session leaves nothing of the last one.
   fill("conversation.composer.dock", ({ sessionId }) => h(Ring, { key: sessionId, sessionId, t }));
-  fill("conversation.view", ({ sessionId }) => h(Explorer, { key: sessionId, ctx, sessionId, t }), {
+  fill("conversation.view", ({ sessionId }) => whenReady(h(Explorer, { key: sessionId, ctx, sessionId, t })), {
     label: () => t("tab"),
   });
-  fill("settings.section", () => h(SettingsPage, { t }), { label: () => "Backscroll" });
+  fill("settings.section", () => whenReady(h(SettingsPage, { t })), { label: () => "Backscroll" });
 }

@@ -1,41 +1,43 @@
-// Our part of the ring's popup.
+// Our part of the ring's popup. It is in one state at a time, and each state has one primary action.
 
+import { reasonOf } from "./fields.js";
 import { h, React, ui } from "./host.js";
-import { worded } from "./phrases.js";
+import { ModelChoice, NotReady } from "./start.js";
 import { short } from "./status.js";
 
 const CAPTION_MS = 6000;
 const CAPTIONS = 3; // for each phase
 const NO_MODEL = "failure.no_model";
 
-/** @typedef {{ again?: boolean, once?: boolean }} Retry the failed job again, and whether with the session's model */
+/** @typedef {import("./status.js").Status} Status */
 
 /**
  * @typedef {object} Props
- * @property {import("./status.js").Status} status
- * @property {import("./status.js").Status["error"]} error
+ * @property {Status} status
+ * @property {Status["error"]} error
  * @property {number | null} percent our estimate, while the host's figure is implausible
  * @property {boolean} isVisible
- * @property {(retry?: Retry) => void} compact
- * @property {() => void} cancel
+ * @property {string} focus
+ * @property {(focus: string) => void} setFocus
+ * @property {(method: string, params?: object) => void} send
  * @property {Translate} t
  */
 
-/** @param {Props} props */
-export function Panel({ status, error, percent, isVisible, compact, cancel, t }) {
-  const { job, off, clearings } = status;
-  const actions = React.useRef(/** @type {HTMLDivElement | null} */ (null));
-  const note = (/** @type {unknown} */ text) => text && h("p", { className: "bs-note" }, text);
+/** @typedef {(name: string, act: () => void, props?: object) => unknown} Button */
+/** @typedef {{ body: unknown[], actions: unknown[] }} State */
 
-  /**
-   * The first button stays, whatever it says. The others go away when pressed, so the focus moves to it.
-   * @param {string} name
-   * @param {() => void} act
-   * @param {object} [props]
-   */
-  const button = (name, act, props) => {
-    const onClick = () => {
-      actions.current?.querySelector("button")?.focus();
+const note = (/** @type {unknown} */ text) => text && h("p", { className: "bs-note" }, text);
+
+/** @param {Props} props */
+export function Panel(props) {
+  const { status, error, percent, t } = props;
+  const row = React.useRef(/** @type {HTMLDivElement | null} */ (null));
+
+  /** @type {Button} */
+  const button = (name, act, more) => {
+    const onClick = (/** @type {MouseEvent} */ event) => {
+      if (event.detail > 1) return; // by a double click's second half, another button may be under the pointer
+      row.current?.querySelector("button")?.focus(); // the first one stays, whatever it comes to say
       act();
     };
     return h(ui.Button, {
@@ -44,26 +46,11 @@ export function Panel({ status, error, percent, isVisible, compact, cancel, t })
       "data-backscroll": name,
       onClick,
       children: t(name),
-      ...props,
+      ...more,
     });
   };
-
-  const isDisabled = Boolean(job || off);
-  const lacksModel = error?.cause.code === NO_MODEL; // then a retry can only fail
-  const buttons = error
-    ? [
-        button("retry", () => compact({ again: true }), { variant: lacksModel ? "outline" : "primary" }),
-        button("once", () => compact({ again: true, once: true }), { variant: lacksModel ? "primary" : "outline" }),
-        button("cancel", cancel),
-      ]
-    : [
-        button("compact", () => isDisabled || compact(), {
-          "aria-disabled": isDisabled,
-          title: t("hint"),
-          children: job ? h(Working, { job, isVisible, t }) : t("compact"),
-        }),
-        job && button("cancel", cancel),
-      ];
+  const state = status.off ? off : status.job ? working : error ? failed : status.preview ? previewed : ready;
+  const { body, actions } = state(props, button);
 
   return h(
     React.Fragment,
@@ -79,19 +66,108 @@ export function Panel({ status, error, percent, isVisible, compact, cancel, t })
     h(
       "div",
       { className: "bs-panel" },
-      note(percent === null && status.estimate && t("sees", { tokens: status.estimate.toLocaleString(t("lang")) })),
-      note(off && t("off", { reason: worded(off, t("lang")) })),
-      note(status.problem && worded(status.problem, t("lang"))),
-      note(status.hasDigest && t("hasDigest")),
-      note(clearings && t("clearings", { count: clearings.count, saved: short(clearings.saved) })),
-      h("div", { role: "status" }, note(!job && !error && outcomeOf(status.last, t))),
-      error && h("p", { "data-backscroll": "error", className: "bs-error" }, causeOf(error, t)),
-      h("div", { className: error ? "bs-choices" : "bs-actions", ref: actions }, ...buttons),
+      h("div", { className: "bs-state" }, ...body),
+      h("div", { className: error ? "bs-choices" : "bs-actions", ref: row }, ...actions),
     ),
   );
 }
 
-/** @param {{ job: NonNullable<Props["status"]["job"]>, isVisible: boolean, t: Translate }} props */
+/** @type {(props: Props, button: Button) => State} */
+function off({ status, t }, button) {
+  return {
+    body: [h(NotReady, { reason: status.off, t })],
+    actions: [button("compact", () => {}, { "aria-disabled": true })],
+  };
+}
+
+/** @type {(props: Props, button: Button) => State} */
+function working({ status, isVisible, send, t }, button) {
+  const progress = { "aria-disabled": true, children: h(Working, { job: status.job, isVisible, t }) };
+  return { body: [], actions: [button("compact", () => {}, progress), button("cancel", () => send("cancelJob"))] };
+}
+
+/** @type {(props: Props, button: Button) => State} */
+function failed({ error, send, t }, button) {
+  const { cause, model, job } = /** @type {NonNullable<Props["error"]>} */ (error);
+  const lacksModel = cause.code === NO_MODEL; // then a retry could only fail
+  const why = { job: t(`job.${job}`), model, cause: reasonOf(cause, t) };
+  const text = lacksModel ? t("noModel") : t(model ? "modelFailed" : "failedBecause", why);
+  return {
+    body: [
+      h("p", { "data-backscroll": "error", className: "bs-error" }, text),
+      lacksModel && h(ModelChoice, { onSaved: () => send("compactInBackground", { again: true }), t }),
+    ],
+    actions: [
+      ...(lacksModel
+        ? []
+        : [button("retry", () => send("compactInBackground", { again: true }), { variant: "primary" })]),
+      button("once", () => send("compactInBackground", { again: true, once: true })),
+      button("cancel", () => send("cancelJob")),
+    ],
+  };
+}
+
+/** @type {(props: Props, button: Button) => State} */
+function previewed({ status: { preview }, send, t }, button) {
+  const discard = (/** @type {string} */ variant) => button("discard", () => send("discardPreview"), { variant });
+  if (preview?.state !== "ready") return { body: [note(t("preview.stale"))], actions: [discard("primary")] };
+  const sizes = { before: short(preview.before), after: short(preview.after) };
+  return {
+    body: [
+      note(t(preview.hasMovedOn ? "preview.movedOn" : "preview.ready", sizes)),
+      h("pre", { tabIndex: 0, "data-backscroll": "previewed" }, preview.text),
+    ],
+    actions: [button("apply", () => send("compactAsPreviewed"), { variant: "primary" }), discard("outline")],
+  };
+}
+
+/** @type {(props: Props, button: Button) => State} */
+function ready({ status, percent, focus, setFocus, send, t }, button) {
+  const start = (/** @type {string} */ method) => () => send(method, { focus });
+  const lacksModel = !status.summaryModel;
+  const field = h(ui.Input, {
+    value: focus,
+    "data-backscroll": "focus",
+    onChange: (/** @type {{ target: HTMLInputElement }} */ { target }) => setFocus(target.value),
+    // Enter also ends a word in an input method.
+    onKeyDown: (/** @type {any} */ event) =>
+      event.key === "Enter" && !event.nativeEvent.isComposing && start("compactInBackground")(),
+  });
+  return {
+    body: [
+      h("div", { role: "status" }, ...news(status, percent === null, t).map(note)),
+      lacksModel && h(ModelChoice, { onSaved: () => send("status"), t }),
+      h("label", null, t("focus"), field),
+    ],
+    actions: [
+      button("compact", start("compactInBackground"), {
+        variant: lacksModel ? "outline" : "primary",
+        title: t("hint"),
+      }),
+      button("preview", start("preview")),
+      status.hasCheckpoint && button("redo", start("redo")),
+    ],
+  };
+}
+
+/**
+ * The size now, and what the last step did. Straight after a compaction, one sentence says both.
+ * @param {Status} status
+ * @param {boolean} tellsSize
+ * @param {Translate} t
+ */
+function news({ estimate, last, problem, hasDigest }, tellsSize, t) {
+  const report = last?.report;
+  const size = tellsSize && estimate && t("sees", { tokens: estimate.toLocaleString(t("lang")) });
+  const step = report ? (report.cleared ? "cleared" : "summarised") : last?.is_cancelled ? "cancelled" : "nothing";
+  const lines =
+    report && !report.cleared && report.tokens_after === estimate
+      ? [t("result", { before: short(report.tokens_before), after: short(report.tokens_after) })]
+      : [size, last && t(step)];
+  return [...lines, problem && reasonOf(problem, t), hasDigest && t("hasDigest")];
+}
+
+/** @param {{ job: NonNullable<Status["job"]>, isVisible: boolean, t: Translate }} props */
 function Working({ job, isVisible, t }) {
   const [turn, setTurn] = React.useState(0);
   React.useEffect(() => {
@@ -108,24 +184,4 @@ function Working({ job, isVisible, t }) {
     h("span", { key: caption, className: "bs-caption" }, caption),
     h("span", { className: "bs-count", "data-backscroll": "progress" }, `${job.done}/${job.total}`),
   );
-}
-
-/**
- * @param {Props["status"]["last"]} last
- * @param {Translate} t
- */
-function outcomeOf(last, t) {
-  if (!last) return null;
-  if (!last.report) return t(last.is_cancelled ? "cancelled" : "nothing");
-  const { cleared, tokens_before: before, tokens_after: after } = last.report;
-  return t(cleared ? "clearedResult" : "result", { before: short(before), after: short(after) });
-}
-
-/**
- * @param {NonNullable<Props["error"]>} error
- * @param {Translate} t
- */
-function causeOf({ cause, model }, t) {
-  if (cause.code === NO_MODEL) return t("noModel");
-  return t(model ? "modelFailed" : "failedBecause", { model, cause: worded(cause, t("lang")) });
 }

@@ -56,6 +56,9 @@ export function Policies({ policies, models, problems, onChange, t }) {
       text("model"),
       SHOWN.map((name) => labelled(name, NumberInput, { placeholder: t("inherited") })),
       labelled("summary_model", Select, { options }),
+      policy.model &&
+        !models.some(({ id }) => id === `${policy.provider}/${policy.model}`) &&
+        h("p", { className: "bs-note", "data-backscroll": "unlisted" }, t("unlisted")),
       h(ui.Button, { variant: "ghost", size: "sm", onClick: () => onChange(policies.toSpliced(at, 1)) }, t("remove")),
     );
   }

@@ -1,6 +1,5 @@
 // The host's context ring, with a job's state drawn into it and our panel at the foot of its popup.
 
-import { Editing } from "./editing.js";
 import { Figure } from "./figure.js";
 import { createPortal, h, React } from "./host.js";
 import { Panel } from "./panel.js";
@@ -8,6 +7,7 @@ import { short, useIsVisible, useStatus } from "./status.js";
 import { useAttribute, useLongPress, useTabIntoPopup, useTargets } from "./targets.js";
 
 const RESULT_MS = 8000;
+const STARTING = ["compactInBackground", "preview", "redo"];
 
 /** @param {{ sessionId: string, t: Translate }} props */
 export function Ring({ sessionId, t }) {
@@ -18,17 +18,20 @@ export function Ring({ sessionId, t }) {
   const job = status?.job;
   const error = !job && !status?.error?.dismissed ? status?.error : null;
 
-  // Only a job that the user asked for may open the popup: to say why nothing was compacted.
+  // Only a job that the user asked for may open the popup: to show a preview, or say why nothing was compacted.
   const [isAsked, setIsAsked] = React.useState(false);
-  const compact = React.useCallback(
-    async (/** @type {import("./panel.js").Retry} */ retry = {}) => {
-      await send("compactInBackground", retry);
-      setIsAsked(true);
+  const ask = React.useCallback(
+    async (/** @type {string} */ method, params = {}) => {
+      await send(method, params);
+      if (STARTING.includes(method)) setIsAsked(true);
     },
     [send],
   );
+  // It is kept here, since the popup's content goes when that closes.
+  const [focus, setFocus] = React.useState("");
+  const compact = React.useCallback(() => ask("compactInBackground", { focus }), [ask, focus]);
   const foundNothing = status?.last && !status.last.report && !status.last.is_cancelled;
-  const needsReply = Boolean(status?.off || error || foundNothing);
+  const needsReply = Boolean(status?.off || error || foundNothing || status?.preview);
   React.useEffect(() => {
     if (job?.trigger === "manual" && job.queued) setIsAsked(true);
     if (!isAsked || job) return;
@@ -40,6 +43,9 @@ export function Ring({ sessionId, t }) {
   useTabIntoPopup(ring, popup);
 
   const result = useFreshResult(status);
+  // A focus is for one compaction, and must not steer a later long press unseen.
+  const usedAt = result && status?.last?.trigger === "manual" && status.last.ended;
+  React.useEffect(() => void (usedAt && setFocus("")), [usedAt]);
   const percent =
     status?.implausible && status.window ? Math.round((100 * (status.estimate ?? 0)) / status.window) : null;
   const label = labelOf({ job, result, percent, t, isCounted: !popup });
@@ -54,16 +60,12 @@ export function Ring({ sessionId, t }) {
     label && h("span", { key: "label", id: labelId, className: "bs-label" }, label),
     error && h("span", { key: "failed", className: "bs-failed", role: "img", "aria-label": t("failed") }),
   ];
-  const panel = { status, error, percent, isVisible, compact, cancel: () => send("cancelJob"), t };
+  const panel = { status, error, percent, isVisible, focus, setFocus, send: ask, t };
   return h(
     "span",
     { ref: setAnchor, hidden: true },
     ring && createPortal(inRing, ring),
     popup && status && createPortal(h(Panel, panel), popup),
-    popup &&
-      status &&
-      !error &&
-      createPortal(h(Editing, { sessionId, isBusy: Boolean(job), onSent: () => send("status"), t }), popup),
   );
 }
 
@@ -82,7 +84,7 @@ function labelOf({ job, result, percent, isCounted, t }) {
 }
 
 /**
- * The report of a job that has just ended, for a few seconds.
+ * The report of a compaction that has just ended, for a few seconds.
  * @param {import("./status.js").Status | null} status
  */
 function useFreshResult(status) {
@@ -92,7 +94,8 @@ function useFreshResult(status) {
     const timer = setTimeout(() => setSeen(ended), seen === null ? 0 : RESULT_MS);
     return () => clearTimeout(timer);
   }, [ended, seen]);
-  return seen !== null && ended !== seen ? status?.last?.report : null;
+  const report = status?.last?.report;
+  return seen !== null && ended !== seen && !report?.cleared ? report : null;
 }
 
 /**

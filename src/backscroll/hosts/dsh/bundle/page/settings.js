@@ -1,22 +1,32 @@
 // The settings page. The sidecar holds the defaults and judges the values.
 
 import { useDraft } from "./draft.js";
-import { alertOf, explainWithLabel, Field, modelOptions, NumberInput, Select } from "./fields.js";
+import { alertOf, explainWithLabel, Field, modelOptions, NumberInput, reasonOf, Select } from "./fields.js";
 import { h, ui } from "./host.js";
 import { useLeaveWarning } from "./leaving.js";
-import { worded } from "./phrases.js";
 import { Policies } from "./policies.js";
+import { ModelChoice } from "./start.js";
 import { Switching } from "./switching.js";
 
-const BUDGETS = ["threshold_ratio", "retain_ratio", "retain_tokens", "prepare_ratio", "leaf_tokens", "summary_tokens"];
-const SAVINGS = ["working_tokens", "cache_seconds", "cached_price"];
+const BUDGETS = [
+  "threshold_ratio",
+  "retain_ratio",
+  "retain_tokens",
+  "prepare_ratio",
+  "leaf_tokens",
+  "summary_tokens",
+  "summary_window",
+];
+const OFF_UNLESS_SET = ["working_tokens", "cache_seconds"];
+const SAVINGS = [...OFF_UNLESS_SET, "cached_price"];
+const SHIPPED_PRESETS = ["standard", "ptc", "minimal", "cordis"]; // the host names these only in its own page
 const LIMITS = ["concurrency", "request_timeout", "job_timeout", "transport_retries", "truncation_retries"];
 
 /** @param {{ t: Translate }} props */
 export function SettingsPage({ t }) {
-  const { stored, changes, problems, failure, isSaved, isUnsaved, change, discard, save } = useDraft();
-  useLeaveWarning(isUnsaved, t("discard"), discard);
-  const reason = failure && worded(failure.phrase ?? failure, t("lang"));
+  const { stored, changes, problems, failure, isSaved, isUnsaved, change, discard, save, reload } = useDraft();
+  useLeaveWarning(isUnsaved, t("leaving"), discard);
+  const reason = failure && reasonOf(failure.phrase, t);
   if (!stored) return alertOf(reason ? t("off", { reason }) : "");
 
   /** @type {{ defaults: any, models: import("./fields.js").Model[], presets: { id: string, name?: string }[] }} */
@@ -39,9 +49,11 @@ export function SettingsPage({ t }) {
     });
   const toggle = (/** @type {string} */ name) =>
     field(name, (_, onChange) => h(ui.Switch, { checked: inForce(name), label: t(name), onChange }));
+  const placeholderOf = (/** @type {string} */ name) =>
+    String(defaults[name] ?? t(OFF_UNLESS_SET.includes(name) ? "unset" : "auto"));
   const number = (/** @type {string} */ name) =>
     field(name, (props, onChange) =>
-      h(NumberInput, { ...props, value: given[name], placeholder: String(defaults[name] ?? t("unset")), onChange }),
+      h(NumberInput, { ...props, value: given[name], placeholder: placeholderOf(name), onChange }),
     );
   const select = (/** @type {string} */ name, /** @type {string[][]} */ options, more = {}) =>
     field(name, (props, onChange) => h(Select, { ...props, value: inForce(name), options, onChange, ...more }));
@@ -55,6 +67,10 @@ export function SettingsPage({ t }) {
     "div",
     { className: "bs-settings" },
     h("h2", null, "Backscroll"),
+    inForce("mode") === "rescue" &&
+      !given.summary_model &&
+      !("mode" in changes || "summary_model" in changes) &&
+      h(ModelChoice, { onSaved: reload, t }),
     h(Switching, { saved: stored.saved, change, t }),
     toggle("enabled"),
     select(
@@ -126,7 +142,12 @@ export function SettingsPage({ t }) {
           presets.map(({ id, name }) => {
             const onChange = (/** @type {boolean} */ isOn) =>
               set(isOn ? [...excluded, id] : excluded.filter((other) => other !== id));
-            return h(ui.Checkbox, { key: id, label: name ?? id, checked: excluded.includes(id), onChange });
+            return h(ui.Checkbox, {
+              key: id,
+              label: name ?? (SHIPPED_PRESETS.includes(id) ? t(`preset.${id}`) : id),
+              checked: excluded.includes(id),
+              onChange,
+            });
           }),
         ),
       true,

@@ -11,11 +11,14 @@ const QUIET_MS = 1500;
  * @typedef {object} Status
  * @property {Phrase} [off] why Backscroll is not in charge; then nothing else is set
  * @property {{ trigger: string, queued: boolean, done: number, total: number, phase: string } | null} [job]
- * @property {{ ended: number, is_cancelled: boolean, report: Record<string, any> | null } | null} [last]
- * @property {{ cause: Phrase, model?: string | null, dismissed?: boolean } | null} [error]
+ * @property {{ ended: number, trigger: string, is_cancelled: boolean, report: Record<string, any> | null } | null} [last]
+ * @property {{ cause: Phrase, job: string, model?: string | null, dismissed?: boolean } | null} [error]
  * @property {Phrase | null} [problem]
  * @property {boolean} [implausible]
- * @property {{ count: number, saved: number } | null} [clearings]
+ * @property {string | null} [summaryModel]
+ * @property {{ state: "stale" } | { state: "ready", text: string, before: number, after: number, hasMovedOn: boolean }
+ *   | null} [preview]
+ * @property {boolean} [hasCheckpoint]
  * @property {boolean} [hasDigest]
  * @property {number | null} [estimate]
  * @property {number | null} [window]
@@ -42,10 +45,7 @@ export function useStatus(session, isWatched, occasion) {
   const send = React.useCallback(
     async (/** @type {string} */ method, params = {}) => {
       const turn = ++turns.current.sent;
-      const answer = await call("session", { session, method, ...params }).catch((error) => ({
-        off: error.message,
-        reason: error.phrase,
-      }));
+      const answer = await call("session", { session, method, ...params }).catch((error) => ({ off: error.phrase }));
       if (turn < turns.current.shown) return;
       turns.current.shown = turn;
       setStatus(answer);

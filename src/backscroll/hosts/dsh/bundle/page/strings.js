@@ -1,56 +1,20 @@
-// Every word of ours on the page: English, then Chinese.
+// The page's words, most of them the settings page's: English, then Chinese.
 
-import { EDITING_WORDS } from "./editing-words.js";
+import { POPUP_WORDS } from "./popup-words.js";
 
 /** @type {Record<string, [string, string]>} */
 const WORDS = {
-  ...EDITING_WORDS,
+  ...POPUP_WORDS,
   lang: ["en", "zh"],
   tab: ["Backscroll", "回溯"],
-
-  compact: ["Compact", "压缩"],
-  hint: ["You can also press and hold the ring", "也可以长按圆环"],
-  cancel: ["Cancel", "取消"],
-  retry: ["Retry", "重试"],
-  once: ["Use the session's model this once", "仅本次使用会话的模型"],
-  queued: ["Queued", "排队中"],
-  working: ["Compacting", "正在压缩"],
-  leaves0: ["Reading back", "正在回看"],
-  leaves1: ["Taking notes", "正在记笔记"],
-  leaves2: ["Rolling up the past", "正在卷起旧页"],
-  merging0: ["Joining the notes", "正在汇总笔记"],
-  merging1: ["Putting it in order", "正在理清先后"],
-  merging2: ["Tying the ribbon", "正在收尾"],
-  result: ["Compacted: about {before} → {after} tokens (estimated).", "已压缩：约 {before} → {after} tokens（估算）。"],
-  clearedResult: [
-    "Cleared old tool output: about {before} → {after} tokens (estimated).",
-    "已清理旧的工具输出：约 {before} → {after} tokens（估算）。",
-  ],
-  clearings: [
-    "Clearings so far: {count}, saving about {saved} tokens.",
-    "累计清理 {count} 次，约节省 {saved} tokens。",
-  ],
-  nothing: ["Nothing to compact yet.", "暂时没有可压缩的内容。"],
-  cancelled: ["Cancelled. Nothing changed.", "已取消，没有任何改动。"],
-  failed: ["Compaction failed", "压缩失败"],
-  failedBecause: ["Compaction failed: {cause}", "压缩失败：{cause}"],
-  modelFailed: ["Compaction with {model} failed: {cause}", "用 {model} 压缩失败：{cause}"],
-  noModel: [
-    "No summary model is set. Choose one in Settings › Backscroll.",
-    "尚未设置总结模型，请在“设置 › Backscroll”中选择。",
-  ],
-  hasDigest: ["A digest stands in until the next good compaction.", "目前以摘录代替总结，下次压缩成功后会替换。"],
   off: ["Backscroll is not in charge: {reason}", "Backscroll 未接管：{reason}"],
-  sees: [
-    "The model sees ~{tokens} tokens, by Backscroll's estimate.",
-    "据 Backscroll 估算，模型可见约 {tokens} tokens。",
-  ],
-  ringEstimate: ["~{percent}% est.", "约 {percent}%（估算）"],
-  estimate: ["~{percent}% used (~{used} / {window})", "已用约 {percent}%（~{used} / {window}）"],
-  implausible: [
-    "The provider's usage figure is implausible, so this is Backscroll's estimate.",
-    "服务商报告的用量不可信，这里显示的是 Backscroll 的估算。",
-  ],
+  settingUp: ["Setting up Backscroll. This takes a minute or two, once.", "正在准备 Backscroll，仅首次需要一两分钟。"],
+  chooseModel: ["Choose a model to write the summaries.", "请选择用于总结的模型。"],
+  ownModel: ["Use the session's own model", "使用会话自己的模型"],
+  "ownModel.help": ["Backscroll then does all compaction.", "此后由 Backscroll 负责全部压缩。"],
+  otherModel: ["Or another model…", "或选择其他模型…"],
+  "fork.failed": ["DSH could not fork the session: {cause}", "DSH 未能创建分支：{cause}"],
+  "fork.unknown": ["DSH does not find that compaction in the open session.", "DSH 在当前会话中找不到这次压缩。"],
 
   enabled: ["Enable", "启用"],
   "enabled.help": ["Off, the stock engine compacts. Recall keeps working.", "关闭后由内置引擎压缩，仍可回溯原文。"],
@@ -130,6 +94,8 @@ const WORDS = {
   "leaf_tokens.help": ["In tokens, or “auto” to fill the summary model.", "以 tokens 计；填 auto 则用满总结模型。"],
   summary_tokens: ["Output cap", "输出上限"],
   "summary_tokens.help": ["In tokens, for one summary.", "每份总结的 tokens 上限。"],
+  summary_window: ["Summariser's window", "总结窗口"],
+  "summary_window.help": ["In tokens, for a model that DSH does not list.", "以 tokens 计，用于 DSH 未列出的模型。"],
   last_resort: ["Digest as a last resort", "以摘录兜底"],
   "last_resort.help": ["Keeps the session going when no model can summarise.", "没有模型能总结时，让会话仍可继续。"],
   limits: ["Timeouts and retries", "超时与重试"],
@@ -150,6 +116,15 @@ const WORDS = {
   model: ["Model", "模型"],
   context_window: ["Context window", "上下文窗口"],
   max_output_tokens: ["Output reserve", "输出预留"],
+  unlisted: [
+    "DSH does not list this model. Check its name, or give its context window.",
+    "DSH 的模型列表里没有这个模型。请检查名称，或填写它的上下文窗口。",
+  ],
+  "preset.standard": ["Standard mode", "标准模式"],
+  "preset.ptc": ["PTC mode", "PTC 模式"],
+  "preset.minimal": ["Minimal mode", "极简模式"],
+  "preset.cordis": ["Creator mode", "创造模式"],
+  on: ["On", "开启"],
   inherited: ["As above", "同上"],
   addPolicy: ["Add a policy", "添加"],
   remove: ["Remove", "移除"],
@@ -170,11 +145,11 @@ const WORDS = {
   restore: ["Restore default", "恢复默认"],
   none: ["None", "无"],
   auto: ["Automatic", "自动"],
-  unset: ["Not set", "未设置"],
+  unset: ["Off", "关闭"],
   save: ["Save", "保存"],
   saved: ["Saved, and in force now.", "已保存，立即生效。"],
   unsaved: ["Not saved yet.", "尚未保存。"],
-  discard: [
+  leaving: [
     "Your changes to Backscroll's settings are not saved. Discard them?",
     "Backscroll 的设置尚未保存。要放弃这些更改吗？",
   ],
@@ -210,9 +185,10 @@ const WORDS = {
     "尚未安装 redact 扩展。请用 Backscroll 所用的 Python 运行“pip install detect-secrets”。",
   ],
   "problem.changed_elsewhere": [
-    "This was changed elsewhere meanwhile. Check it, and save again.",
-    "这一项刚在别处被修改。请核对后再次保存。",
+    "This was changed elsewhere meanwhile, to: {theirs}. Save again to keep what is shown here.",
+    "这一项刚在别处被改为：{theirs}。再次保存将采用此处显示的值。",
   ],
+  "problem.over_the_model": ["The model's window has room for at most {limit}.", "该模型的窗口最多只容许 {limit}。"],
   "problem.finite_number": ["Must be a number.", "必须是数字。"],
   "problem.float_parsing": ["Must be a number.", "必须是数字。"],
   "problem.int_parsing": ["Must be a whole number.", "必须是整数。"],
@@ -221,5 +197,13 @@ const WORDS = {
 
 const inLanguage = (/** @type {0 | 1} */ column) =>
   Object.fromEntries(Object.entries(WORDS).map(([key, words]) => [key, words[column]]));
+
+/** The settings that have a label, by which the page names them. */
+export const SETTING_KEYS = new RegExp(
+  `\\b(${Object.keys(WORDS)
+    .filter((key) => /^\w+_\w+$/.test(key))
+    .join("|")})\\b`,
+  "g",
+);
 
 export const STRINGS = { en: inLanguage(0), zh: inLanguage(1) };

@@ -94,8 +94,8 @@ export function useTabIntoPopup(ring, popup) {
     if (!ring || !popup) return;
     const listening = new AbortController();
     const enter = (/** @type {KeyboardEvent} */ event) => {
-      const first = popup.querySelector("button");
-      if (event.key !== "Tab" || event.shiftKey || !first) return;
+      const first = popup.querySelector(".bs-panel > :last-child > button");
+      if (event.key !== "Tab" || event.shiftKey || !(first instanceof HTMLElement)) return;
       event.preventDefault();
       first.focus();
     };
