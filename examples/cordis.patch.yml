@@ -1,4 +1,4 @@
-# Backscroll's row in $DSH_HOME/profiles/<profile>/cordis.patch.yml. docs/settings.md lists every setting.
+# Backscroll's row in $DSH_HOME/profiles/<profile>/cordis.patch.yml. docs/reference/settings.md lists them all.
 - id: backscroll
   config:
     mode: direct

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import pytest
 
+from backscroll.hosts import PLUGIN_HOSTS
 from backscroll.hosts.dsh.settings import PluginSettings
 from backscroll.settings import Settings
 from tests.support.script import Reply
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 
 def blocks(page, language):
@@ -48,7 +49,7 @@ def assert_shown(expected, output):
         assert re.search(".*".join(map(re.escape, line.split("…"))), output), f"{line!r} is not in:\n{output}"
 
 
-@pytest.mark.parametrize("page", ["README.md", "README.zh.md", "docs/library.md", "docs/observing.md"])
+@pytest.mark.parametrize("page", ["README.md", "README.zh.md", "docs/reference/library.md", "docs/guides/observing.md"])
 def test_python_examples_run(shell, page):
     assert blocks(page, "python")
     for code in blocks(page, "python"):
@@ -56,7 +57,7 @@ def test_python_examples_run(shell, page):
 
 
 def sdk_loops():
-    loops = [code for code in blocks("docs/library.md", "python") if "client = " in code]
+    loops = [code for code in blocks("docs/reference/library.md", "python") if "client = " in code]
     assert len(loops) == 3
     return loops
 
@@ -82,7 +83,7 @@ def test_sdk_loops_pass_mypy(tmp_path):
     assert done.returncode == 0, done.stdout
 
 
-@pytest.mark.parametrize("page", ["docs/cli.md", "docs/dsh.md"])
+@pytest.mark.parametrize("page", ["docs/reference/cli.md", "docs/hosts/dsh.md", "docs/getting-started.md"])
 def test_commands_print_what_is_shown(shell, page):
     steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks(page, "console")), re.MULTILINE)
     assert steps
@@ -96,17 +97,26 @@ def test_demo_prints_what_is_shown(shell, page):
 
 
 def test_every_setting_is_listed_and_the_example_is_valid():
-    page = (ROOT / "docs/settings.md").read_text()
+    page = (ROOT / "docs/reference/settings.md").read_text()
     assert [name for name in PluginSettings.model_fields if f"`{name}`" not in page] == []
-    (example,) = blocks("docs/settings.md", "toml")
+    (example,) = blocks("docs/reference/settings.md", "toml")
     assert Settings.of(tomllib.loads(example)).for_model("local/small").context_window == 16_000
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!https:)([^)#]+)(?:#([^)]+))?\)", page.read_text()):
-        target = page.parent / path
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)(?:#([^)]+))?\)", page.read_text()):
+        target = page.parent / path if path else page
         assert target.exists()
         if anchor:
             headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [heading.lower().replace("'", "").replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("readme", ["README.md", "README.zh.md"])
+def test_readme_leads_to_every_page_and_its_install_lines_are_real_commands(shell, readme):
+    text = (ROOT / readme).read_text()
+    assert [page for page in ROOT.glob("docs/**/*.md") if f"({page.relative_to(ROOT).as_posix()})" not in text] == []
+    commands = re.findall(r"`pip install \. && (backscroll install .*?)`", text)
+    assert {command.split()[2] for command in commands} == {"dsh", *PLUGIN_HOSTS}
+    assert "Usage" in shell(" && ".join(f"{command} --help" for command in commands))

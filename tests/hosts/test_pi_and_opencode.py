@@ -94,6 +94,23 @@ def test_undo_takes_back_the_checkpoint_and_the_search_and_import_follows_it(age
         assert db.execute("SELECT count(*) FROM session").fetchone() == (1,)  # none is left of the summary calls
 
 
+def test_checkpoint_knows_the_hosts_own_tools(agent):
+    (skill := agent.project / "release" / "SKILL.md").parent.mkdir()
+    skill.write_text("Tag it before you push it.")
+    agent.install().start("large").call("read", **{agent.path_field: str(skill)})
+    agent.call("write", **{agent.path_field: str(agent.project / "cart.py"), "content": "total = 0"})
+    agent.call("bash", command="sh -c 'echo Totals differ; exit 3'", description="Check")
+    if is_opencode := agent.name == "opencode":
+        agent.call("todowrite", todos=[{"content": "Mend the totals", "status": "pending", "priority": "high"}])
+    agent.talk(range(6), 3000)
+    agent.command("compact")
+    agent.say("Go on.")
+    checkpoint = agent.sent.partition("</backscroll-checkpoint>")[0]
+    state, ledger = (re.search(f"<{tag}>.*</{tag}>", checkpoint, re.DOTALL)[0] for tag in ("working-state", "ledger"))
+    assert "Tag it before you push it." in state and ("Mend the totals" in state) == is_opencode
+    assert re.search("(?s)changed .*cart.py.*FAILED: Totals differ", ledger)
+
+
 def test_commands_compact_with_a_focus_pin_and_explore(agent, server):
     agent.install().start("large").talk(range(8), 3000)
     agent.command("pin Ship on Fridays only.")

@@ -60,6 +60,10 @@ class Meter:
         self._sent_at: float | None = None
         self.texts: list[str] = []  # of the last request's messages
 
+    @property
+    def last_size(self) -> int:
+        return self.overhead + sum(self._sizes)
+
     def send(self, messages: list[Message]) -> Request:
         """The whole messages that open both this request and the last are cached, unless the pause was too long."""
         pairs = list(zip(messages, self._sent, strict=False))
@@ -68,7 +72,7 @@ class Meter:
         follows_pause = self._sent_at is not None and self.now - self._sent_at > self.cache_seconds
         cached = 0 if self._sent_at is None or follows_pause else self.overhead + sum(self._sizes[:shared])
         self._sizes[shared:], self.texts[shared:] = map(tokens_of, messages[shared:]), map(text_of, messages[shared:])
-        self._sent, self._sent_at, tokens = list(messages), self.now, self.overhead + sum(self._sizes)
+        self._sent, self._sent_at, tokens = list(messages), self.now, self.last_size
         self.turns = self.turns.plus(cached=cached, fresh=tokens - cached)
         return Request(self.now, tokens, cached, was_compacted, follows_pause)
 

@@ -78,6 +78,7 @@ def engine(settings: Settings, meter: Meter) -> Iterator[Send]:
         session = db.session("replay", **options)
 
         def send(added: list[Message]) -> list[Message]:
+            session.report_usage(meter.last_size)  # as a host does, which gives the estimate its safety margin
             session.extend(added, time=datetime.fromtimestamp(meter.now, UTC))
             return session.context(system=system)
 

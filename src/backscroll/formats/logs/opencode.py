@@ -241,5 +241,5 @@ def _result(part: Message) -> Message:
         "toolCallId": string(part, "callID"),
         "toolName": string(part, "tool"),
         "content": [{"type": "text", "text": text}, *media],
-        "isError": not is_done,
+        "isError": not is_done or bool(noted.get("exit")),  # a command that fails still completes
     }

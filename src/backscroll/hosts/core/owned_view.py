@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from backscroll.record.logs.branches import Branch
 from backscroll.view.rendering import with_pins
 
 _CHARS_PER_TOKEN = 4
+_estimate_once = lru_cache(maxsize=4)(estimate)  # the system prompt comes with every call, and seldom changes
 
 
 class BranchReader(SessionReader):
@@ -46,7 +48,7 @@ class BranchReader(SessionReader):
         facts, header = self.facts, self.header
         self.branch.follow(facts.tip, facts.unwritten)
         if (overhead := facts.overhead) is not None:
-            tokens = estimate(overhead) if isinstance(overhead, str) else overhead // _CHARS_PER_TOKEN
+            tokens = _estimate_once(overhead) if isinstance(overhead, str) else overhead // _CHARS_PER_TOKEN
             header = replace(header, tools=tokens)
         if header != self._logged:
             with self.store.writing():
