@@ -7,6 +7,7 @@ import pytest
 
 from backscroll.hosts.dsh import packaging
 from backscroll.hosts.dsh.packaging import requirements_of
+from tests.support.systems import needs_node
 
 PROJECT = """
 [build-system]
@@ -14,7 +15,7 @@ requires = ["hatchling"]
 build-backend = "hatchling.build"
 
 [project]
-name = "engine"
+name = "backscroll"
 version = "1"
 optional-dependencies = { redact = [], semantic = ["hatchling<0"] }
 """
@@ -27,9 +28,11 @@ try { environment.python(true); } catch {}
 
 
 @pytest.mark.slow
+@needs_node
 def test_extra_that_cannot_be_installed_does_not_cost_the_engine(tmp_path):
-    (package := tmp_path / "project/src/engine").mkdir(parents=True)
-    (package / "__init__.py").touch()
+    (package := tmp_path / "project/src/backscroll/hosts/core").mkdir(parents=True)
+    (package / "sidecar.py").touch()
+    (package.parents[1] / "__init__.py").touch()
     (tmp_path / "project/pyproject.toml").write_text(PROJECT)
     arguments = [
         (packaging.SOURCE.parents[1] / "js/environment.js").as_uri(),
@@ -37,7 +40,7 @@ def test_extra_that_cannot_be_installed_does_not_cost_the_engine(tmp_path):
         tmp_path / "environments",
     ]
     python = subprocess.check_output(["node", "--input-type=module", "-e", SET_UP, *arguments], text=True, timeout=240)
-    assert subprocess.call([Path(python.strip()), "-c", "import engine"]) == 0
+    assert subprocess.call([Path(python.strip()), "-I", "-c", "import backscroll"]) == 0
 
 
 def test_extra_keeps_the_markers_that_say_where_it_has_wheels(monkeypatch):

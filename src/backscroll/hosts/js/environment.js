@@ -4,11 +4,12 @@ import { createHash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { CodedError, messageOf } from "./peer.js";
-import { findInstallers, pythonIn } from "./python.js";
+import { CodedError } from "./peer.js";
+import { causeOf, findInstallers, pythonIn } from "./python.js";
 
-const PAUSE_MS = 60_000; // before another try at a set-up that failed
-const FINISHED = "finished";
+const LONGEST_PAUSE_MINUTES = 15; // the pause after a failed set-up doubles from one minute to this
+const FINISHED = "finished"; // it holds the path that the installer gave
+const BYTECODE = "bytecode";
 const SETTING_UP = new CodedError(
   "off.setting_up",
   "it is setting up its Python environment, which takes a minute or two",
@@ -25,22 +26,33 @@ const NO_PYTHON = new CodedError(
 export class Environment {
   /** @type {string | undefined} */
   #python;
-  #notReady = SETTING_UP;
-  #nextTry = 0;
+  /** @type {(() => CodedError) | undefined} set during a set-up, and the pause after one that failed */
+  #whyNot;
+  #failures = 0;
+  /** @type {NodeJS.Timeout | undefined} */
+  #pause;
   #stopped = new AbortController();
   #project;
   #parent;
-  #onEnded;
+  #onChange;
+  #shipped;
 
   /**
    * @param {string} project the folder with the engine's pyproject.toml
    * @param {string} parent where the environments are kept
-   * @param {() => void} onEnded called after a set-up, whether it worked or not
+   * @param {() => void} onChange is to call `python` again: a set-up has ended, or the next try is due
+   * @param {string[]} [shipped] the interpreters that come with the host
    */
-  constructor(project, parent, onEnded) {
+  constructor(project, parent, onChange, shipped = []) {
     this.#project = project;
     this.#parent = parent;
-    this.#onEnded = onEnded;
+    this.#onChange = onChange;
+    this.#shipped = shipped;
+  }
+
+  /** For a process that runs in it. Bytecode beside a shipped interpreter would break the seal of a signed app. */
+  get variables() {
+    return this.#shipped.length ? { PYTHONPYCACHEPREFIX: join(this.#parent, BYTECODE) } : {};
   }
 
   /**
@@ -49,30 +61,38 @@ export class Environment {
    */
   python(isSemantic) {
     if (this.#python && existsSync(this.#python)) return this.#python;
-    if (Date.now() < this.#nextTry) throw this.#notReady;
+    if (this.#whyNot) throw this.#whyNot();
     const version = versionOf(this.#project);
     const finished = this.#folders().find((name) => name.startsWith(version) && this.#isUsable(name));
     if (finished) {
       this.#python = pythonIn(join(this.#parent, finished));
       return this.#python;
     }
-    this.#nextTry = Number.POSITIVE_INFINITY;
-    this.#setUp(version, isSemantic ? ["redact,semantic", "redact"] : ["redact"])
-      .then(
-        () => {
-          this.#nextTry = 0;
-        },
-        (error) => {
-          this.#nextTry = Date.now() + PAUSE_MS;
-          this.#notReady = error === NO_PYTHON ? error : failed(error);
-        },
-      )
-      .then(() => this.#stopped.signal.aborted || this.#onEnded());
-    throw this.#notReady;
+    this.#whyNot = () => SETTING_UP;
+    this.#setUp(version, isSemantic ? ["redact,semantic", "redact"] : ["redact"]).then(
+      () => this.#become(undefined),
+      (error) => this.#tryLater(error),
+    );
+    throw SETTING_UP;
   }
 
   stop() {
     this.#stopped.abort();
+    clearTimeout(this.#pause);
+  }
+
+  /** @param {(() => CodedError) | undefined} whyNot */
+  #become(whyNot) {
+    this.#whyNot = whyNot;
+    if (!this.#stopped.signal.aborted) this.#onChange();
+  }
+
+  /** @param {unknown} error */
+  #tryLater(error) {
+    const minutes = Math.min(2 ** this.#failures++, LONGEST_PAUSE_MINUTES);
+    const due = Date.now() + minutes * 60_000;
+    this.#pause = setTimeout(() => this.#become(undefined), minutes * 60_000).unref();
+    this.#become(() => (error === NO_PYTHON ? NO_PYTHON : failed(causeOf(error), minutes, due)));
   }
 
   /**
@@ -82,18 +102,18 @@ export class Environment {
   async #setUp(version, choices) {
     /** @type {unknown} */
     let failure = NO_PYTHON;
-    const installers = await findInstallers(this.#stopped.signal);
-    for (const { install, extras } of choices.flatMap((extras) => installers.map((install) => ({ install, extras })))) {
-      this.#notReady = SETTING_UP;
-      await mkdir(this.#parent, { recursive: true });
-      const folder = await mkdtemp(join(this.#parent, `${version}-${process.pid}-`));
-      try {
-        await install(folder, `${this.#project}[${extras}]`);
-        await writeFile(join(folder, FINISHED), "");
-        return await this.#removeStale(version);
-      } catch (error) {
-        failure = error;
-        await remove(folder);
+    for (const extras of choices) {
+      for await (const install of findInstallers(this.#shipped, this.#stopped.signal)) {
+        await mkdir(this.#parent, { recursive: true });
+        const folder = await mkdtemp(join(this.#parent, `${version}-${process.pid}-`));
+        try {
+          const base = await install(folder, `${this.#project}[${extras}]`);
+          await writeFile(join(folder, FINISHED), existsSync(base) ? base : "");
+          return await this.#removeStale(version);
+        } catch (error) {
+          failure = error;
+          await remove(folder);
+        }
       }
     }
     throw failure;
@@ -105,6 +125,7 @@ export class Environment {
       const isKept = this.#isUsable(name) ? name.startsWith(version) : isRunning(Number(name.split("-")[1]));
       if (!isKept) await remove(join(this.#parent, name));
     }
+    await remove(join(this.#parent, BYTECODE));
   }
 
   #folders() {
@@ -114,7 +135,9 @@ export class Environment {
   /** @param {string} name */
   #isUsable(name) {
     const folder = join(this.#parent, name);
-    return existsSync(join(folder, FINISHED)) && existsSync(pythonIn(folder));
+    if (!existsSync(join(folder, FINISHED)) || !existsSync(pythonIn(folder))) return false;
+    const base = readFileSync(join(folder, FINISHED), "utf8");
+    return !base || existsSync(base);
   }
 }
 
@@ -131,10 +154,17 @@ function versionOf(project) {
   return hash.digest("hex").slice(0, 8);
 }
 
-/** @param {any} error */
-function failed(error) {
-  const detail = error?.stderr?.trim().split("\n").slice(-3).join(" ") || messageOf(error);
-  return new CodedError("off.setup_failed", `its Python environment could not be set up: ${detail}`, { detail });
+/**
+ * The message holds for the whole pause, since the hosts announce each one that is new.
+ * @param {string} detail
+ * @param {number} minutes the pause
+ * @param {number} due when it ends
+ */
+function failed(detail, minutes, due) {
+  const pause = minutes === 1 ? "a minute" : `${minutes} minutes`;
+  const message = `its Python environment could not be set up: ${detail}. It will try again within ${pause}`;
+  const seconds = Math.max(1, Math.ceil((due - Date.now()) / 1000));
+  return new CodedError("off.setup_failed", message, { detail, seconds });
 }
 
 /**

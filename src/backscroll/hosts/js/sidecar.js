@@ -73,7 +73,8 @@ export class Sidecar {
     const { module, database, protocol, handlers, onRestart } = this.#options;
     this.#starts = [...this.#starts.filter((time) => Date.now() - time < 60_000), Date.now()];
     const inherited = Object.entries(process.env).filter(([name]) => INHERITED.test(name) || FOR_THE_HUB.test(name));
-    const env = { ...Object.fromEntries(inherited), ...this.#options.env };
+    // On Windows, its errors would come in the system's code page.
+    const env = { ...Object.fromEntries(inherited), PYTHONIOENCODING: "utf-8", ...this.#options.env };
     // -P keeps a "backscroll" folder in the user's project from being imported in our place.
     const child = spawn(python, ["-P", "-m", module, database], { env, windowsHide: true });
     const peer = new Peer(child.stdout, child.stdin, handlers);

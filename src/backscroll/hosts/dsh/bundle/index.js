@@ -3,6 +3,7 @@
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import Schema from "@deepseek-ai/schemastery";
+import { shippedPythons } from "./desktop.js";
 import { Bridge } from "./host/bridge.js";
 import { clear } from "./host/clearing.js";
 import { registerCommands } from "./host/commands.js";
@@ -40,6 +41,7 @@ export function apply(ctx, config) {
       bridge.start();
       bridge.tellAll("idle");
     },
+    shippedPythons(ctx.dshHomePath()),
   );
   const sidecar = new Sidecar({
     python: () => settings().python ?? engine.python ?? environment.python(settings().semantic),
@@ -56,6 +58,7 @@ export function apply(ctx, config) {
       ownCompact: (params, signal) => stockCompact(ctx, params, signal),
     },
     onRestart: () => bridge.tellAll("idle"),
+    env: environment.variables,
   });
   /** @type {Bridge} */
   const bridge = new Bridge(ctx, sidecar, settings, routes);
