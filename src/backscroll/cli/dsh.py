@@ -13,6 +13,8 @@ from backscroll.hosts.dsh import packaging, plugin_database
 from backscroll.hosts.dsh.profile import DESKTOP, Profile
 from backscroll.hosts.dsh.settings import PluginSettings
 from backscroll.hosts.dsh.switching import offer_for, removals
+from backscroll.hosts.dsh.version import check_host
+from backscroll.hosts.shell import command_line
 from backscroll.settings import parse_assignments
 
 app = typer.Typer(no_args_is_help=True, help="The DeepSeek Harness plugin. Honours DSH_HOME.")
@@ -28,6 +30,7 @@ def install(profile: ProfileName = "web", assignments: Assignments = None, carry
     """Install the plugin, upgrade it, or change its settings. Saved settings are kept."""
     target = Profile(profile)
     changes = parse_assignments(assignments or [])
+    check_host(profile)
     settings = _switch(target, target.install(changes), carry_over=carry_over, given=changes)
     show(f"Installed in {target.folder}, in {settings.mode} mode. Restart DSH if it is running.")
     show(_who_pays(settings))
@@ -62,7 +65,8 @@ def bundle(
         packaging.check_replaceable(output)
         packaging.write_folder(output, values)
     show(str(output))
-    command = "" if profile == DESKTOP else f", or with: dsh plugin --profile {profile} add file:{output}"
+    adding = command_line(["dsh", "plugin", "--profile", profile, "add", f"file:{output}"])
+    command = "" if profile == DESKTOP else f", or with: {adding}"
     complain(f"Add it on the desktop app's plugin page{command}")
     if target.has_saved_settings:
         complain(f"The profile {profile} has saved settings, and they replace all of the package's.")

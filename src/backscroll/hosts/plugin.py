@@ -5,7 +5,6 @@ The plugin is a folder in the host's home, which the host's own commands registe
 """
 
 import json
-import shlex
 import shutil
 import subprocess
 from abc import ABC, abstractmethod
@@ -17,6 +16,7 @@ from typing import Any, NamedTuple
 import platformdirs
 
 from backscroll.errors import BackscrollError, InvalidInput, NotFound
+from backscroll.hosts.shell import command_line
 
 Json = dict[str, Any]
 
@@ -166,19 +166,20 @@ class PluginHost(ABC):
         try:
             done = subprocess.run(command, input=b"", capture_output=True, cwd=cwd, timeout=COMMAND_SECONDS)
         except subprocess.TimeoutExpired:
-            raise BackscrollError(f"`{shlex.join(command)}` did not end in {COMMAND_SECONDS} seconds") from None
+            raise BackscrollError(f"`{command_line(command)}` did not end in {COMMAND_SECONDS} seconds") from None
         if done.returncode:
             said = (done.stderr or done.stdout).decode(errors="replace").strip()
-            raise InvalidInput(f"`{shlex.join(command)}` failed: {said}")
+            raise InvalidInput(f"`{command_line(command)}` failed: {said}")
         return done.stdout.decode(errors="replace")
 
     def manifest(self) -> Json:
         description = "Gives a brief after each compaction, and recalls exact text from any session."
         return {"name": NAME, "version": metadata.version(NAME), "description": description}
 
-    def hook(self, setup: Setup) -> Json:
-        command = setup.command("hook", self.name, "--chars", str(setup.brief_chars))
-        return {"type": "command", "command": shlex.join(command), "timeout": _HOOK_SECONDS}
+    def hook(self, setup: Setup, *, in_shell: bool) -> Json:
+        words = setup.command("hook", self.name, "--chars", str(setup.brief_chars))
+        command = {"command": command_line(words)} if in_shell else {"command": words[0], "args": words[1:]}
+        return {"type": "command", **command, "timeout": _HOOK_SECONDS}
 
     def server(self, setup: Setup) -> Json:
         program, *arguments = setup.command("mcp", "--host", self.name, "--watch", str(self.logs))

@@ -19,6 +19,7 @@ from backscroll.formats.fields import mapping, objects, require_content, require
 from backscroll.formats.origins import attribute
 from backscroll.formats.wire.blocks import read_blocks, tool_message
 from backscroll.history.events import Content, Entry, Kind, Message, Origin
+from backscroll.sqlite_uri import sqlite_uri
 
 # The plugin has these two as well.
 OWN_SUMMARY = "Backscroll compacted this conversation."  # opens a copy of our checkpoint in the host's log
@@ -154,7 +155,7 @@ def _reading(log: Path) -> Iterator[sqlite3.Connection]:
         return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_READ and table not in _TABLES else sqlite3.SQLITE_OK
 
     try:
-        with closing(sqlite3.connect(f"{log.absolute().as_uri()}?mode=ro", uri=True)) as db:
+        with closing(sqlite3.connect(sqlite_uri(log, "mode=ro"), uri=True)) as db:
             db.text_factory = lambda text: text.decode(errors="replace")
             db.set_authorizer(authorize)
             db.execute("BEGIN")

@@ -31,10 +31,11 @@ class ClaudeCode(PluginHost):
 
     def files(self, setup: Setup) -> Mapping[str, Json]:
         plugins = [{"name": NAME, "source": "./plugin"}]
+        hook = self.hook(setup, in_shell=False)  # on Windows, the shell may be Git Bash or PowerShell
         return {
             ".claude-plugin/marketplace.json": {"name": NAME, "owner": {"name": "Backscroll"}, "plugins": plugins},
             "plugin/.claude-plugin/plugin.json": self.manifest(),
-            "plugin/hooks/hooks.json": {"hooks": {"SessionStart": [{"hooks": [self.hook(setup)]}]}},
+            "plugin/hooks/hooks.json": {"hooks": {"SessionStart": [{"hooks": [hook]}]}},
             "plugin/.mcp.json": {"mcpServers": {NAME: self.server(setup)}},
         }
 

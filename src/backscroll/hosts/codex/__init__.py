@@ -27,7 +27,7 @@ class Codex(PluginHost):
     def files(self, setup: Setup) -> Mapping[str, Json]:
         plugins = [{"name": NAME, "source": {"source": "local", "path": "./plugin"}}]
         # The brief keeps to its own limit, and Codex's would cut out the middle of it.
-        hook = self.hook(setup) | {"additionalContextLimit": 0}
+        hook = self.hook(setup, in_shell=True) | {"additionalContextLimit": 0}
         # Codex hands a server only the variables that it names, and these say where our settings and models are.
         server = self.server(setup) | {"env_vars": ["XDG_CONFIG_HOME", "XDG_CACHE_HOME", "HF_HOME"]}
         return {

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 import logging
+import os
 import threading
 from collections.abc import Awaitable, Callable
 from typing import Any, BinaryIO
@@ -22,6 +23,18 @@ class RemoteError(BackscrollError):
     def __init__(self, message: str, code: str) -> None:
         super().__init__(message)
         self.code = code
+
+
+def take_standard_input() -> BinaryIO:
+    """Return it under another descriptor, and leave the null device in its place.
+
+    On Windows, whatever looks at a pipe waits for a pending read of it. numpy looks as it loads (numpy#24290).
+    """
+    taken = os.fdopen(os.dup(0), "rb")
+    null = os.open(os.devnull, os.O_RDONLY)
+    os.dup2(null, 0)
+    os.close(null)
+    return taken
 
 
 class Peer:
@@ -88,5 +101,5 @@ class Peer:
         try:
             self._outgoing.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
             self._outgoing.flush()
-        except BrokenPipeError:
+        except OSError:  # Windows has no BrokenPipeError for this
             pass  # the host is gone, and `serve` is about to end

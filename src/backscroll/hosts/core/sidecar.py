@@ -11,7 +11,7 @@ from backscroll.explorer import api
 from backscroll.explorer.page import page_html
 from backscroll.hosts.core import commands, previews
 from backscroll.hosts.core.contract import PROTOCOL, AfterReply, Call, Compact, HostSettings, SessionFacts, off
-from backscroll.hosts.core.peer import Peer
+from backscroll.hosts.core.peer import Peer, take_standard_input
 from backscroll.hosts.core.session import HostedSession
 from backscroll.hosts.core.status import status_of
 from backscroll.hosts.plugin import default_database
@@ -44,7 +44,7 @@ class Sidecar(ABC):
         """Serve on standard input and output, with the database that the one argument names, unless it is empty."""
 
         async def serve() -> None:
-            peer = Peer(sys.stdin.buffer, sys.stdout.buffer)
+            peer = Peer(take_standard_input(), sys.stdout.buffer)
             await peer.serve(cls(peer, location_of(sys.argv[1] or default_database())).handle)
 
         logging.basicConfig(format="%(message)s")

@@ -15,6 +15,7 @@ from typing import Any
 
 from backscroll.errors import InvalidInput
 from backscroll.hosts.core.contract import PROTOCOL
+from backscroll.hosts.shell import command_line
 
 PACKAGE = "dsh-backscroll"
 ROW = "backscroll"
@@ -54,9 +55,9 @@ def requirements_of(extra: str) -> list[str]:
 
 def install_command(extra: str) -> str:
     """An environment that uv made has no pip."""
-    python = f'"{sys.executable}"'
-    installer = f"{python} -m pip install" if find_spec("pip") else f"uv pip install --python {python}"
-    return " ".join([installer, *(f'"{name}"' for name in requirements_of(extra))])
+    python = sys.executable
+    installer = [python, "-m", "pip", "install"] if find_spec("pip") else ["uv", "pip", "install", "--python", python]
+    return command_line([*installer, *requirements_of(extra)])
 
 
 def write_folder(folder: Path, settings: Mapping[str, Any], python: str | None = None) -> None:

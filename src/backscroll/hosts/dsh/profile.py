@@ -134,7 +134,8 @@ class Profile:
         return {"name": f"dsh-profile-{self.name}", "private": True, "dsh": {"profile": {"bundles": bundles}}}
 
     def _remove_link(self) -> None:
-        if self.bundle.is_symlink():  # pnpm's, and what it points at is not ours
+        """It is pnpm's, and what it points at is not ours. On Windows it is a junction, which `is_symlink` misses."""
+        if self.bundle.parent.resolve() / PACKAGE != self.bundle.resolve():
             self.bundle.unlink()
 
 

@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from backscroll.errors import StoreError
+from backscroll.sqlite_uri import sqlite_uri
 from backscroll.store.location import is_write_protected
 
 LOCK_SECONDS = 60
@@ -52,16 +53,16 @@ def create_private(path: Path) -> None:
 
 
 def open_to_write(path: Path) -> sqlite3.Connection:
-    return _connect(f"{path.as_uri()}?mode=rw")
+    return _connect(sqlite_uri(path, "mode=rw"))
 
 
 def open_to_read(path: Path) -> sqlite3.Connection:
     if can_lock(path):
-        return _connect(f"{path.as_uri()}?mode=ro")
+        return _connect(sqlite_uri(path, "mode=ro"))
     if not _beside(path, "-wal").exists():
-        return _connect(f"{path.as_uri()}?immutable=1")
+        return _connect(sqlite_uri(path, "immutable=1"))
     # `immutable` would pass over the commits in the WAL. In exclusive mode, SQLite reads them with no -shm file.
-    db = _connect(f"{path.as_uri()}?mode=ro&vfs={'win32' if os.name == 'nt' else 'unix'}-none")
+    db = _connect(sqlite_uri(path, f"mode=ro&vfs={'win32' if os.name == 'nt' else 'unix'}-none"))
     db.execute("PRAGMA locking_mode = EXCLUSIVE")
     return db
 
