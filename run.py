@@ -6,6 +6,7 @@ python3 run.py lint
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import venv
@@ -32,7 +33,7 @@ def install(requirement: str) -> None:
     if stamp.exists() and stamp.read_bytes() == wanted:
         return
     print("Setting up .venv; this is done once.", file=sys.stderr)
-    if not (BIN / "pip").exists():
+    if not shutil.which("pip", path=BIN):
         venv.create(BIN.parent, with_pip=True)
     run("python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--editable", requirement)
     stamp.write_bytes(wanted)
@@ -47,6 +48,7 @@ def main() -> None:
     install(requirement)
     # Container images often set this, and then each process that a test starts compiles the package again.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["PYTHONUTF8"] = "1"  # or Windows reads files and pipes in its own code page
     for command in commands:
         run(*command, *sys.argv[2:])
 

@@ -23,6 +23,8 @@ def blocks(page, language):
 
 @pytest.fixture
 def shell(tmp_path, server):
+    if os.name != "posix":
+        pytest.skip("the examples are written for a POSIX shell")
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     env = {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",

@@ -7,6 +7,7 @@ import pytest
 
 from backscroll.redaction import redact
 from tests.support.server import Reply
+from tests.support.systems import needs_posix
 from tests.support.talk import checkpoint_of, tool_step, turns, user
 
 PASSWORD = "zq7xkv!w9plmtr"
@@ -24,6 +25,7 @@ def rows_of(path):
 
 
 @pytest.mark.sqlite_only
+@needs_posix("file modes")
 def test_database_and_its_wal_are_the_owners_alone(db, tmp_path):
     db.session("s").append(user("private"))
     assert [file.stat().st_mode & 0o777 for file in tmp_path.glob("test.db*")] == [0o600] * 3

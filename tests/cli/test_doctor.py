@@ -3,6 +3,7 @@ from contextlib import closing
 import pytest
 
 from backscroll.store import connect_to
+from tests.support.systems import needs_posix
 from tests.support.talk import tool_step, turns, user
 
 
@@ -64,6 +65,7 @@ def test_lost_index_is_found_and_rebuilt(run, spoil, damage):
 
 
 @pytest.mark.sqlite_only
+@needs_posix("file modes")
 def test_readable_file_and_moved_interpreter_are_told(run, spoil, tmp_path):
     (tmp_path / "test.db").chmod(0o644)
     run("dsh", "install", "--set", "python=/no/such/python")

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.logs import claude, write
+from tests.support.systems import needs_posix
 from tests.support.talk import user
 
 READERS = [
@@ -51,6 +52,7 @@ def test_the_default_database_is_named_and_not_made(run, tmp_path, monkeypatch, 
 
 
 @pytest.mark.parametrize("command", ["export", "compact --context-window 16000"])
+@needs_posix("file modes")
 def test_written_text_has_the_databases_mode(db, location, run, tmp_path, command):
     def mode_after_writing():
         assert run(*command.split(), "--session", "s", "-o", output).code == 0

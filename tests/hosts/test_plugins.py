@@ -14,6 +14,7 @@ from backscroll.cli import hook
 from tests.cli.test_start import LIST_MODULES, ONLY_FOR_COMPACTING
 from tests.integrations.test_mcp import client
 from tests.support.logs import claude, write
+from tests.support.systems import needs_posix
 from tests.support.talk import user
 
 pytestmark = pytest.mark.sqlite_only
@@ -83,6 +84,7 @@ def test_the_hook_loads_little(run, tmp_path, source, spared):
     assert not set(done.stdout.splitlines()[-1].split()) & {spared, *ONLY_FOR_COMPACTING}
 
 
+@needs_posix("scripts that pass for programs")
 def test_install_with_no_host_or_a_failing_one_leaves_no_plugin(run, tmp_path, location, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     assert "`codex`, is not on the PATH" in run("install", "codex").err and not location.exists()

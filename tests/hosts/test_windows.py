@@ -50,6 +50,7 @@ def test_advised_command_can_be_pasted_into_powershell(windows, monkeypatch):
     assert install_command("redact") == r"& 'C:\Program Files\python.exe' -m pip install 'detect-secrets>=1.5'"
 
 
+@pytest.mark.sqlite_only
 def test_advised_command_quotes_a_folder_with_a_space(run, tmp_path):
     assert f"add 'file:{tmp_path / 'a b.tgz'}'" in run("dsh", "bundle", "-o", tmp_path / "a b.tgz").err
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import shutil
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -20,6 +19,7 @@ from backscroll.record.health import faults_of
 from backscroll.record.logs.host_log import reading_caught_up
 from backscroll.record.opening import connect_to
 from tests.support.fake_host import Refused
+from tests.support.systems import needs_node
 from tests.support.talk import prose, turns, user
 from tests.support.writing_host import Tree, writing_host
 
@@ -270,7 +270,7 @@ def test_runtime_knows_the_contract():
     }
 
 
-@pytest.mark.skipif(not shutil.which("node"), reason="Node.js is not installed")
+@needs_node
 @pytest.mark.parametrize("version", ["1.9.9", "2.0.0", None])
 def test_host_outside_the_tested_range_is_left_to_itself_with_the_reason(version):
     script = f"""

@@ -16,6 +16,7 @@ from backscroll.record.logs.importing import import_file
 from backscroll.store import connect_to
 from tests.support import logs
 from tests.support.logs import claude, claude_call, claude_result, codex, pi, preview, queued, rollback, write
+from tests.support.systems import needs_posix
 
 
 @pytest.fixture
@@ -78,7 +79,7 @@ def test_what_others_queue_is_not_the_users(take, mark):
 @pytest.mark.parametrize("named", ["/elsewhere/s/tool-results/a.txt", r"C:\Users\me\s\tool-results\a.txt"])
 def test_saved_output_is_read_from_the_sessions_folder(take, run, tmp_path, name, named):
     (folder := tmp_path / "s/tool-results").mkdir(parents=True)
-    (folder / "a.txt").write_text("start\nthe heron is at the end")
+    (folder / "a.txt").write_bytes(b"start\nthe heron is at the end")
     store = take([*TURN[:2], claude_result("ls", preview(named))], name)
     (folder / "a.txt").unlink()
     assert texts(store, "tool") == ["start\nthe heron is at the end"]
@@ -88,6 +89,7 @@ def test_saved_output_is_read_from_the_sessions_folder(take, run, tmp_path, name
 @pytest.mark.parametrize(
     "named", ["other/tool-results/a.txt", "s/tool-results/../../other/tool-results/a.txt", "s/tool-results/link.txt"]
 )
+@needs_posix("links that any user may make")
 def test_saved_output_is_read_from_nowhere_else(connection, tmp_path, named):
     for session in ("s", "other"):
         (tmp_path / session / "tool-results").mkdir(parents=True)

@@ -53,7 +53,7 @@ def released(tmp_path_factory):
     for name, rows in {**logs.REWOUND, "late": LATE}.items():
         write(folder / f"logs/{name}.jsonl", named(rows, name))
     (folder / "logs/late/tool-results").mkdir(parents=True)
-    (folder / "logs/late/tool-results/a.txt").write_text("start\nthe heron is at the end")
+    (folder / "logs/late/tool-results/a.txt").write_bytes(b"start\nthe heron is at the end")
     env = {**os.environ, "PYTHONPATH": str(folder / "src"), "XDG_CONFIG_HOME": str(folder)}
     for arguments in (
         ["-m", "backscroll", "--db", folder / "old.db", "import", folder / "logs"],

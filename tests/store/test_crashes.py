@@ -2,7 +2,6 @@
 
 import json
 import random
-import resource
 import subprocess
 import sys
 import time
@@ -13,6 +12,7 @@ import pytest
 from backscroll.record.catalogue import find_session
 from backscroll.store import connect_to
 from tests.support.server import plausible_summary
+from tests.support.systems import needs_posix
 from tests.support.talk import turns
 
 # Appends and compacts for ever, and prints each message that was acknowledged.
@@ -98,7 +98,10 @@ def test_killed_compaction_carries_on_with_what_it_paid_for(run, location, serve
 
 
 @pytest.mark.sqlite_only
+@needs_posix("a limit on the size of files")
 def test_full_disk_is_a_clear_failure_and_the_next_run_carries_on(run, transcript):
+    import resource
+
     def shrink_the_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
 

@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import re
 import shutil
@@ -18,6 +19,7 @@ from backscroll.record.privacy import forget
 from backscroll.store import connect_to
 from backscroll.store.sqlite import opening
 from backscroll.store.vectors import Piece
+from tests.support.systems import needs_posix
 from tests.support.talk import prose, user
 
 READER = """
@@ -46,6 +48,8 @@ def another_process_reading(path):
 
 def is_in_the_files(folder):
     """Asked of another process: closing the file in this one would drop its locks."""
+    if os.name != "posix":
+        pytest.skip("only POSIX has grep")
     return subprocess.run(["grep", "-rqaE", "xqname|keventword", folder], check=False).returncode == 0
 
 
@@ -78,6 +82,7 @@ def test_second_forget_finishes_an_interrupted_one(way, interruption, tmp_path, 
             db.forget("xqname")
 
 
+@needs_posix("cat")
 def test_no_copy_is_left_of_sessions_that_were_written_in_turns(tmp_path):
     """Rows that arrive out of order are moved between pages, which leaves copies that `secure_delete` misses."""
     rng, path = random.Random(0), tmp_path / "test.db"

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.server import plausible_summary
 from tests.support.slow import slow_after
+from tests.support.systems import needs_posix
 
 
 @pytest.mark.parametrize(
@@ -23,6 +24,7 @@ from tests.support.slow import slow_after
         ],
     ),
 )
+@needs_posix("fork")
 def test_parent_and_child_both_work_after_a_fork(program, tmp_path, location, server, run):
     def slowly(request):
         time.sleep(0.3)

@@ -16,6 +16,7 @@ from backscroll.store.postgres.migrations import MIGRATIONS
 from tests.support.postgres import running_postgres
 from tests.support.proxy import proxy_to
 from tests.support.server import Reply
+from tests.support.systems import needs_posix
 from tests.support.talk import checkpoint_of, tool_step, turns, user
 
 PASSWORD = "hunter2secret"
@@ -129,6 +130,7 @@ def append_many(url, name, start):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@needs_posix("fork")
 def test_processes_that_start_together_migrate_once_and_lose_nothing(postgres):
     url, forking = postgres.new_store(), multiprocessing.get_context("fork")
     start = forking.Barrier(5)
@@ -145,6 +147,7 @@ def test_processes_that_start_together_migrate_once_and_lose_nothing(postgres):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@needs_posix("fork")
 def test_a_child_of_a_fork_uses_connections_of_its_own(postgres):
     with backscroll.connect(postgres.new_store()) as db:
         session = db.session("s")

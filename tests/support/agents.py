@@ -1,6 +1,5 @@
 """The real Claude Code and Codex, each in a home of its own, against the scripted model on loopback."""
 
-import fcntl
 import json
 import os
 import queue
@@ -15,6 +14,7 @@ from itertools import count
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 import backscroll
 from tests.support.server import Reply
@@ -28,8 +28,7 @@ def from_npm(package, program):
     if not shutil.which("npm") and not os.environ.get("CI"):
         pytest.skip(f"npm is needed to install {package}")
     (folder := CACHE / package.replace("/", "-")).mkdir(parents=True, exist_ok=True)
-    with (folder / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with FileLock(folder / "lock"):
         if not (folder / "installed").exists():
             subprocess.run(["npm", "install", "--prefix", folder, "--no-audit", "--no-fund", package], check=True)
             (folder / "installed").touch()
@@ -44,6 +43,8 @@ class Agent:
     program_name: str
 
     def __init__(self, folder, server):
+        if os.name != "posix":
+            pytest.skip("only POSIX has the links and process groups that keep an agent apart")
         self.program, self.server = from_npm(self.package, self.program_name), server
         self.home, self.project, tools = folder / "a home", folder / "shop", folder / "bin"
         for made in (self.home, self.project, tools):

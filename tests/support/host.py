@@ -4,10 +4,12 @@ import http.client
 import json
 import os
 import signal
+import sys
 import time
 from pathlib import Path
 from unittest import mock
 
+import pytest
 from deepseek_harness import DeepSeekHarness
 
 from backscroll.formats.logs.frames import read_frames
@@ -136,6 +138,8 @@ class Home:
         return [row["summary"][0]["text"] for row in self.rows("compaction/summary", session)]
 
     def sidecar_pid(self):
+        if sys.platform != "linux":
+            pytest.skip("only Linux has /proc, in which the sidecar is found")
         tasks = Path(f"/proc/{self.inside('return process.pid')}/task")
         children = [pid for file in tasks.glob("*/children") for pid in file.read_text().split()]
         return next(int(pid) for pid in children if b"dsh.sidecar" in Path(f"/proc/{pid}/cmdline").read_bytes())
@@ -165,7 +169,8 @@ class Host(Home):
             self.harness = None
 
     def kill(self):
-        os.kill(self.inside("return process.pid"), signal.SIGKILL)
+        abruptly = signal.SIGKILL if os.name == "posix" else signal.SIGTERM
+        os.kill(self.inside("return process.pid"), abruptly)
         self.stop()
 
     def attempt(self, prompt, session="s"):

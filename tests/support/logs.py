@@ -9,7 +9,7 @@ TIME = datetime(2026, 3, 14, 9, 30, tzinfo=UTC).timestamp()
 
 def write(path, rows):
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows))
+    path.write_text("".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows), newline="\n")
     return path
 
 

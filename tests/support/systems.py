@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 
 import pytest
 
@@ -11,5 +10,4 @@ def needs_posix(what):
     return pytest.mark.skipif(os.name != "posix", reason=f"only POSIX has {what}")
 
 
-needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has /proc")
 needs_node = pytest.mark.skipif(not shutil.which("node") and not os.environ.get("CI"), reason="Node.js is missing")

@@ -31,7 +31,7 @@ def result(text, operation="append"):
 
 def spilled(file, word):
     whole = f"{'a ' * 60}{word}{' z' * 60}"
-    file.write_text(whole)
+    file.write_bytes(whole.encode())
     notice = f"(Omitted {len(word)} bytes. Full formatted result stored at: {file}. Use read to see it.)"
     return result(whole.replace(word, "\n\n[...]\n\n") + f"\n\n{notice}")
 

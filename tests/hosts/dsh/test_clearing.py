@@ -36,7 +36,7 @@ def steps(host, server, arguments):
 
 def reads(host, server, numbers):
     for number in numbers:
-        (host.work / f"file{number}.txt").write_text(file_text(number))
+        (host.work / f"file{number}.txt").write_text(file_text(number), newline="\n")
     steps(host, server, [{"path": str(host.work / f"file{number}.txt")} for number in numbers])
 
 

@@ -9,6 +9,7 @@ from ruamel.yaml import YAML
 
 from backscroll.hosts.dsh.profile import Profile, install_faults
 from backscroll.hosts.dsh.settings import PluginSettings
+from tests.support.systems import needs_posix
 
 
 @pytest.fixture
@@ -89,6 +90,15 @@ def test_changing_a_setting_leaves_a_package_that_the_host_added(run, patch):
     assert saved(patch) == {"retain_ratio": 0.2, "summary_model": "aux/cheap"}
     assert json.loads(patch.with_name("package.json").read_text()) == manifest
     assert not list(install_faults(Profile("web")))
+
+
+@needs_posix("links that any user may make")
+def test_uninstall_removes_pnpms_link_and_not_what_it_points_at(run, patch, tmp_path):
+    run("dsh", "install")
+    bundle = patch.parent / "node_modules/dsh-backscroll"
+    bundle.symlink_to(clone := bundle.rename(tmp_path / "clone"))
+    run("dsh", "uninstall")
+    assert not bundle.exists() and (clone / "index.js").exists()
 
 
 def test_bundle_holds_no_path_of_its_builder(run, tmp_path):

@@ -15,6 +15,7 @@ from playwright.sync_api import expect
 from backscroll.hosts.dsh import packaging
 from tests.support.browser import browser, page  # noqa: F401 (fixtures)
 from tests.support.host import wait_until
+from tests.support.systems import needs_posix
 from tests.support.talk import prose
 from tests.support.web import Web
 
@@ -103,6 +104,20 @@ def test_archive_sets_itself_up(host, tmp_path):
     assert environments(host) == [program_of_sidecar(host).parents[1]]
 
 
+@pytest.mark.slow
+@needs_pnpm
+@needs_posix("links that any user may make")
+def test_desktop_apps_python_is_enough(host, tmp_path):
+    packaging.write_archive(archive := tmp_path / "plugin.tgz", {})
+    add(host, f"file:{archive}")
+    (shipped := host.home / "dsh-runtimes/dsh-primary-runtime/dependencies/python/bin").mkdir(parents=True)
+    (shipped / "python3").symlink_to(Path(sys.executable).resolve())
+    host.env["PATH"] = str(host.work)
+    host.start().say("The code word is heron.")
+    wait_for_set_up(host)
+    assert "heron" in host.call("lcm_recall", query="code word")
+
+
 @needs_pnpm
 def test_python_setting_wins_and_nothing_is_set_up(host, tmp_path):
     packaging.write_archive(archive := tmp_path / "plugin.tgz", {"python": sys.executable})
@@ -142,6 +157,7 @@ def test_stock_compacts_when_the_set_up_fails_and_the_cause_is_told(host, tmp_pa
         host.say(prose(turn, 600))
     assert "<backscroll-checkpoint>" not in host.checkpoints()[0]
     wait_until(lambda: "could not be set up" in host.stderr, SET_UP_SECONDS)
+    assert "No matching distribution found for hatchling" in host.stderr
     assert "could not be set up" in host.status()
     assert not environments(host)
 
