@@ -10,8 +10,8 @@ from backscroll.settings import Settings
 SMALLEST_CHECKPOINT = 160
 LARGEST_CHECKPOINT = 16_000
 _LARGEST_WITH_STATE = 48_000
-# Shares of `working_tokens`. On real logs a shorter tail saved little more, and caused half as many rereads again.
-_WORKING_TAIL, _WORKING_CHECKPOINT = 0.3, 0.08
+# Shares of `working_tokens`. On real logs a shorter tail saved little more, and caused more rereads.
+_WORKING_TAIL, _WORKING_CHECKPOINT = 0.4, 0.08
 _SOON_DUE = 2 / 3  # of the threshold; a lower share saves more after a pause, and causes more rereads
 
 

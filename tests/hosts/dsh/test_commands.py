@@ -70,7 +70,7 @@ def test_model_names_are_checked_on_use(host, server):
 def test_recall_reaches_a_session_older_than_the_plugin_and_no_other(host, tmp_path):
     lines = [f"trace {number:05} request served" for number in range(4000)]
     lines[2000] = "the key is HERON-7731"
-    (big := tmp_path / "big.log").write_text("\n".join(lines))
+    (big := tmp_path / "big.log").write_text("\n".join(lines), newline="\n")
     host.start().call("show", path=str(big))
     host.say("The other secret is ZEPPELIN.", "other")
     host.install().start(resume=["s", "other"])

@@ -54,7 +54,7 @@ def test_a_small_window_has_one_figure_room_to_read_and_keeps_its_place(web, lan
 def test_a_cleared_original_reads_as_cleared_and_then_leads_to_its_summary(web, server):  # noqa: F811
     tab = web.install(clearing="early", retain_tokens=500).start(web.page).page
     for number in range(10):
-        (web.work / f"file{number}.txt").write_text(file_text(number))
+        (web.work / f"file{number}.txt").write_text(file_text(number), newline="\n")
     calls = [("read", {"file_path": str(web.work / f"file{number}.txt")}) for number in range(10)]
     replies = iter([*(Reply(calls=[call]) for call in calls), Reply("All read.")])
     server.on_turn = lambda request: next(replies)

@@ -25,7 +25,7 @@ export const CHINESE = {
   "off.setting_up": "正在准备它的 Python 环境，需要一两分钟",
   "off.no_python":
     "需要 uv，或 Python 3.11 及以上版本（Debian 和 Ubuntu 还需要 python3-venv），请安装其中之一后重启 DSH",
-  "off.setup_failed": "无法准备它的 Python 环境：{detail}。将在 {seconds} 秒后重试",
+  "off.setup_failed": "无法准备它的 Python 环境：{detail}。稍后会自动重试（约 {seconds} 秒后）",
   "off.old_bundle": "插件包来自另一个版本的 Backscroll，请重新运行 `backscroll dsh install`",
   "off.wrong_setting": "有一项设置不正确（{detail}）",
 
