@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from benchmarks.dsh import host_with
+from benchmarks.hosts import host_with
 from benchmarks.table import print_table
 from tests.support.server import Reply, Request
 from tests.support.working_state import ITEMS, begin, counts, first_request_after_compaction, text
@@ -32,7 +32,7 @@ def keeps_nothing(_: Request) -> Reply:
 
 def kept(engine: str, summariser: Callable[[Request], Reply]) -> dict[str, int]:
     """The goal is counted at a second compaction, which comes in its first round."""
-    with host_with(engine) as host:
+    with host_with("dsh", engine) as host:
         if engine == "Backscroll":
             host.install(mode="direct", clearing="off")  # or stubs would make room, and no summary come
         host.server.on_summary = summariser

@@ -18,7 +18,7 @@ def test_only_the_prefix_shared_with_the_last_request_is_cached():
 
 
 def test_rolling_summary_reads_its_span_from_the_cache():
-    log = [speaker(prose(turn, 800)) for turn in range(10) for speaker in (user, assistant)]
+    log = [speaker(prose(turn, 600)) for turn in range(10) for speaker in (user, assistant)]
     steps = [Step(log[max(at - 2, 0) : at], log[at], time=1) for at in range(1, 20, 2)]
     player = Player(Recording("log", steps, "", has_times=False), overhead=8000, cache_seconds=300)
     meter = player.play(strategies.rolling_summary, Settings(context_window=32_000))

@@ -1,6 +1,6 @@
 """Choosing the old results, arguments and images that one batch of stubs replaces."""
 
-from collections.abc import Callable, Collection, Container, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -74,7 +74,7 @@ def everything(view: View, budget: Budget, reach: Reach, *, is_early: bool) -> B
     return Batch(view, targets) if targets else None
 
 
-def paying(view: View, budget: Budget, reach: Reach, cached_price: Callable[[], float]) -> Batch | None:
+def paying(view: View, budget: Budget, reach: Reach, cached_price: float) -> Batch | None:
     """The batch that saves most, after the cost of sending all that follows its first stub uncached."""
     least, live = min(_EARLY_BATCH, budget.trigger // 2), view.live
     end = _old_end(live, min(budget.tail, _EARLY_KEPT))
@@ -83,13 +83,13 @@ def paying(view: View, budget: Budget, reach: Reach, cached_price: Callable[[], 
         return None  # as on nearly every turn
     targets = list(_targets(live, end, budget.keep_tools, reach._replace(attachments=False)))
     at, saving, after = len(targets), 0, 0
-    best, start, price = 0.0, None, cached_price()
+    best, start = 0.0, None
     for event in reversed(live):
         after += event.tokens
         while at and targets[at - 1].event is event:
             at -= 1
             saving += targets[at].saving
-        gain = saving * price * _PAYBACK_STEPS - (after - saving) * (1 - price)
+        gain = saving * cached_price * _PAYBACK_STEPS - (after - saving) * (1 - cached_price)
         if saving >= least and gain > best:
             best, start = gain, at
     return None if start is None else Batch(view, tuple(targets[start:]))

@@ -100,6 +100,7 @@ class Reading:
     def is_cache_cold(self) -> bool:
         return self.settings.cache_seconds is not None and self.view.pause > self.settings.cache_seconds
 
+    @property
     def cached_price(self) -> float:
         given = self.settings.cached_price
         return (prices_of(self.model) or Prices()).cached if given is None else given

@@ -56,7 +56,7 @@ def test_long_press_compacts_and_the_job_survives_a_reload(web, server, release)
     expect(web.control("progress")).to_have_count(0)
     expect(web.ring.locator("svg")).to_be_visible()
     web.ring.click(delay=300)
-    expect(tab.get_by_role("dialog")).to_contain_text(re.compile(r"about [\d.]+K → [\d.]+K tokens"))
+    expect(tab.get_by_role("dialog")).to_contain_text(re.compile(r"about [\d,]+ → [\d,]+ tokens"))
     assert len(web.checkpoints(web.session)) == len(server.summaries) == 1
 
 

@@ -158,11 +158,12 @@ function ready({ status, percent, focus, setFocus, send, t }, button) {
  */
 function news({ estimate, last, problem, hasDigest }, tellsSize, t) {
   const report = last?.report;
-  const size = tellsSize && estimate && t("sees", { tokens: estimate.toLocaleString(t("lang")) });
+  const exact = (/** @type {number} */ tokens) => tokens.toLocaleString(t("lang"));
+  const size = tellsSize && estimate && t("sees", { tokens: exact(estimate) });
   const step = report ? (report.cleared ? "cleared" : "summarised") : last?.is_cancelled ? "cancelled" : "nothing";
   const lines =
     report && !report.cleared && report.tokens_after === estimate
-      ? [t("result", { before: short(report.tokens_before), after: short(report.tokens_after) })]
+      ? [t("result", { before: exact(report.tokens_before), after: exact(report.tokens_after) })]
       : [size, last && t(step)];
   return [...lines, problem && reasonOf(problem, t), hasDigest && t("hasDigest")];
 }

@@ -88,6 +88,7 @@ export const CHINESE = {
   "status.no_model": "总结模型：无。",
   "status.context": "上下文：约 {used} / {window} tokens（估算）。",
   "status.implausible": "服务商报告的用量不可信，因此使用估算值。",
+  "status.unlisted": "宿主的模型列表里没有 {model}，因此由会话自己的模型来总结。",
   "status.problem": "问题：{cause}。",
   "status.queued": "有一次压缩正在排队。",
   "status.working": "正在压缩：{count}。",
