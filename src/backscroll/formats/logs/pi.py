@@ -117,14 +117,34 @@ class _PiFollower(Follower):
     def __init__(self, log: Path) -> None:
         self._log, self._file, self._end = log, 0, 0
         self._rows: dict[str, Entry] = {}
+        self._naming: list[Message] = []  # the rows that give the title and the project
+        self._tip, self._branch = "", list[Entry]()
 
     def branch(self, tip: str | None, unwritten: Sequence[Message]) -> Sequence[Entry]:
         self._read_on()
+        tip = next(reversed(self._rows), "") if tip is None else tip
+        new = list(self._path(tip, until=self._tip).values())[::-1]
+        parent = string(new[0].message, "parentId") if new else tip
+        if parent == self._tip and all(entry.message.get("type") == "message" for entry in new):  # as on most turns
+            self._branch = [*self._branch, *(entry for entry in new if _is_sent(entry.message))]
+        else:
+            self._branch = self._events(self._path(tip))
+        self._tip = tip if tip in self._rows else ""
+        return self._branch
+
+    def labels(self) -> Labels:
+        return Pi().labels(self._naming)
+
+    def _path(self, id: str, until: str = "") -> dict[str, Entry]:
+        """The rows that lead to this one, the newest first."""
         path: dict[str, Entry] = {}
-        id = next(reversed(self._rows), "") if tip is None else tip
-        while id not in path and (entry := self._rows.get(id)):
+        while id != until and id not in path and (entry := self._rows.get(id)):
             path[id] = entry
-            id = entry.message.get("parentId") or ""
+            id = string(entry.message, "parentId")
+        return path
+
+    @staticmethod
+    def _events(path: dict[str, Entry]) -> list[Entry]:
         events: dict[str, Entry] = {}
         for id, entry in reversed(path.items()):
             row = entry.message
@@ -147,16 +167,15 @@ class _PiFollower(Follower):
                 events[id] = entry
         return list(events.values())
 
-    def labels(self) -> Labels:
-        return Pi().labels(entry.message for entry in self._rows.values())
-
     def _read_on(self) -> None:
         if not self._log.exists():  # pi writes nothing before the first message
             return
         if (status := self._log.stat()).st_ino != self._file or status.st_size < self._end:
-            self._file, self._end, self._rows = status.st_ino, 0, {}
+            self._file, self._end, self._rows, self._naming = status.st_ino, 0, {}, []
+            self._tip, self._branch = "", []
         for frame in read_frames(self._log, self._end):
             self._end = frame.end
+            self._naming += (row for row in frame.rows if row.get("type") in ("session", "session_info"))
             self._rows.update((string(row, "id"), Entry(row, frame=frame.offset)) for row in frame.rows)
 
 
