@@ -31,7 +31,8 @@ def found(text: str, find: Callable[[str, int], Hits], seen_in: Callable[[str], 
     ]
     rows = [_hit_line(seen_in(hit.session), hit, query) for hit in hits if hit.snippet.strip()]
     rows.sort(key=lambda row: row["holds"] == "neighbour")
-    return {"rows": rows, "absent": absent, "more": len(hits) == _MOST_HITS, "stoppedAt": hits.scan_stopped_at}
+    more = len(hits) == _MOST_HITS
+    return {"query": text, "rows": rows, "absent": absent, "more": more, "stoppedAt": hits.scan_stopped_at}
 
 
 def _hit_line(seen: Seen, hit: Hit, query: Query) -> Json:

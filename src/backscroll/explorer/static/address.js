@@ -51,18 +51,21 @@ function whereaboutsIn(fragment) {
 /** Take the place from the address, and from then on keep each in step with the other. @param {() => void} redraw */
 export function followAddress(redraw) {
   // Back undoes a step, and not each letter typed or page turned.
-  const step = () => JSON.stringify([placeKey(state.place), Boolean(state.query), state.zoom?.first, state.zoom?.last]);
-  let lastStep = "";
+  const step = () => JSON.stringify([placeKey(state.place), state.place?.query, state.zoom?.first, state.zoom?.last]);
+  let last = { step: "", query: "", isSearch: false };
   /** @param {{fragment?: string, trail?: typeof state.trail} | null} saved */
   const restore = (saved) => {
     Object.assign(state, whereaboutsIn(saved?.fragment ?? location.hash), { trail: saved?.trail ?? [] });
-    lastStep = "";
+    last = { step: "", query: state.query, isSearch: false };
   };
   restore(isFramed ? stored() : history.state);
   watch(["query", "place", "listing", "zoom", "chart"], () => {
     const saved = { fragment: fragmentFor(state), trail: state.trail };
-    const isNewStep = lastStep && lastStep !== step();
-    lastStep = step();
+    const { query } = state;
+    const [hasMoved, hasSearched] = [last.step !== step(), last.query !== query];
+    const isTypingOn = last.isSearch && query && (query.startsWith(last.query) || last.query.startsWith(query));
+    const isNewStep = last.step && (hasMoved || (hasSearched && !isTypingOn));
+    last = { step: step(), query, isSearch: hasSearched || (last.isSearch && !hasMoved) };
     if (isFramed) stored(saved);
     else history[isNewStep ? "pushState" : "replaceState"](saved, "", saved.fragment);
   });

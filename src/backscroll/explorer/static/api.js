@@ -8,7 +8,7 @@ import { say } from "./words.js";
  * @typedef {{first: number, last: number}} Stretch
  * @typedef {{offset: number, size: number, total: number}} Paging
  * @typedef {Paging & {pieces: string[], matches: number, match: number, earlier: number}} TextPage
- * @typedef {{preview: string, pieces?: string[], kept?: boolean, start?: number,
+ * @typedef {{preview: string, pieces?: string[], kept?: boolean, start?: number, query?: string,
  *   holds?: "whole" | "words" | "related" | "neighbour"}} Preview
  * @typedef {Preview & {seq: number, origin: Word, tools: string, state: Word, tokens: number, time: number | null,
  *   shortened: {how: "cleared" | "cut", tokens: number} | null}} EventLine
@@ -17,7 +17,7 @@ import { say } from "./words.js";
  * @typedef {EventLine | NodeLine | CheckpointLine} Line
  * @typedef {Paging & {rows: Line[]}} Lines
  * @typedef {(EventLine | NodeLine) & {session: string}} Hit
- * @typedef {{rows: Hit[], absent: string[], more: boolean, stoppedAt: number | null}} Found
+ * @typedef {{query: string, rows: Hit[], absent: string[], more: boolean, stoppedAt: number | null}} Found
  * @typedef {{session: string, title: string | null, project: string | null, parent: string | null,
  *   started: number, updated: number}} Labels
  * @typedef {Labels & {format: string, events: number, tokens: number}} Session

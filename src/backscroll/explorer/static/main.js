@@ -21,11 +21,13 @@ function dress({ lang, theme }) {
 
 /** @param {string} query */
 function search(query) {
+  const { place } = state;
   change({
     query,
     found: query ? ask("search", { query }) : null,
     listing: { tab: query ? "matches" : "view" },
-    place: state.place && { ...state.place, at: undefined, match: undefined, query: undefined },
+    // An open hit stays at its own match, for Back to return to. Any other text shows the new matches.
+    place: place && !place.query ? { ...place, at: undefined, match: undefined } : place,
   });
 }
 

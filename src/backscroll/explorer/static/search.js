@@ -41,7 +41,7 @@ export function focusOnSlash(field) {
  * @param {import("./api.js").Found} found
  * @param {(hit: import("./api.js").Hit) => HTMLElement} draw
  */
-export function drawMatches({ rows, absent, more, stoppedAt }, draw) {
+export function drawMatches({ query, rows, absent, more, stoppedAt }, draw) {
   const counts = /** @type {const} */ (["whole", "words", "related", "neighbour"]).map((holds) => {
     const count = rows.filter((hit) => hit.holds === holds).length;
     return count && `${say(`holds.${holds}`)}: ${count}`;
@@ -54,7 +54,7 @@ export function drawMatches({ rows, absent, more, stoppedAt }, draw) {
   verdict.role = "status";
   return [
     verdict,
-    ...rows.map(draw),
+    ...rows.map((hit) => draw({ ...hit, query })),
     more && note(say("bestOnly", rows.length)),
     stoppedAt !== null && note(say("scanStopped", String(stoppedAt))),
   ];

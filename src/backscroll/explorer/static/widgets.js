@@ -72,13 +72,13 @@ function date(time) {
 /** @param {import("./api.js").Line} line
  * @returns {{place: import("./state.js").Place, look: string, title: string, detail: string, time?: number}} */
 export function heading(line) {
-  const at = line.holds ? line.start : line.start || undefined;
+  const within = { at: line.holds ? line.start : line.start || undefined, query: line.query };
   if ("seq" in line) {
     const { tools, shortened, tokens } = line;
     const isSmaller = shortened && shortened.tokens !== tokens;
     const size = isSmaller ? say("tokensOf", shortened.tokens, tokens) : say("tokens", tokens);
     return {
-      place: { ask: "event", seq: line.seq, at },
+      place: { ask: "event", seq: line.seq, ...within },
       look: `${line.state} from-${line.origin}`,
       title: `#${line.seq} ${say(line.origin)}`,
       detail: [tools, say(shortened?.how ?? line.state), size].filter(Boolean).join(" · "),
@@ -86,7 +86,8 @@ export function heading(line) {
     };
   }
   if ("id" in line) {
-    return { place: { ask: "node", id: line.id, at }, look: line.kind, title: say(line.kind), detail: seqs(line) };
+    const place = { ask: /** @type {const} */ ("node"), id: line.id, ...within };
+    return { place, look: line.kind, title: say(line.kind), detail: seqs(line) };
   }
   const detail = `${seqs(line)} · ${say("tokens", line.tokens)}`;
   return { place: { ask: "checkpoint", id: line.checkpoint }, look: "leaf", title: say("checkpoint"), detail };
