@@ -7,8 +7,8 @@ from importlib.resources import files
 
 # The modules end up in one scope, so their top-level names must differ. What runs on loading comes last.
 _MODULES = (
-    "words", "dom", "api", "state", "address", "widgets", "search", "pins", "fork", "dag", "timeline", "lists",
-    "passage", "reader", "picker", "main",
+    "words", "dom", "api", "state", "address", "scroll", "widgets", "search", "pins", "fork", "dag", "timeline",
+    "lists", "passage", "reader", "picker", "main",
 )  # fmt: skip
 _STYLES = ("base", "timeline", "lists", "reader")
 _MODULE_SYNTAX = re.compile(r"^import [^;]{1,500};\n|^export ", re.MULTILINE)

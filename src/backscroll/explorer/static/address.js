@@ -6,7 +6,7 @@ import { change, placeKey, state, watch } from "./state.js";
 
 // A host makes its frame anew at each switch of tabs, and the browser's history is the host's.
 export const isFramed = window.parent !== window;
-const STORED = `backscroll.explorer.${new URLSearchParams(location.search).get("session")}`;
+const STORED = `backscroll.explorer.${new URLSearchParams(location.search).get("session") ?? ""}`;
 const PLACES = /** @type {const} */ (["event", "node", "checkpoint", "compaction"]);
 const TABS = /** @type {const} */ (["view", "events", "compactions", "pins", "matches"]);
 
@@ -58,7 +58,7 @@ export function followAddress(redraw) {
     Object.assign(state, whereaboutsIn(saved?.fragment ?? location.hash), { trail: saved?.trail ?? [] });
     last = { step: "", query: state.query, isSearch: false };
   };
-  restore(isFramed ? stored() : history.state);
+  restore(isFramed ? stored("place") : history.state);
   watch(["query", "place", "listing", "zoom", "chart"], () => {
     const saved = { fragment: fragmentFor(state), trail: state.trail };
     const { query } = state;
@@ -66,7 +66,7 @@ export function followAddress(redraw) {
     const isTypingOn = last.isSearch && query && (query.startsWith(last.query) || last.query.startsWith(query));
     const isNewStep = last.step && (hasMoved || (hasSearched && !isTypingOn));
     last = { step: step(), query, isSearch: hasSearched || (last.isSearch && !hasMoved) };
-    if (isFramed) stored(saved);
+    if (isFramed) stored("place", saved);
     else history[isNewStep ? "pushState" : "replaceState"](saved, "", saved.fragment);
   });
   window.addEventListener("popstate", () => {
@@ -76,11 +76,12 @@ export function followAddress(redraw) {
   });
 }
 
-/** A browser may refuse storage, and the page works without. @param {object} [saved] */
-function stored(saved) {
+/** Read, or first write, what the tab keeps for this session. A browser may refuse, and the page works without.
+ * @param {string} name @param {unknown} [value] */
+export function stored(name, value) {
   try {
-    if (saved) sessionStorage.setItem(STORED, JSON.stringify(saved));
-    return JSON.parse(sessionStorage.getItem(STORED) ?? "null");
+    if (value !== undefined) sessionStorage.setItem(`${STORED}.${name}`, JSON.stringify(value));
+    return JSON.parse(sessionStorage.getItem(`${STORED}.${name}`) ?? "null");
   } catch {
     return null;
   }

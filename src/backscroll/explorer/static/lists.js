@@ -1,8 +1,10 @@
 // The lists beside the reader: the model's view, all events, compactions, pins and matches.
 
+import { fragmentFor } from "./address.js";
 import { ask, load } from "./api.js";
 import { button, el, fill, span } from "./dom.js";
 import { pinRows } from "./pins.js";
+import { rememberScroll } from "./scroll.js";
 import { drawMatches } from "./search.js";
 import { change, state, watch } from "./state.js";
 import { dateOf, kindOf, link, note, oneTabStop, pager, row, rows, shrinkage } from "./widgets.js";
@@ -11,13 +13,16 @@ import { say } from "./words.js";
 export function listPanel() {
   const tabs = el("nav", { className: "tabs" });
   const list = el("div", { className: "list", tabIndex: -1 });
-  watch(["overview", "listing"], async () => {
+  const scroll = rememberScroll(list, () => fragmentFor({ query: state.query, listing: state.listing }));
+  watch(["overview", "listing"], async (changes) => {
     const hasPins = Boolean(state.overview?.pins.length) || state.listing.tab === "pins";
     fill(tabs, tab("view"), tab("events"), tab("compactions"), hasPins && tab("pins"), state.found && tab("matches"));
+    const { listing } = state;
     await loadList(list);
+    if (listing !== state.listing) return;
     oneTabStop(list);
     const current = /** @type {HTMLElement | null} */ (list.querySelector("[aria-current=true]"));
-    list.scrollTop = current ? current.offsetTop - list.clientHeight / 3 : 0;
+    scroll(!changes.listing, current ? current.offsetTop - list.clientHeight / 3 : 0);
   });
   return el("section", { className: "lists" }, tabs, list);
 }

@@ -3,6 +3,7 @@
 import { fragmentFor, fragmentOf } from "./address.js";
 import { ask, load } from "./api.js";
 import { box, el, fill, span, visible } from "./dom.js";
+import { rememberScroll } from "./scroll.js";
 import { drawMatches, focusOnSlash, typedField } from "./search.js";
 import { heading, note, oneTabStop, pager, rowContent } from "./widgets.js";
 import { period, say } from "./words.js";
@@ -21,15 +22,16 @@ export function sessionPicker() {
   const project = el("select", { onchange: () => choose() });
   document.body.append(el("main", { className: "picker" }, title, box("choices", query, filter, project), list));
   focusOnSlash(query);
+  const scroll = rememberScroll(document.documentElement, () => location.hash);
 
   /** @param {number} [offset] */
   function choose(offset) {
     const fields = { q: query.value.trim(), filter: filter.value.trim(), project: project.value, offset };
     history.replaceState(null, "", fragmentOf(fields));
-    draw();
+    draw(false);
   }
 
-  async function draw() {
+  async function draw(isReturn = true) {
     const chosen = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
     title.textContent = say("sessions");
     query.placeholder = query.ariaLabel = say("searchAll");
@@ -52,8 +54,9 @@ export function sessionPicker() {
         pager(page, choose),
       ]);
     oneTabStop(list);
+    scroll(isReturn);
   }
-  window.addEventListener("hashchange", draw);
+  window.addEventListener("hashchange", () => draw());
   return draw;
 }
 

@@ -26,10 +26,12 @@ export const state = {
   trail: /** @type {Place[]} */ ([]),
 };
 
-/** @type {{keys: (keyof typeof state)[], react: () => void}[]} */
+/** @typedef {(changes: Partial<typeof state>) => void} Reaction */
+
+/** @type {{keys: (keyof typeof state)[], react: Reaction}[]} */
 const watchers = [];
 
-/** @param {(keyof typeof state)[]} keys @param {() => void} react */
+/** @param {(keyof typeof state)[]} keys @param {Reaction} react */
 export function watch(keys, react) {
   watchers.push({ keys, react });
 }
@@ -37,7 +39,7 @@ export function watch(keys, react) {
 /** @param {Partial<typeof state>} changes */
 export function change(changes) {
   Object.assign(state, changes);
-  for (const { keys, react } of watchers) if (keys.some((key) => key in changes)) react();
+  for (const { keys, react } of watchers) if (keys.some((key) => key in changes)) react(changes);
 }
 
 /** @param {Place} place */
