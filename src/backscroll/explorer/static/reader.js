@@ -5,6 +5,7 @@ import { box, button, el, span } from "./dom.js";
 import { forkButton } from "./fork.js";
 import { asSeen, exactText, stepper, turnTo } from "./passage.js";
 import { pinControls } from "./pins.js";
+import { keepCentred } from "./scroll.js";
 import { change, state, visit, watch } from "./state.js";
 import { dateOf, heading, kindOf, link, note, oneTabStop, rows, showCurrent, shrinkage } from "./widgets.js";
 import { moment, say, seqs } from "./words.js";
@@ -16,12 +17,14 @@ import { moment, say, seqs } from "./words.js";
 
 export function readerPanel() {
   const reader = el("article", { className: "reader", tabIndex: 0 });
-  watch(["overview", "place", "query"], async () => {
+  const centre = keepCentred(reader);
+  watch(["overview", "place", "query"], async (changes) => {
     showCurrent();
     await loadPlace(reader);
     const { offset, shownAt } = state.place ?? {};
-    const anchor = reader.querySelector(offset !== undefined ? "h3" : shownAt !== undefined ? ".shown" : ".chosen");
-    reader.scrollTop = anchor instanceof HTMLElement ? anchor.offsetTop - reader.clientHeight / 2 : 0;
+    centre(reader.querySelector(offset !== undefined ? "h3" : shownAt !== undefined ? ".shown" : ".chosen"));
+    // In a narrow window the reader is below the lists, and no click has brought it up.
+    if (changes.overview && reader.querySelector(".chosen")) reader.scrollIntoView({ block: "nearest" });
   });
   /** @type {Element | null} */
   let cameFrom = null;

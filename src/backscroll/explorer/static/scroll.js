@@ -15,3 +15,19 @@ export function rememberScroll(scroller, key) {
     save();
   };
 }
+
+/**
+ * Keep an element in the middle of a panel while the layout settles around it, until the user scrolls elsewhere.
+ * @param {HTMLElement} panel @returns {(anchor: HTMLElement | null) => void} takes the element; none means the top
+ */
+export function keepCentred(panel) {
+  let kept = /** @type {HTMLElement | null} */ (null);
+  let top = 0;
+  /** @param {HTMLElement | null} anchor */
+  const centre = (anchor) => {
+    panel.scrollTop = anchor ? anchor.offsetTop - panel.clientHeight / 2 : 0;
+    [kept, top] = [anchor, panel.scrollTop];
+  };
+  new ResizeObserver(() => kept?.isConnected && panel.scrollTop === top && centre(kept)).observe(panel);
+  return centre;
+}
