@@ -6,7 +6,7 @@ from functools import cache
 
 from backscroll.compaction.checkpoint import ledger, names
 from backscroll.errors import InvalidInput, NotFound
-from backscroll.explorer.found import found, text_page
+from backscroll.explorer.found import event_named, found, text_page
 from backscroll.explorer.rows import (
     PAGE_ROWS,
     Json,
@@ -157,7 +157,8 @@ def _search(seen: Seen, request: Json) -> Json:
     def find(query: str, limit: int) -> Hits:
         return search(seen.store, query, Scope(), limit, reader=seen.reading.reader)
 
-    return found(string(request, "query"), find, lambda session: seen)
+    query = string(request, "query")
+    return {**found(query, find, lambda session: seen), "named": event_named(seen, query)}
 
 
 def _compactions(seen: Seen, request: Json) -> Json:

@@ -8,6 +8,7 @@ from itertools import islice
 from backscroll.errors import InvalidInput
 from backscroll.explorer.rows import Json, event_line, node_line, number, string
 from backscroll.explorer.seen import Seen
+from backscroll.limits import SEQ_LIMIT
 from backscroll.recall import snippets
 from backscroll.recall.expand import PAGE_CHARS
 from backscroll.recall.query import Query
@@ -19,6 +20,7 @@ _MOST_PHRASES = 4
 _LEAD_CHARS = 40
 _PHRASE = re.compile(r'"[^"]+"|“[^“”]+”|`[^`]+`')
 _MOST_MARKS = 100_000
+_SEQ = re.compile(r"[#＃](\d[\d,]{0,10})")
 _ENDING = re.compile("[a-z]{0,5}")
 
 
@@ -33,6 +35,17 @@ def found(text: str, find: Callable[[str, int], Hits], seen_in: Callable[[str], 
     rows.sort(key=lambda row: row["holds"] == "neighbour")
     more = len(hits) == _MOST_HITS
     return {"query": text, "rows": rows, "absent": absent, "more": more, "stoppedAt": hits.scan_stopped_at}
+
+
+def event_named(seen: Seen, text: str) -> Json | None:
+    """The event that a query such as `#25000` names. A host's log has gaps in its seqs, so it may be the nearest."""
+    if not (named := _SEQ.fullmatch(text)):
+        return None
+    events, seq = seen.store.events, int(named[1].replace(",", ""))
+    within = min(seq, SEQ_LIMIT - 1)
+    around = [*islice(events.between(within), 1), *islice(events.between(last=within, newest_first=True), 1)]
+    nearest = min(around, key=lambda row: abs(row.seq - seq), default=None)
+    return nearest and {"asked": seq, "line": event_line(seen, nearest)}
 
 
 def _hit_line(seen: Seen, hit: Hit, query: Query) -> Json:

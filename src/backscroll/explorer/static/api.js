@@ -43,7 +43,7 @@ import { say } from "./words.js";
  *   after: number | null, shown: TextPage | null}} event
  * @property {NodeLine & {text: TextPage, path: NodeLine[], sources: Lines}} node
  * @property {CheckpointLine & {text: TextPage, sources: Lines}} checkpoint
- * @property {Found} search
+ * @property {Found & {named: {asked: number, line: EventLine} | null}} search
  * @property {Paging & {rows: Cost[]}} compactions
  * @property {Cost & Stretch & {seq: number | null, messages: Lines, files: Mention[], names: Mention[],
  *   unread: number}} compaction

@@ -39,7 +39,7 @@ function loadList(list) {
   const { tab, ...where } = state.listing;
   /** @param {number} offset */
   const turn = (offset) => change({ listing: { tab, offset } });
-  if (tab === "matches") return state.found && load(list, state.found, (found) => drawMatches(found, row));
+  if (tab === "matches") return state.found && load(list, state.found, matchRows);
   if (tab === "pins") return load(list, Promise.resolve(), pinRows);
   const tools =
     tab === "view" && state.overview?.toolTokens ? note(say("toolTokens", state.overview.toolTokens)) : null;
@@ -49,6 +49,14 @@ function loadList(list) {
     !page.total && note(say("uncompacted")),
     pager(page, turn),
   ]);
+}
+
+/** `#123` may be a seq or a text to find, so both are listed. @param {import("./api.js").Answers["search"]} found */
+function matchRows(found) {
+  const { named } = found;
+  if (!named) return drawMatches(found, row);
+  const title = note(say(named.line.seq === named.asked ? "goTo" : "nearest", String(named.asked)));
+  return [title, row(named.line), ...(found.rows.length ? drawMatches(found, row) : [])];
 }
 
 /** @param {import("./api.js").Cost} cost */

@@ -7,7 +7,7 @@ import { listPanel } from "./lists.js";
 import { addressOf, sessionPicker } from "./picker.js";
 import { readerPanel } from "./reader.js";
 import { focusOnSlash, typedField } from "./search.js";
-import { change, state } from "./state.js";
+import { change, state, visit } from "./state.js";
 import { chartToggle, timelinePanel } from "./timeline.js";
 import { period, say } from "./words.js";
 
@@ -19,8 +19,8 @@ function dress({ lang, theme }) {
   if (theme === "light" || theme === "dark") document.documentElement.dataset.theme = theme;
 }
 
-/** @param {string} query */
-function search(query) {
+/** @param {string} query @param {boolean} isEntered */
+async function search(query, isEntered) {
   const { place } = state;
   change({
     query,
@@ -29,6 +29,8 @@ function search(query) {
     // An open hit stays at its own match, for Back to return to. Any other text shows the new matches.
     place: place && !place.query ? { ...place, at: undefined, match: undefined } : place,
   });
+  const found = isEntered && (await state.found?.catch(() => null));
+  if (found && found.named && found.query === state.query) visit({ ask: "event", seq: found.named.line.seq });
 }
 
 /** A host shows the title and the project itself. @param {import("./api.js").Answers["overview"]} overview */

@@ -6,20 +6,20 @@ import { say } from "./words.js";
 
 const TYPING_MS = 300;
 
-/** @param {(text: string) => void} act on Enter, or after a pause */
+/** @param {(text: string, isEntered: boolean) => void} act on Enter, or after a pause */
 export function typedField(act) {
   const field = el("input", { type: "search" });
   let timer = 0;
-  const submit = () => {
+  const submit = (isEntered = false) => {
     window.clearTimeout(timer);
-    act(field.value.trim());
+    act(field.value.trim(), isEntered);
   };
   field.oninput = () => {
     window.clearTimeout(timer);
-    timer = window.setTimeout(submit, TYPING_MS);
+    timer = window.setTimeout(() => submit(), TYPING_MS);
   };
   field.onkeydown = (event) => {
-    if (event.key === "Enter" && !event.isComposing) submit();
+    if (event.key === "Enter" && !event.isComposing) submit(true);
     const first = event.key === "ArrowDown" && !event.isComposing && document.querySelector(".list .row[tabindex]");
     if (!(first instanceof HTMLElement)) return;
     event.preventDefault();
