@@ -4,12 +4,17 @@ import { ask, load } from "./api.js";
 import { drawDag, over } from "./dag.js";
 import { box, button, el, fill, span } from "./dom.js";
 import { change, state, visit, watch } from "./state.js";
+import { heading } from "./widgets.js";
 import { say } from "./words.js";
 
-/** @typedef {import("./api.js").Timeline} Timeline */
+/**
+ * @typedef {import("./api.js").Timeline} Timeline
+ * @typedef {{element: HTMLElement, place: import("./state.js").Place}} Tick
+ */
 
 const FEWEST_SEQS = 12;
 const DRAG_PIXELS = 5;
+const TICK_SLACK_PIXELS = 3;
 /** @type {import("./words.js").Word[]} */
 const LEGEND = ["live", "covered", "leaf", "digest", "external", "userMessage", "match"];
 
@@ -20,15 +25,16 @@ export function timelinePanel() {
   const track = el("div", { className: "track", role: "group", tabIndex: 0 });
   /** @type {Timeline | undefined} */
   let drawn;
+  /** @type {Tick[]} */
+  let ticks = [];
 
   async function drawOverlay() {
     const found = await state.found?.catch(() => null);
     const shown = drawn;
     if (!shown) return;
     const matching = (found?.rows ?? []).filter((hit) => hit.holds !== "neighbour");
-    const hits = matching.map((hit) => ("seq" in hit ? { first: hit.seq, last: hit.seq } : hit));
-    const ticks = hits.map((hit) => over(box("id" in hit ? "hit wide" : "hit"), hit, shown));
-    fill(overlay, state.lit && over(box("lit"), state.lit, shown), ...ticks);
+    ticks = matching.map((hit) => drawTick({ ...hit, query: found?.query }, shown));
+    fill(overlay, state.lit && over(box("lit"), state.lit, shown), ...ticks.map((tick) => tick.element));
   }
 
   watch(["overview", "zoom"], () => {
@@ -42,7 +48,7 @@ export function timelinePanel() {
     });
   });
   watch(["found", "lit"], drawOverlay);
-  steer(track, () => drawn);
+  steer(track, () => drawn, () => ticks);
   return el("section", { className: "map" }, tools, chart, track);
 }
 
@@ -112,14 +118,32 @@ function drawBars(timeline) {
   });
 }
 
+/** @param {import("./api.js").Hit} hit @param {Timeline} timeline @returns {Tick} */
+function drawTick(hit, timeline) {
+  const { place, title } = heading(hit);
+  const element = el("div", { className: "seq" in hit ? "hit" : "hit wide", title });
+  return { element: over(element, "seq" in hit ? { first: hit.seq, last: hit.seq } : hit, timeline), place };
+}
+
+/** Ticks are thin and may overlap, so a near miss counts, and the nearest wins.
+ * @param {Tick[]} ticks @param {PointerEvent} pointer */
+function tickAt(ticks, { x, y }) {
+  const near = ticks.flatMap((tick) => {
+    const { left, right, bottom } = tick.element.getBoundingClientRect();
+    const isNear = !tick.element.hidden && Math.max(left - x, x - right, y - bottom) <= TICK_SLACK_PIXELS;
+    return isNear ? [{ tick, away: Math.max(x - left, right - x) }] : [];
+  });
+  return near.sort((a, b) => a.away - b.away).at(0)?.tick;
+}
+
 /** @param {Timeline} timeline */
 function drawAxis({ first, last }) {
   const marks = new Set([0, 0.25, 0.5, 0.75, 1].map((share) => Math.round(first + share * (last - first))));
   return box("axis", ...[...marks].map((seq) => span("", `#${seq}`)));
 }
 
-/** @param {HTMLElement} track @param {() => Timeline | undefined} drawn */
-function steer(track, drawn) {
+/** @param {HTMLElement} track @param {() => Timeline | undefined} drawn @param {() => Tick[]} ticks */
+function steer(track, drawn, ticks) {
   /** @param {number} x */
   const seqAt = (x) => {
     const { first, last } = shownSeqs();
@@ -134,6 +158,13 @@ function steer(track, drawn) {
     visit({ ask: "event", seq: bar.first });
     change({ listing: { tab: "events", seq: bar.first } });
   };
+  /** @param {PointerEvent} pointer */
+  const click = (pointer) => {
+    const tick = tickAt(ticks(), pointer);
+    if (!tick) return read(seqAt(pointer.x));
+    visit(tick.place);
+    change({ listing: { tab: "matches" } });
+  };
 
   track.onpointerdown = (down) => {
     if (down.button) return;
@@ -143,7 +174,7 @@ function steer(track, drawn) {
     track.setPointerCapture(down.pointerId);
     track.onpointermove = (event) => track.append(over(band, swept(event), shownSeqs()));
     track.onpointerup = (up) =>
-      Math.abs(up.x - down.x) < DRAG_PIXELS ? read(seqAt(up.x)) : change({ zoom: swept(up) });
+      Math.abs(up.x - down.x) < DRAG_PIXELS ? click(up) : change({ zoom: swept(up) });
     track.onlostpointercapture = () => {
       band.remove();
       track.onpointermove = track.onpointerup = null;
