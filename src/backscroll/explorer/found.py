@@ -69,8 +69,9 @@ def matches(text: str, query: Query) -> list[Stretch]:
     """Find the query in a text, or if it is not there its words, each to its end. No match overlaps another."""
     if not query.literal:
         return []
-    if whole := list(islice(snippets.verbatim(text, query), _MOST_MARKS)):
-        return whole
+    for find in (snippets.verbatim, snippets.as_path):
+        if whole := list(islice(find(text, query), _MOST_MARKS)):
+            return whole
     marks: list[Stretch] = []
     for start, end in snippets.matches(text, query)[:_MOST_MARKS]:
         end = ending.end() if (ending := _ENDING.match(text, end)) else end

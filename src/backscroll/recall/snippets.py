@@ -12,6 +12,7 @@ from backscroll.recall.query import Query
 
 SNIPPET_CHARS = 480
 _MATCHES_PER_NEEDLE = 40
+_SEPARATORS = r"[\\/]++"
 
 Stretch = tuple[int, int]  # offsets in the text as it is stored
 
@@ -51,6 +52,12 @@ def _longest_word(literal: str) -> str:
     return max(re.split(r"\W", flatten(unescaped(literal, breaks=True).text)), key=len)
 
 
+def as_path(text: str, query: Query) -> Iterator[Stretch]:
+    """Where a query with slashes or backslashes stands with either kind, and whether or not one ends it."""
+    if len(steps := list(filter(None, re.split(_SEPARATORS, flatten(query.literal))))) > 1:
+        yield from (match.span() for match in re.finditer(_SEPARATORS.join(map(re.escape, steps)), flatten(text)))
+
+
 def holds(text: str, query: Query, *, same_case: bool = False) -> bool:
     return any(verbatim(text, query, same_case=same_case))
 
@@ -64,7 +71,7 @@ def locate(text: str, query: Query) -> Stretch:
     """Where the query itself stands in the text; or else the stretch that holds most of its words."""
     if (at := text.find(query.literal)) >= 0:
         return at, at + len(query.literal)
-    if whole := next(verbatim(text, query), None):
+    if whole := next(verbatim(text, query), None) or next(as_path(text, query), None):
         return whole
     found = _words_in(text, query, _MATCHES_PER_NEEDLE)
     found += [list(islice(verbatim(text, replace(query, literal=pair)), _MATCHES_PER_NEEDLE)) for pair in query.pairs]

@@ -149,10 +149,9 @@ function costs(cost) {
 
 /** @param {string} title @param {import("./api.js").Mention[]} found */
 function mentions(title, found) {
-  const chips = found.map(({ name, seq, kept }) => {
-    const query = name.split(/[\\/]/).at(-1); // a call's JSON may spell the separators otherwise
-    return link({ ask: "event", seq, query }, "chip", kept && span("kept", "✓ "), name);
-  });
+  const chips = found.map(({ name, seq, kept }) =>
+    link({ ask: "event", seq, query: name }, "chip", kept && span("kept", "✓ "), name),
+  );
   return [el("h3", {}, title), found.length ? oneTabStop(box("", box("chips", ...chips))) : note(say("none"))];
 }
 
