@@ -148,9 +148,15 @@ def _checkpoint(seen: Seen, request: Json) -> Json:
     checkpoint = _checkpoint_named(seen, request)
     return {
         **_checkpoint_line(checkpoint),
+        "status": _status_of(seen, checkpoint),
         "text": text_page(checkpoint.text, request),
         "sources": paged(checkpoint.roots, number(request, "offset", 0), node_line),
     }
+
+
+def _status_of(seen: Seen, checkpoint: Checkpoint) -> str:
+    standing = [row.id for row in seen.store.graph.history()]
+    return "undone" if checkpoint.id not in standing else "current" if checkpoint.id == standing[-1] else "superseded"
 
 
 def _search(seen: Seen, request: Json) -> Json:
@@ -173,7 +179,7 @@ def _compaction(seen: Seen, request: Json) -> Json:
     checkpoint = _checkpoint_named(seen, request)
     report = next((report for report in _reports(store) if report["compaction"] == checkpoint.id), None)
     if report is None:
-        raise NotFound("that compaction was undone when its events were retracted")
+        return {"undone": True}
     span = store.events.covered_by([checkpoint.id])[checkpoint.id]
     seqs = [row.seq for row in span]
     left = _left_out(seen, span, checkpoint.text, number(request, "offset", 0))

@@ -42,11 +42,11 @@ import { say } from "./words.js";
  * @property {EventLine & {text: TextPage, path: NodeLine[], original: number, before: number | null,
  *   after: number | null, shown: TextPage | null}} event
  * @property {NodeLine & {text: TextPage, path: NodeLine[], sources: Lines}} node
- * @property {CheckpointLine & {text: TextPage, sources: Lines}} checkpoint
+ * @property {CheckpointLine & {status: "current" | "superseded" | "undone", text: TextPage, sources: Lines}} checkpoint
  * @property {Found & {named: {asked: number, line: EventLine} | null}} search
  * @property {Paging & {rows: Cost[]}} compactions
  * @property {Cost & Stretch & {seq: number | null, messages: Lines, files: Mention[], names: Mention[],
- *   unread: number}} compaction
+ *   unread: number} | {undone: true}} compaction
  */
 
 /**

@@ -106,7 +106,7 @@ function drawCheckpoint(checkpoint) {
   change({ lit: checkpoint });
   return [
     titleBar(heading(checkpoint), stepper(checkpoint.text)),
-    note(say(checkpoint.checkpoint === state.overview?.checkpoint ? "current" : "superseded")),
+    note(say(checkpoint.status)),
     ...exactText(checkpoint.text),
     ...section(say("sources"), checkpoint.sources),
   ];
@@ -114,6 +114,10 @@ function drawCheckpoint(checkpoint) {
 
 /** @param {Answers["compaction"]} compaction */
 function drawCompaction(compaction) {
+  if ("undone" in compaction) {
+    change({ lit: null });
+    return [note(say("undone"))];
+  }
   change({ lit: compaction.events ? compaction : null });
   const detail = [compaction.events && seqs(compaction), dateOf(compaction)].filter(Boolean).join(" · ");
   const read = () => visit({ ask: "checkpoint", id: compaction.compaction });

@@ -98,6 +98,10 @@ const WORDS = {
     "模型现在读到的是这段文字，而不是被折叠的事件。",
   ],
   superseded: ["A later checkpoint has replaced this one.", "此检查点已被之后的检查点取代。"],
+  undone: [
+    "This compaction was undone, and the model no longer reads its checkpoint.",
+    "这次压缩已撤销，模型不再读到它的检查点。",
+  ],
   compaction: ["Compaction {0}", "第 {0} 次压缩"],
   fork: ["Fork from before this compaction", "从这次压缩之前创建分支"],
   readCheckpoint: ["Read its checkpoint", "阅读其检查点"],
