@@ -203,7 +203,7 @@ def _checkpoint_line(checkpoint: Checkpoint) -> Json:
         "tokens": checkpoint.tokens,
         "first": min(root.first_seq for root in checkpoint.roots),
         "last": max(root.last_seq for root in checkpoint.roots),
-        "preview": (checkpoint.summary or checkpoint.roots[-1].text)[:200],
+        "preview": (checkpoint.summary or checkpoint.roots[-1].text or checkpoint.text)[:200],
     }
 
 

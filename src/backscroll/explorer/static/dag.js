@@ -2,7 +2,7 @@
 
 import { box, el, span, visible } from "./dom.js";
 import { change } from "./state.js";
-import { link, note } from "./widgets.js";
+import { link, note, previewOf } from "./widgets.js";
 import { say, seqs } from "./words.js";
 
 /** @typedef {import("./api.js").Stretch} Stretch */
@@ -35,8 +35,8 @@ export function drawDag(timeline, isCompacted) {
 function drawNode(node) {
   const name = `${say(node.kind)} ${seqs(node)}`;
   const look = `node ${node.kind} ${node.parent ? "child" : "root"}`;
-  return Object.assign(link({ ask: "node", id: node.id }, look, span("label", node.preview)), {
-    title: `${name}\n${visible(node.preview)}`,
+  return Object.assign(link({ ask: "node", id: node.id }, look, span("label", previewOf(node))), {
+    title: `${name}\n${visible(previewOf(node))}`,
     ariaLabel: name,
     tabIndex: -1,
     ondblclick: () => change({ zoom: node }),

@@ -2,7 +2,7 @@
 
 import { box, button, el, span } from "./dom.js";
 import { change, state } from "./state.js";
-import { marked, pager } from "./widgets.js";
+import { marked, note, pager, previewOf } from "./widgets.js";
 import { say } from "./words.js";
 
 /** @typedef {import("./api.js").TextPage} TextPage */
@@ -12,8 +12,10 @@ export function turnTo(page) {
   if (state.place) change({ place: { ...state.place, offset: undefined, shownAt: undefined, ...page } });
 }
 
-/** @param {TextPage} text */
-export function exactText(text) {
+/** @param {import("./api.js").Line & {text: TextPage}} line */
+export function exactText(line) {
+  const { text } = line;
+  if (!text.total) return [note(previewOf(line))];
   const pre = el("pre", {}, ...marked(text.pieces));
   pre.querySelectorAll("mark")[text.match - text.earlier]?.classList.add("chosen");
   return [pre, pager(text, (at) => turnTo({ at, match: undefined }), "characters")];

@@ -81,7 +81,7 @@ function drawEvent(event) {
     ancestors(event.path),
     event.original !== event.seq && note(say("original", String(event.original))),
     asSeen(event),
-    ...exactText(event.text),
+    ...exactText(event),
   ];
 }
 
@@ -96,7 +96,7 @@ function drawSummary(node) {
       button(say("zoomHere"), () => change({ zoom: node, chart: "open" })),
     ),
     ancestors(node.path),
-    ...exactText(node.text),
+    ...exactText(node),
     ...section(say("sources"), node.sources),
   ];
 }
@@ -107,7 +107,7 @@ function drawCheckpoint(checkpoint) {
   return [
     titleBar(heading(checkpoint), stepper(checkpoint.text)),
     note(say(checkpoint.status)),
-    ...exactText(checkpoint.text),
+    ...exactText(checkpoint),
     ...section(say("sources"), checkpoint.sources),
   ];
 }

@@ -60,8 +60,13 @@ export function rowContent(line) {
   ];
   return [
     span("head", el("b", {}, title), span("quiet", detail), time !== undefined && date(time)),
-    span("preview", ...tags, ...marked(line.pieces ?? [line.preview])),
+    span("preview", ...tags, ...marked(line.pieces ?? [previewOf(line)])),
   ];
+}
+
+/** The start of a text, or for a blank one what to say instead. @param {import("./api.js").Line} line */
+export function previewOf(line) {
+  return line.preview || say("kind" in line && line.kind === "digest" ? "emptyDigest" : "noText");
 }
 
 /** @param {number} time */

@@ -68,6 +68,11 @@ const WORDS = {
   pinNumber: ["Pin {0}", "固定项 {0}"],
   matches: ["Matches", "搜索结果"],
   none: ["None.", "无。"],
+  noText: ["No text.", "没有文本。"],
+  emptyDigest: [
+    "Nothing to quote: a digest leaves out tool calls and their results.",
+    "没有可摘录的内容：节选不包含工具调用及其结果。",
+  ],
   noMatches: ["Nothing matches.", "没有匹配的内容。"],
   absent: ["“{0}” was not found.", "未找到“{0}”。"],
   "holds.whole": ["Whole query", "完全匹配"],
