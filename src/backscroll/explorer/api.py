@@ -24,6 +24,7 @@ from backscroll.history.events import Origin
 from backscroll.history.fold import one_line
 from backscroll.history.nodes import Source
 from backscroll.history.quoting import inert
+from backscroll.history.tokens import estimate
 from backscroll.history.view import Checkpoint
 from backscroll.masking import OWN_READER, Reader, Reading
 from backscroll.recall.across import search_across
@@ -91,12 +92,21 @@ def _view(seen: Seen, request: Json) -> Json:
     store = seen.store
     rows, checkpoint = store.events.in_view(), seen.reading.current
     pinned, live = ([row for row in rows if row.state == state] for state in (State.PINNED, State.LIVE))
-    items: list[EventRow | Checkpoint] = [*pinned, checkpoint, *live] if checkpoint else [*rows]
-    return paged(
-        items,
-        number(request, "offset", 0),
-        lambda item: _checkpoint_line(item) if isinstance(item, Checkpoint) else event_line(seen, item),
-    )
+    items: list[EventRow | Json] = [*pinned, _checkpoint_line(checkpoint), *live] if checkpoint else [*rows]
+    if seen.pins_message:
+        items.insert(len(items) if seen.host_logs_pins else len(pinned), _pins_line(seen))
+    offset = number(request, "offset", 0)
+    return paged(items, offset, lambda item: event_line(seen, item) if isinstance(item, EventRow) else item)
+
+
+def _pins(seen: Seen, request: Json) -> Json:
+    return {**_pins_line(seen), "text": text_page(seen.pins_message, request)}
+
+
+def _pins_line(seen: Seen) -> Json:
+    text = seen.pins_message
+    quoted = text[max(0, text.find("<pinned")) :]
+    return {"pins": "due" if seen.host_logs_pins else "sent", "tokens": estimate(text), "preview": one_line(quoted, 200)}
 
 
 def _events(seen: Seen, request: Json) -> Json:
@@ -293,6 +303,7 @@ _ANSWERS: dict[str, Callable[[Seen, Json], Json]] = {
     "overview": _overview,
     "timeline": _timeline,
     "view": _view,
+    "pins": _pins,
     "events": _events,
     "event": _event,
     "node": _node,

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from backscroll.engine.calibration import Calibration
@@ -64,10 +65,29 @@ class Seen:
         # No view was written here, so nothing is folded, and the rows tell the size without their text.
         store, rows = self.store, self.store.events.in_view()
         opening = View.of(store.system_prompt(), store.graph.current(), ())
-        if store.row().log is None:  # a host's log holds the pins as an event
+        if not self.host_logs_pins:
             opening = with_pins(opening, pins.shown(store, None).text, store.format)
         live = sum(self._stubs.get(row.seq, row).tokens for row in rows if row.state == State.LIVE)
         return weigh(opening.pinned) + opening.checkpoint_tokens + live + store.get(TOOL_TOKENS)
+
+    @cached_property
+    def host_logs_pins(self) -> bool:
+        """Whether the pins' message is an event of a host's log. A host with a follower has us write its requests."""
+        log = self.store.row().log
+        return log is not None and self.store.format.follower(Path(log), self.store.name) is None
+
+    @cached_property
+    def pins_message(self) -> str:
+        """The message of pins that the next request has, unless an event in the view is that very message."""
+        if self._sized:
+            text = "".join(event.parts[0].text for event in self._sized.view.pinned if event.seq < 0)
+        else:
+            text = pins.shown(self.store, None).text
+        if text and self.host_logs_pins:
+            hosts = (row for row in self.store.events.in_view() if row.origin == Origin.HOST)
+            if any(self.store.text(row).startswith(text) for row in hosts):
+                return ""
+        return self.reading.derived(text)
 
     @cached_property
     def kept(self) -> Kept:

@@ -7,7 +7,7 @@ import { change, placeKey, state, watch } from "./state.js";
 // A host makes its frame anew at each switch of tabs, and the browser's history is the host's.
 export const isFramed = window.parent !== window;
 const STORED = `backscroll.explorer.${new URLSearchParams(location.search).get("session") ?? ""}`;
-const PLACES = /** @type {const} */ (["event", "node", "checkpoint", "compaction"]);
+const PLACES = /** @type {const} */ (["event", "node", "checkpoint", "compaction", "pins"]);
 const TABS = /** @type {const} */ (["view", "events", "compactions", "pins", "matches"]);
 
 /** @param {Record<string, unknown>} fields those that are unset or empty are left out */

@@ -14,7 +14,8 @@ import { say } from "./words.js";
  *   shortened: {how: "cleared" | "cut", tokens: number} | null}} EventLine
  * @typedef {Preview & Stretch & {id: string, kind: Word, level: number, parent?: string | null}} NodeLine
  * @typedef {Preview & Stretch & {checkpoint: number, tokens: number}} CheckpointLine
- * @typedef {EventLine | NodeLine | CheckpointLine} Line
+ * @typedef {Preview & {pins: "sent" | "due", tokens: number}} PinsLine
+ * @typedef {EventLine | NodeLine | CheckpointLine | PinsLine} Line
  * @typedef {Paging & {rows: Line[]}} Lines
  * @typedef {(EventLine | NodeLine) & {session: string}} Hit
  * @typedef {{query: string, rows: Hit[], absent: string[], more: boolean, stoppedAt: number | null}} Found
@@ -38,6 +39,7 @@ import { say } from "./words.js";
  * @property {{id: number}} unpin
  * @property {Timeline} timeline
  * @property {Lines} view
+ * @property {PinsLine & {text: TextPage}} pins
  * @property {Lines} events
  * @property {EventLine & {text: TextPage, path: NodeLine[], original: number, before: number | null,
  *   after: number | null, shown: TextPage | null}} event

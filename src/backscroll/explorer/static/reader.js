@@ -1,4 +1,4 @@
-// The reader: one event, summary, checkpoint or compaction in full.
+// The reader: one event, summary, checkpoint or compaction in full, or the message of pins.
 
 import { ask, load } from "./api.js";
 import { box, button, el, span } from "./dom.js";
@@ -57,6 +57,8 @@ function loadPlace(reader) {
       return load(reader, ask("checkpoint", request), drawCheckpoint);
     case "compaction":
       return load(reader, ask("compaction", request), drawCompaction);
+    case "pins":
+      return load(reader, ask("pins", request), drawPins);
     default:
       return load(reader, Promise.resolve(), () => [note(say("choose"))]);
   }
@@ -110,6 +112,12 @@ function drawCheckpoint(checkpoint) {
     ...exactText(checkpoint),
     ...section(say("sources"), checkpoint.sources),
   ];
+}
+
+/** @param {Answers["pins"]} pins */
+function drawPins(pins) {
+  change({ lit: null });
+  return [titleBar(heading(pins), stepper(pins.text)), ...exactText(pins)];
 }
 
 /** @param {Answers["compaction"]} compaction */

@@ -3,7 +3,7 @@
 /**
  * @typedef {import("./api.js").Answers} Answers
  * @typedef {import("./api.js").Stretch} Stretch
- * @typedef {{ask: "event" | "node" | "checkpoint" | "compaction", seq?: number, id?: string | number,
+ * @typedef {{ask: "event" | "node" | "checkpoint" | "compaction" | "pins", seq?: number, id?: string | number,
  *   at?: number, match?: number, shownAt?: number, offset?: number, query?: string}} Place
  *   something to read, as the request for it
  * @typedef {{tab: "view" | "events" | "compactions" | "pins" | "matches", offset?: number, seq?: number}} Listing

@@ -54,7 +54,9 @@ export function row(line) {
 /** @param {import("./api.js").Line} line */
 export function rowContent(line) {
   const { title, detail, time } = heading(line);
+  const pin = "seq" in line && state.overview?.pins.find(({ seq }) => seq === line.seq);
   const tags = [
+    pin && span("tag", say("pinNumber", pin.id)),
     line.kept && span("tag kept", `✓ ${say("kept")}`),
     line.holds && line.holds !== "whole" && span(`tag ${line.holds}`, say(`holds.${line.holds}`)),
   ];
@@ -93,6 +95,10 @@ export function heading(line) {
   if ("id" in line) {
     const place = { ask: /** @type {const} */ ("node"), id: line.id, ...within };
     return { place, look: line.kind, title: say(line.kind), detail: seqs(line) };
+  }
+  if ("pins" in line) {
+    const detail = `${say(line.pins === "due" ? "pinsDue" : "pinned")} · ${say("tokens", line.tokens)}`;
+    return { place: { ask: "pins", id: 0 }, look: "pinned", title: say("pins"), detail };
   }
   const detail = `${seqs(line)} · ${say("tokens", line.tokens)}`;
   return { place: { ask: "checkpoint", id: line.checkpoint }, look: "leaf", title: say("checkpoint"), detail };

@@ -65,6 +65,7 @@ const WORDS = {
   pin: ["Pin", "固定"],
   unpin: ["Unpin", "取消固定"],
   note: ["Note", "备注"],
+  pinsDue: ["In view from the next request", "从下一次请求起可见"],
   pinNumber: ["Pin {0}", "固定项 {0}"],
   matches: ["Matches", "搜索结果"],
   none: ["None.", "无。"],
