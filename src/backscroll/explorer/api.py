@@ -1,5 +1,6 @@
 """Answers the page's questions about one session, or all. A request names one in `ask`, and every answer is bounded."""
 
+import re
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -41,6 +42,7 @@ from backscroll.store.state import TOOL_TOKENS
 _MOST_BARS = 240
 _MOST_ANCESTORS = 8
 _PIN_CHARS = 400
+_PINNED = re.compile(r"<pinned [^>]*>(.*?)</pinned>", re.DOTALL)
 _MOST_EVENTS = 1500
 _MOST_CHARS = 3_000_000
 _MOST_NAMES = 80
@@ -104,9 +106,8 @@ def _pins(seen: Seen, request: Json) -> Json:
 
 
 def _pins_line(seen: Seen) -> Json:
-    text = seen.pins_message
-    quoted = text[max(0, text.find("<pinned")) :]
-    return {"pins": "due" if seen.host_logs_pins else "sent", "tokens": estimate(text), "preview": one_line(quoted, 200)}
+    text, when = seen.pins_message, "due" if seen.host_logs_pins else "sent"
+    return {"pins": when, "tokens": estimate(text), "preview": one_line(" · ".join(_PINNED.findall(text)), 200)}
 
 
 def _events(seen: Seen, request: Json) -> Json:

@@ -29,8 +29,8 @@ async function search(query, isEntered) {
     // An open hit stays at its own match, for Back to return to. Any other text shows the new matches.
     place: place && !place.query ? { ...place, at: undefined, match: undefined } : place,
   });
-  const found = isEntered && (await state.found?.catch(() => null));
-  if (found && found.named && found.query === state.query) visit({ ask: "event", seq: found.named.line.seq });
+  const found = isEntered ? await state.found?.catch(() => null) : null;
+  if (found?.named && found.query === state.query) visit({ ask: "event", seq: found.named.line.seq });
 }
 
 /** A host shows the title and the project itself. @param {import("./api.js").Answers["overview"]} overview */

@@ -48,7 +48,11 @@ export function timelinePanel() {
     });
   });
   watch(["found", "lit"], drawOverlay);
-  steer(track, () => drawn, () => ticks);
+  steer(
+    track,
+    () => drawn,
+    () => ticks,
+  );
   return el("section", { className: "map" }, tools, chart, track);
 }
 
@@ -173,8 +177,7 @@ function steer(track, drawn, ticks) {
     const swept = ({ x }) => ({ first: seqAt(Math.min(down.x, x)), last: seqAt(Math.max(down.x, x)) });
     track.setPointerCapture(down.pointerId);
     track.onpointermove = (event) => track.append(over(band, swept(event), shownSeqs()));
-    track.onpointerup = (up) =>
-      Math.abs(up.x - down.x) < DRAG_PIXELS ? click(up) : change({ zoom: swept(up) });
+    track.onpointerup = (up) => (Math.abs(up.x - down.x) < DRAG_PIXELS ? click(up) : change({ zoom: swept(up) }));
     track.onlostpointercapture = () => {
       band.remove();
       track.onpointermove = track.onpointerup = null;
