@@ -16,7 +16,12 @@ MARKUP = '<img src=x onerror="document.title=1"></pre><script>document.title=1</
 LONG = "😀 filler line\n" * 1500 + "the needle_at_the_end"
 FILLER = "nothing here\n" * 400
 PASSAGES = f"a pack\n{FILLER}the pack was far too large\n{FILLER}another pack"
+WINDOWS_PATH = r"C:\Users\dev\app\config.py"
 MARCH = 1_741_953_600  # 14 March 2025, at noon
+
+
+def _bird(line):
+    return "a heron" if line == 502 else "a gull" if line % 10 == 1 else "nothing"
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +38,14 @@ def database(tmp_path_factory):
         huge = db.session("huge", context_window=8000)
         huge.extend([user("List them."), *tool_step("c", "bash", {}, prose(1, 30_000))])
         huge.context()
+        db.session("long").extend(user(f"Line {n}: {_bird(n)}") for n in range(900))
+        calls = db.session("calls", context_window=8000, leaf_tokens=2400)
+        content = f"Copy config.py from C, Users, dev or app\n{FILLER * 2}"
+        calls.extend(tool_step("w", "write_file", {"content": content, "path": WINDOWS_PATH}, "saved"))
+        calls.extend(tool_step("l", "list", {"note": content, "folder": "D:\\dev\\app\\"}, ""))
+        calls.extend(message for n in range(8) for message in tool_step(f"c{n}", "bash", {}, prose(n, 300)))
+        calls.append(user("Go on."))
+        calls.compact()
     with closing(connect_to(path)) as db, db.writing():
         store = find_session(db, "passages")
         label(store, title="The push that failed", project="/srv/git-sync")

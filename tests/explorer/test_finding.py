@@ -3,12 +3,18 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.explorer.conftest import WINDOWS_PATH
+
 
 def searched(page, address, query, session="passages"):
     page.goto(f"{address}&session={session}")
+    return search(page, query)
+
+
+def search(page, query):
     page.get_by_role("searchbox").fill(query)
     page.get_by_role("searchbox").press("Enter")
-    expect(page.get_by_role("status")).to_be_visible()
+    expect(page.locator(".list:not([aria-busy])").get_by_role("status")).to_be_visible()
     return page.locator(".list .row")
 
 
@@ -141,3 +147,79 @@ def test_a_list_is_one_tab_stop_and_enter_moves_to_the_reader(page, address):
     expect(page.locator(".list .row").nth(1)).to_be_focused()
     page.keyboard.press("Tab")
     expect(page.get_by_role("button", name="Next", exact=True)).to_be_focused()
+
+
+@pytest.mark.parametrize("back", ["the browser's", "the reader's"])
+def test_back_returns_to_the_hit_of_an_earlier_search(page, address, back):
+    searched(page, address, "far too large").first.click()
+    expect(page.locator("mark.chosen")).to_have_text("far too large")
+    search(page, "Tha")
+    search(page, "Thanks").first.click()
+    expect(page.locator("mark.chosen")).to_have_text("Thanks")
+    page.go_back() if back == "the browser's" else page.get_by_role("button", name="Back").click()
+    expect(page.locator("mark.chosen")).to_have_text("far too large")
+    expect(page.locator("mark.chosen")).to_be_in_viewport()
+    if back == "the browser's":
+        page.go_back()
+        expect(page.get_by_role("searchbox")).to_have_value("far too large")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("where", ["&session=long#q=gull", "#q=Line&filter=long"])
+def test_back_and_a_reload_keep_the_scroll_position_among_results(page, address, where):
+    page.goto(address + where)
+    row = page.locator(".list .row").nth(60)
+    row.scroll_into_view_if_needed()
+    top = row.bounding_box()["y"]
+    row.click()
+    expect(page.locator("mark.chosen")).to_be_visible()
+    for come_back in (page.go_back, page.reload):
+        come_back()
+        page.wait_for_load_state("networkidle")
+        expect(page.locator("mark.chosen, [aria-busy]")).to_have_count(0)
+        assert row.bounding_box()["y"] == pytest.approx(top, abs=2)
+
+
+@pytest.mark.parametrize("size", [(1280, 570), (390, 700)])
+def test_the_match_is_on_screen_after_a_reload(page, address, size):
+    page.set_viewport_size({"width": size[0], "height": size[1]})
+    held = []  # the chart comes last, and takes room from the reader
+    page.route(
+        "**/*", lambda route: held.append(route) if "timeline" in (route.request.post_data or "") else route.continue_()
+    )
+    page.goto(f"{address}&session=postgres-move#q=batch+065&event=48")
+    chosen = page.locator("mark.chosen")
+    expect(chosen).to_be_visible()
+    held.pop().continue_()
+    expect(page.locator(".node").first).to_be_attached()
+    expect(chosen).to_be_in_viewport(ratio=1)
+
+
+def test_a_seq_in_the_search_field_goes_to_its_event(page, address):
+    searched(page, address, "#777", "long")
+    expect(page.locator("h2")).to_have_text("#777 User")
+    page.get_by_role("searchbox").fill("#25,000")
+    expect(page.locator(".list")).to_contain_text("There is no event #25000. This is the nearest")
+    page.locator(".list .row").first.click()
+    expect(page.locator("h2")).to_have_text("#899 User")
+
+
+def test_a_tick_on_the_timeline_opens_its_own_match(page, address):
+    searched(page, address, "heron", "long")
+    tick = page.locator(".hit").bounding_box()
+    page.mouse.click(tick["x"] + tick["width"] / 2, tick["y"] + tick["height"] / 2)
+    expect(page.locator("h2")).to_have_text("#502 User")
+    expect(page.locator("mark.chosen")).to_have_text("heron")
+    expect(page.locator(".list [aria-current=true]")).to_contain_text("heron")
+
+
+def test_a_windows_path_in_a_call_opens_at_that_path(page, address):
+    chosen, in_json = page.locator("mark.chosen"), WINDOWS_PATH.replace("\\", "\\\\")
+    page.goto(f"{address}&session=calls#tab=compactions")
+    page.get_by_role("button", name="Compaction 1").click()
+    page.get_by_role("button", name=WINDOWS_PATH).click()
+    expect(chosen).to_have_text(in_json)
+    for query, marked in [("D:\\dev\\app\\", r"D:\\dev\\app"), (WINDOWS_PATH.replace("\\", "/"), in_json)]:
+        search(page, query).filter(has_text="Assistant").first.click()
+        expect(chosen).to_have_text(marked)
+        expect(chosen).to_be_in_viewport()

@@ -1,11 +1,19 @@
 """The page, in Chromium, against `backscroll explore`."""
 
+import re
+from contextlib import closing
+
 import pytest
 from playwright.sync_api import expect
 
+import backscroll
+from backscroll.record.logs.host_log import catch_up, link
+from backscroll.store import connect_to
+from backscroll.store.session import PinRow
 from tests.explorer.conftest import LONG, MARKUP
 from tests.explorer.story import WARNING
-from tests.support.talk import prose
+from tests.support.logs import PI_HEADER, pi, write
+from tests.support.talk import prose, turns
 
 
 @pytest.fixture
@@ -111,3 +119,74 @@ def test_a_cleared_event_is_shown_both_ways_and_the_saving_is_counted(page, addr
     expect(page.locator(".reader > pre")).to_contain_text(prose(0, 1000))
     page.get_by_role("button", name="Compactions").click()
     expect(page.locator(".row", has_text="Old tool output cleared")).to_contain_text("tokens saved")
+
+
+def test_the_models_view_has_the_pins_where_the_model_reads_them(page, address, database):
+    with backscroll.connect(database) as db:
+        session = db.session("pinned", context_window=8000)
+        session.extend([{"role": "system", "content": "Be brief."}, *turns(20)])
+        session.compact()
+        session.pin(text=MARKUP)
+        session.pin(seq=40)
+        sent = session.context()[1]["content"]
+    page.goto(f"{address}&session=pinned")
+    expect(page.locator(".list .row b").nth(1)).to_have_text("Pins")
+    expect(page.locator(".list .row").last).to_contain_text("Pin 2")
+    page.locator(".list .row").nth(1).click()
+    expect(page.locator("h2")).to_have_text("Pins")
+    page.reload()
+    assert page.locator("pre").text_content() == sent
+    expect(page.locator("img")).to_have_count(0)
+
+
+def test_a_linked_sessions_view_has_its_pins_once(page, address, database, tmp_path):
+    def linked(name, format, rows):
+        write(log := tmp_path / f"{name}.jsonl", rows)
+        with closing(connect_to(database)) as db:
+            catch_up(record := link(db, name, log, format=format))
+            with db.writing():
+                record.store.pins.add(PinRow(1, 0, note="Use tabs."))
+        page.goto(f"{address}&session={name}")
+        return page.locator(".list .row")
+
+    def dsh(*texts):
+        yield {"type": "session", "version": 4, "id": "s", "createdAt": 0}
+        for seq, text in enumerate(texts):
+            source = {"kind": "backscroll-pins" if seq else "user"}
+            data = {"role": "user", "content": [{"type": "text", "text": text}], "source": source}
+            yield {"type": "user/message", "seq": seq, "time": 0, "data": data, "surfaceOp": "append"}
+
+    expect(linked("pi", "pi", [PI_HEADER, pi("user", "Hello", None)])).to_have_text(
+        [re.compile("^Pins"), re.compile("Hello")]
+    )
+    rows = linked("due", "dsh", dsh("Hello"))
+    expect(rows).to_contain_text(["Hello", "from the next request"])
+    rows.last.click()
+    expect(page.locator("pre")).to_contain_text("Use tabs.")
+    rows = linked("logged", "dsh", dsh("Hello", page.locator("pre").text_content()))
+    expect(rows.locator("b")).to_have_text(["#0 User", "#1 Host"])
+
+
+def test_an_undone_compaction_is_said_to_be_undone(page, address, database):
+    with backscroll.connect(database) as db:
+        session = db.session("undone", context_window=8000)
+        for start in (0, 20):
+            session.extend(turns(20, start=start))
+            session.compact()
+        page.goto(f"{address}&session=undone#tab=compactions")
+        expect(page.locator(".reader")).to_contain_text("The model reads this now")
+        session.undo()
+    page.get_by_role("button", name="Refresh").click()
+    expect(page.locator(".reader")).to_contain_text("This compaction was undone")
+    page.goto(page.url.replace("checkpoint=", "compaction="))
+    expect(page.locator(".reader")).to_have_text(re.compile("^This compaction was undone"))
+
+
+def test_an_empty_digest_or_event_says_that_it_is_empty(page, address):
+    page.goto(f"{address}&session=calls")
+    page.locator(".node.digest", has_text="Nothing to quote").first.click()
+    expect(page.locator(".reader > .note")).to_contain_text("Nothing to quote")
+    expect(page.locator("pre")).to_have_count(0)
+    page.goto(f"{address}&session=calls#event=3&tab=events")
+    expect(page.locator(".reader > .note")).to_have_text("No text.")
+    expect(page.locator(".list [aria-current=true]")).to_contain_text("No text.")
