@@ -1,12 +1,13 @@
 """Answers the page's questions about one session, or all. A request names one in `ask`, and every answer is bounded."""
 
+import re
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache
 
 from backscroll.compaction.checkpoint import ledger, names
 from backscroll.errors import InvalidInput, NotFound
-from backscroll.explorer.found import found, text_page
+from backscroll.explorer.found import event_named, found, text_page
 from backscroll.explorer.rows import (
     PAGE_ROWS,
     Json,
@@ -24,6 +25,7 @@ from backscroll.history.events import Origin
 from backscroll.history.fold import one_line
 from backscroll.history.nodes import Source
 from backscroll.history.quoting import inert
+from backscroll.history.tokens import estimate
 from backscroll.history.view import Checkpoint
 from backscroll.masking import OWN_READER, Reader, Reading
 from backscroll.recall.across import search_across
@@ -40,6 +42,7 @@ from backscroll.store.state import TOOL_TOKENS
 _MOST_BARS = 240
 _MOST_ANCESTORS = 8
 _PIN_CHARS = 400
+_PINNED = re.compile(r"<pinned [^>]*>(.*?)</pinned>", re.DOTALL)
 _MOST_EVENTS = 1500
 _MOST_CHARS = 3_000_000
 _MOST_NAMES = 80
@@ -91,12 +94,20 @@ def _view(seen: Seen, request: Json) -> Json:
     store = seen.store
     rows, checkpoint = store.events.in_view(), seen.reading.current
     pinned, live = ([row for row in rows if row.state == state] for state in (State.PINNED, State.LIVE))
-    items: list[EventRow | Checkpoint] = [*pinned, checkpoint, *live] if checkpoint else [*rows]
-    return paged(
-        items,
-        number(request, "offset", 0),
-        lambda item: _checkpoint_line(item) if isinstance(item, Checkpoint) else event_line(seen, item),
-    )
+    items: list[EventRow | Json] = [*pinned, _checkpoint_line(checkpoint), *live] if checkpoint else [*rows]
+    if seen.pins_message:
+        items.insert(len(items) if seen.host_logs_pins else len(pinned), _pins_line(seen))
+    offset = number(request, "offset", 0)
+    return paged(items, offset, lambda item: event_line(seen, item) if isinstance(item, EventRow) else item)
+
+
+def _pins(seen: Seen, request: Json) -> Json:
+    return {**_pins_line(seen), "text": text_page(seen.pins_message, request)}
+
+
+def _pins_line(seen: Seen) -> Json:
+    text, when = seen.pins_message, "due" if seen.host_logs_pins else "sent"
+    return {"pins": when, "tokens": estimate(text), "preview": one_line(" · ".join(_PINNED.findall(text)), 200)}
 
 
 def _events(seen: Seen, request: Json) -> Json:
@@ -148,16 +159,23 @@ def _checkpoint(seen: Seen, request: Json) -> Json:
     checkpoint = _checkpoint_named(seen, request)
     return {
         **_checkpoint_line(checkpoint),
+        "status": _status_of(seen, checkpoint),
         "text": text_page(checkpoint.text, request),
         "sources": paged(checkpoint.roots, number(request, "offset", 0), node_line),
     }
+
+
+def _status_of(seen: Seen, checkpoint: Checkpoint) -> str:
+    standing = [row.id for row in seen.store.graph.history()]
+    return "undone" if checkpoint.id not in standing else "current" if checkpoint.id == standing[-1] else "superseded"
 
 
 def _search(seen: Seen, request: Json) -> Json:
     def find(query: str, limit: int) -> Hits:
         return search(seen.store, query, Scope(), limit, reader=seen.reading.reader)
 
-    return found(string(request, "query"), find, lambda session: seen)
+    query = string(request, "query")
+    return {**found(query, find, lambda session: seen), "named": event_named(seen, query)}
 
 
 def _compactions(seen: Seen, request: Json) -> Json:
@@ -172,7 +190,7 @@ def _compaction(seen: Seen, request: Json) -> Json:
     checkpoint = _checkpoint_named(seen, request)
     report = next((report for report in _reports(store) if report["compaction"] == checkpoint.id), None)
     if report is None:
-        raise NotFound("that compaction was undone when its events were retracted")
+        return {"undone": True}
     span = store.events.covered_by([checkpoint.id])[checkpoint.id]
     seqs = [row.seq for row in span]
     left = _left_out(seen, span, checkpoint.text, number(request, "offset", 0))
@@ -196,7 +214,7 @@ def _checkpoint_line(checkpoint: Checkpoint) -> Json:
         "tokens": checkpoint.tokens,
         "first": min(root.first_seq for root in checkpoint.roots),
         "last": max(root.last_seq for root in checkpoint.roots),
-        "preview": (checkpoint.summary or checkpoint.roots[-1].text)[:200],
+        "preview": (checkpoint.summary or checkpoint.roots[-1].text or checkpoint.text)[:200],
     }
 
 
@@ -286,6 +304,7 @@ _ANSWERS: dict[str, Callable[[Seen, Json], Json]] = {
     "overview": _overview,
     "timeline": _timeline,
     "view": _view,
+    "pins": _pins,
     "events": _events,
     "event": _event,
     "node": _node,

@@ -6,8 +6,8 @@ import { change, placeKey, state, watch } from "./state.js";
 
 // A host makes its frame anew at each switch of tabs, and the browser's history is the host's.
 export const isFramed = window.parent !== window;
-const STORED = `backscroll.explorer.${new URLSearchParams(location.search).get("session")}`;
-const PLACES = /** @type {const} */ (["event", "node", "checkpoint", "compaction"]);
+const STORED = `backscroll.explorer.${new URLSearchParams(location.search).get("session") ?? ""}`;
+const PLACES = /** @type {const} */ (["event", "node", "checkpoint", "compaction", "pins"]);
 const TABS = /** @type {const} */ (["view", "events", "compactions", "pins", "matches"]);
 
 /** @param {Record<string, unknown>} fields those that are unset or empty are left out */
@@ -51,19 +51,22 @@ function whereaboutsIn(fragment) {
 /** Take the place from the address, and from then on keep each in step with the other. @param {() => void} redraw */
 export function followAddress(redraw) {
   // Back undoes a step, and not each letter typed or page turned.
-  const step = () => JSON.stringify([placeKey(state.place), Boolean(state.query), state.zoom?.first, state.zoom?.last]);
-  let lastStep = "";
+  const step = () => JSON.stringify([placeKey(state.place), state.place?.query, state.zoom?.first, state.zoom?.last]);
+  let last = { step: "", query: "", isSearch: false };
   /** @param {{fragment?: string, trail?: typeof state.trail} | null} saved */
   const restore = (saved) => {
     Object.assign(state, whereaboutsIn(saved?.fragment ?? location.hash), { trail: saved?.trail ?? [] });
-    lastStep = "";
+    last = { step: "", query: state.query, isSearch: false };
   };
-  restore(isFramed ? stored() : history.state);
+  restore(isFramed ? stored("place") : history.state);
   watch(["query", "place", "listing", "zoom", "chart"], () => {
     const saved = { fragment: fragmentFor(state), trail: state.trail };
-    const isNewStep = lastStep && lastStep !== step();
-    lastStep = step();
-    if (isFramed) stored(saved);
+    const { query } = state;
+    const [hasMoved, hasSearched] = [last.step !== step(), last.query !== query];
+    const isTypingOn = last.isSearch && query && (query.startsWith(last.query) || last.query.startsWith(query));
+    const isNewStep = last.step && (hasMoved || (hasSearched && !isTypingOn));
+    last = { step: step(), query, isSearch: hasSearched || (last.isSearch && !hasMoved) };
+    if (isFramed) stored("place", saved);
     else history[isNewStep ? "pushState" : "replaceState"](saved, "", saved.fragment);
   });
   window.addEventListener("popstate", () => {
@@ -73,11 +76,12 @@ export function followAddress(redraw) {
   });
 }
 
-/** A browser may refuse storage, and the page works without. @param {object} [saved] */
-function stored(saved) {
+/** Read, or first write, what the tab keeps for this session. A browser may refuse, and the page works without.
+ * @param {string} name @param {unknown} [value] */
+export function stored(name, value) {
   try {
-    if (saved) sessionStorage.setItem(STORED, JSON.stringify(saved));
-    return JSON.parse(sessionStorage.getItem(STORED) ?? "null");
+    if (value !== undefined) sessionStorage.setItem(`${STORED}.${name}`, JSON.stringify(value));
+    return JSON.parse(sessionStorage.getItem(`${STORED}.${name}`) ?? "null");
   } catch {
     return null;
   }

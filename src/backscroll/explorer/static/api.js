@@ -8,16 +8,17 @@ import { say } from "./words.js";
  * @typedef {{first: number, last: number}} Stretch
  * @typedef {{offset: number, size: number, total: number}} Paging
  * @typedef {Paging & {pieces: string[], matches: number, match: number, earlier: number}} TextPage
- * @typedef {{preview: string, pieces?: string[], kept?: boolean, start?: number,
+ * @typedef {{preview: string, pieces?: string[], kept?: boolean, start?: number, query?: string,
  *   holds?: "whole" | "words" | "related" | "neighbour"}} Preview
  * @typedef {Preview & {seq: number, origin: Word, tools: string, state: Word, tokens: number, time: number | null,
  *   shortened: {how: "cleared" | "cut", tokens: number} | null}} EventLine
  * @typedef {Preview & Stretch & {id: string, kind: Word, level: number, parent?: string | null}} NodeLine
  * @typedef {Preview & Stretch & {checkpoint: number, tokens: number}} CheckpointLine
- * @typedef {EventLine | NodeLine | CheckpointLine} Line
+ * @typedef {Preview & {pins: "sent" | "due", tokens: number}} PinsLine
+ * @typedef {EventLine | NodeLine | CheckpointLine | PinsLine} Line
  * @typedef {Paging & {rows: Line[]}} Lines
  * @typedef {(EventLine | NodeLine) & {session: string}} Hit
- * @typedef {{rows: Hit[], absent: string[], more: boolean, stoppedAt: number | null}} Found
+ * @typedef {{query: string, rows: Hit[], absent: string[], more: boolean, stoppedAt: number | null}} Found
  * @typedef {{session: string, title: string | null, project: string | null, parent: string | null,
  *   started: number, updated: number}} Labels
  * @typedef {Labels & {format: string, events: number, tokens: number}} Session
@@ -38,15 +39,16 @@ import { say } from "./words.js";
  * @property {{id: number}} unpin
  * @property {Timeline} timeline
  * @property {Lines} view
+ * @property {PinsLine & {text: TextPage}} pins
  * @property {Lines} events
  * @property {EventLine & {text: TextPage, path: NodeLine[], original: number, before: number | null,
  *   after: number | null, shown: TextPage | null}} event
  * @property {NodeLine & {text: TextPage, path: NodeLine[], sources: Lines}} node
- * @property {CheckpointLine & {text: TextPage, sources: Lines}} checkpoint
- * @property {Found} search
+ * @property {CheckpointLine & {status: "current" | "superseded" | "undone", text: TextPage, sources: Lines}} checkpoint
+ * @property {Found & {named: {asked: number, line: EventLine} | null}} search
  * @property {Paging & {rows: Cost[]}} compactions
  * @property {Cost & Stretch & {seq: number | null, messages: Lines, files: Mention[], names: Mention[],
- *   unread: number}} compaction
+ *   unread: number} | {undone: true}} compaction
  */
 
 /**

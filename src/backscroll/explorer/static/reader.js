@@ -1,10 +1,11 @@
-// The reader: one event, summary, checkpoint or compaction in full.
+// The reader: one event, summary, checkpoint or compaction in full, or the message of pins.
 
 import { ask, load } from "./api.js";
 import { box, button, el, span } from "./dom.js";
 import { forkButton } from "./fork.js";
 import { asSeen, exactText, stepper, turnTo } from "./passage.js";
 import { pinControls } from "./pins.js";
+import { keepCentred } from "./scroll.js";
 import { change, state, visit, watch } from "./state.js";
 import { dateOf, heading, kindOf, link, note, oneTabStop, rows, showCurrent, shrinkage } from "./widgets.js";
 import { moment, say, seqs } from "./words.js";
@@ -16,12 +17,14 @@ import { moment, say, seqs } from "./words.js";
 
 export function readerPanel() {
   const reader = el("article", { className: "reader", tabIndex: 0 });
-  watch(["overview", "place", "query"], async () => {
+  const centre = keepCentred(reader);
+  watch(["overview", "place", "query"], async (changes) => {
     showCurrent();
     await loadPlace(reader);
     const { offset, shownAt } = state.place ?? {};
-    const anchor = reader.querySelector(offset !== undefined ? "h3" : shownAt !== undefined ? ".shown" : ".chosen");
-    reader.scrollTop = anchor instanceof HTMLElement ? anchor.offsetTop - reader.clientHeight / 2 : 0;
+    centre(reader.querySelector(offset !== undefined ? "h3" : shownAt !== undefined ? ".shown" : ".chosen"));
+    // In a narrow window the reader is below the lists, and no click has brought it up.
+    if (changes.overview && reader.querySelector(".chosen")) reader.scrollIntoView({ block: "nearest" });
   });
   /** @type {Element | null} */
   let cameFrom = null;
@@ -54,6 +57,8 @@ function loadPlace(reader) {
       return load(reader, ask("checkpoint", request), drawCheckpoint);
     case "compaction":
       return load(reader, ask("compaction", request), drawCompaction);
+    case "pins":
+      return load(reader, ask("pins", request), drawPins);
     default:
       return load(reader, Promise.resolve(), () => [note(say("choose"))]);
   }
@@ -78,7 +83,7 @@ function drawEvent(event) {
     ancestors(event.path),
     event.original !== event.seq && note(say("original", String(event.original))),
     asSeen(event),
-    ...exactText(event.text),
+    ...exactText(event),
   ];
 }
 
@@ -93,7 +98,7 @@ function drawSummary(node) {
       button(say("zoomHere"), () => change({ zoom: node, chart: "open" })),
     ),
     ancestors(node.path),
-    ...exactText(node.text),
+    ...exactText(node),
     ...section(say("sources"), node.sources),
   ];
 }
@@ -103,14 +108,24 @@ function drawCheckpoint(checkpoint) {
   change({ lit: checkpoint });
   return [
     titleBar(heading(checkpoint), stepper(checkpoint.text)),
-    note(say(checkpoint.checkpoint === state.overview?.checkpoint ? "current" : "superseded")),
-    ...exactText(checkpoint.text),
+    note(say(checkpoint.status)),
+    ...exactText(checkpoint),
     ...section(say("sources"), checkpoint.sources),
   ];
 }
 
+/** @param {Answers["pins"]} pins */
+function drawPins(pins) {
+  change({ lit: null });
+  return [titleBar(heading(pins), stepper(pins.text)), ...exactText(pins)];
+}
+
 /** @param {Answers["compaction"]} compaction */
 function drawCompaction(compaction) {
+  if ("undone" in compaction) {
+    change({ lit: null });
+    return [note(say("undone"))];
+  }
   change({ lit: compaction.events ? compaction : null });
   const detail = [compaction.events && seqs(compaction), dateOf(compaction)].filter(Boolean).join(" · ");
   const read = () => visit({ ask: "checkpoint", id: compaction.compaction });
@@ -146,10 +161,9 @@ function costs(cost) {
 
 /** @param {string} title @param {import("./api.js").Mention[]} found */
 function mentions(title, found) {
-  const chips = found.map(({ name, seq, kept }) => {
-    const query = name.split(/[\\/]/).at(-1); // a call's JSON may spell the separators otherwise
-    return link({ ask: "event", seq, query }, "chip", kept && span("kept", "✓ "), name);
-  });
+  const chips = found.map(({ name, seq, kept }) =>
+    link({ ask: "event", seq, query: name }, "chip", kept && span("kept", "✓ "), name),
+  );
   return [el("h3", {}, title), found.length ? oneTabStop(box("", box("chips", ...chips))) : note(say("none"))];
 }
 

@@ -6,20 +6,20 @@ import { say } from "./words.js";
 
 const TYPING_MS = 300;
 
-/** @param {(text: string) => void} act on Enter, or after a pause */
+/** @param {(text: string, isEntered: boolean) => void} act on Enter, or after a pause */
 export function typedField(act) {
   const field = el("input", { type: "search" });
   let timer = 0;
-  const submit = () => {
+  const submit = (isEntered = false) => {
     window.clearTimeout(timer);
-    act(field.value.trim());
+    act(field.value.trim(), isEntered);
   };
   field.oninput = () => {
     window.clearTimeout(timer);
-    timer = window.setTimeout(submit, TYPING_MS);
+    timer = window.setTimeout(() => submit(), TYPING_MS);
   };
   field.onkeydown = (event) => {
-    if (event.key === "Enter" && !event.isComposing) submit();
+    if (event.key === "Enter" && !event.isComposing) submit(true);
     const first = event.key === "ArrowDown" && !event.isComposing && document.querySelector(".list .row[tabindex]");
     if (!(first instanceof HTMLElement)) return;
     event.preventDefault();
@@ -41,7 +41,7 @@ export function focusOnSlash(field) {
  * @param {import("./api.js").Found} found
  * @param {(hit: import("./api.js").Hit) => HTMLElement} draw
  */
-export function drawMatches({ rows, absent, more, stoppedAt }, draw) {
+export function drawMatches({ query, rows, absent, more, stoppedAt }, draw) {
   const counts = /** @type {const} */ (["whole", "words", "related", "neighbour"]).map((holds) => {
     const count = rows.filter((hit) => hit.holds === holds).length;
     return count && `${say(`holds.${holds}`)}: ${count}`;
@@ -54,7 +54,7 @@ export function drawMatches({ rows, absent, more, stoppedAt }, draw) {
   verdict.role = "status";
   return [
     verdict,
-    ...rows.map(draw),
+    ...rows.map((hit) => draw({ ...hit, query })),
     more && note(say("bestOnly", rows.length)),
     stoppedAt !== null && note(say("scanStopped", String(stoppedAt))),
   ];

@@ -3,7 +3,7 @@
 /**
  * @typedef {import("./api.js").Answers} Answers
  * @typedef {import("./api.js").Stretch} Stretch
- * @typedef {{ask: "event" | "node" | "checkpoint" | "compaction", seq?: number, id?: string | number,
+ * @typedef {{ask: "event" | "node" | "checkpoint" | "compaction" | "pins", seq?: number, id?: string | number,
  *   at?: number, match?: number, shownAt?: number, offset?: number, query?: string}} Place
  *   something to read, as the request for it
  * @typedef {{tab: "view" | "events" | "compactions" | "pins" | "matches", offset?: number, seq?: number}} Listing
@@ -26,10 +26,12 @@ export const state = {
   trail: /** @type {Place[]} */ ([]),
 };
 
-/** @type {{keys: (keyof typeof state)[], react: () => void}[]} */
+/** @typedef {(changes: Partial<typeof state>) => void} Reaction */
+
+/** @type {{keys: (keyof typeof state)[], react: Reaction}[]} */
 const watchers = [];
 
-/** @param {(keyof typeof state)[]} keys @param {() => void} react */
+/** @param {(keyof typeof state)[]} keys @param {Reaction} react */
 export function watch(keys, react) {
   watchers.push({ keys, react });
 }
@@ -37,7 +39,7 @@ export function watch(keys, react) {
 /** @param {Partial<typeof state>} changes */
 export function change(changes) {
   Object.assign(state, changes);
-  for (const { keys, react } of watchers) if (keys.some((key) => key in changes)) react();
+  for (const { keys, react } of watchers) if (keys.some((key) => key in changes)) react(changes);
 }
 
 /** @param {Place} place */

@@ -54,14 +54,21 @@ export function row(line) {
 /** @param {import("./api.js").Line} line */
 export function rowContent(line) {
   const { title, detail, time } = heading(line);
+  const pin = "seq" in line && state.overview?.pins.find(({ seq }) => seq === line.seq);
   const tags = [
+    pin && span("tag", say("pinNumber", pin.id)),
     line.kept && span("tag kept", `✓ ${say("kept")}`),
     line.holds && line.holds !== "whole" && span(`tag ${line.holds}`, say(`holds.${line.holds}`)),
   ];
   return [
     span("head", el("b", {}, title), span("quiet", detail), time !== undefined && date(time)),
-    span("preview", ...tags, ...marked(line.pieces ?? [line.preview])),
+    span("preview", ...tags, ...marked(line.pieces ?? [previewOf(line)])),
   ];
+}
+
+/** The start of a text, or for a blank one what to say instead. @param {import("./api.js").Line} line */
+export function previewOf(line) {
+  return line.preview || say("kind" in line && line.kind === "digest" ? "emptyDigest" : "noText");
 }
 
 /** @param {number} time */
@@ -72,13 +79,13 @@ function date(time) {
 /** @param {import("./api.js").Line} line
  * @returns {{place: import("./state.js").Place, look: string, title: string, detail: string, time?: number}} */
 export function heading(line) {
-  const at = line.holds ? line.start : line.start || undefined;
+  const within = { at: line.holds ? line.start : line.start || undefined, query: line.query };
   if ("seq" in line) {
     const { tools, shortened, tokens } = line;
     const isSmaller = shortened && shortened.tokens !== tokens;
     const size = isSmaller ? say("tokensOf", shortened.tokens, tokens) : say("tokens", tokens);
     return {
-      place: { ask: "event", seq: line.seq, at },
+      place: { ask: "event", seq: line.seq, ...within },
       look: `${line.state} from-${line.origin}`,
       title: `#${line.seq} ${say(line.origin)}`,
       detail: [tools, say(shortened?.how ?? line.state), size].filter(Boolean).join(" · "),
@@ -86,7 +93,12 @@ export function heading(line) {
     };
   }
   if ("id" in line) {
-    return { place: { ask: "node", id: line.id, at }, look: line.kind, title: say(line.kind), detail: seqs(line) };
+    const place = { ask: /** @type {const} */ ("node"), id: line.id, ...within };
+    return { place, look: line.kind, title: say(line.kind), detail: seqs(line) };
+  }
+  if ("pins" in line) {
+    const detail = `${say(line.pins === "due" ? "pinsDue" : "pinned")} · ${say("tokens", line.tokens)}`;
+    return { place: { ask: "pins", id: 0 }, look: "pinned", title: say("pins"), detail };
   }
   const detail = `${seqs(line)} · ${say("tokens", line.tokens)}`;
   return { place: { ask: "checkpoint", id: line.checkpoint }, look: "leaf", title: say("checkpoint"), detail };
