@@ -12,6 +12,7 @@ from backscroll.record.catalogue import find_session
 from backscroll.record.logs.host_log import link
 from backscroll.store import connect_to
 from tests.explorer.conftest import exploring
+from tests.support.systems import needs_posix
 
 
 def status_of(address, method, path=None, **details):
@@ -33,6 +34,7 @@ def test_a_body_that_is_no_json_object_is_refused(address):
     assert {status_of(address, "POST", body=body) for body in ("", "{", "[]")} == {400}
 
 
+@needs_posix("SIGINT")
 def test_ctrl_c_ends_it_cleanly(database):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it, as would our child
     with exploring(database, "--session", "postgres-move") as (process, url):
