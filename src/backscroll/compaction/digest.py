@@ -93,5 +93,10 @@ def _newest(lines: list[str]) -> str:
     if start and start not in gaps:
         asks = (at for at in range(start, len(lines)) if lines[at].split(" ", 2)[1:2] == [f"{Origin.USER}:"])
         start = next(asks, start)
+    return "\n".join(from_line(lines, start))
+
+
+def from_line(lines: list[str], start: int) -> list[str]:
+    """A digest's lines from this one on, after a line that names the events before it."""
     seqs = [seq for line in lines[:start] for seq in _SEQ.findall(line.partition(" ")[0])]
-    return "\n".join([f"#{seqs[0]}-#{seqs[-1]}{_SKIPPED}", *lines[start:]] if seqs else lines[start:])
+    return [f"#{seqs[0]}-#{seqs[-1]}{_SKIPPED}", *lines[start:]] if seqs else lines[start:]

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from backscroll.compaction.checkpoint.phrases import Phrases
-from backscroll.compaction.digest import is_gap
+from backscroll.compaction.digest import from_line, is_gap
 from backscroll.history.events import RECALL_TOOL
 from backscroll.history.nodes import Node, NodeKind
 from backscroll.history.quoting import inert, tagged
 from backscroll.history.tokens import estimate, head
 
-_POINTER_TOKENS = 24
+_POINTER_TOKENS, _GAP_TOKENS = 24, 28
 
 
 def weigh_summaries(roots: Sequence[Node]) -> int:
@@ -56,12 +56,13 @@ def _with_digests(summary: str, roots: Sequence[Node], room: int, most: int, say
     # A summary from before the digest is the older news, and gives way to it.
     earlier = head(inert(summary), room - 40 if roots[-1].awaits_summary else most - estimate(label) - 4)
     left = min(room // 2 if earlier else room, most - estimate(earlier)) - estimate(label)
-    excerpts: list[str] = []
-    for line in reversed("\n".join(digest.text for digest in digests).split("\n")):
+    lines = [line for digest in digests for line in digest.text.split("\n") if line]
+    start = len(lines)
+    # What is skipped may reverse any older line, so the excerpts end at a gap.
+    while start and not is_gap(line := lines[start - 1]):
         left -= estimate(inert(line)) + 1
-        if left < 0:
+        if left < (_GAP_TOKENS if start > 1 else 0):
             break
-        excerpts.insert(0, line)
-        if is_gap(line):  # what is skipped may reverse any older line
-            break
+        start -= 1
+    excerpts = from_line(lines, start) if start < len(lines) else []
     return "\n".join(filter(None, [earlier + "…" * (0 < len(earlier) < len(inert(summary))), label, *excerpts]))
