@@ -1,7 +1,7 @@
 import re
 
 from backscroll.compaction.digest import grow_digests, merge_digests
-from tests.support.talk import assistant, chat_events, checkpoint_of, tool_step, turns, user
+from tests.support.talk import assistant, chat_events, checkpoint_of, prose, tool_step, user
 
 
 def digest(messages):
@@ -54,7 +54,7 @@ def test_a_merge_shows_nothing_from_before_a_gap():
 
 def test_excerpts_that_are_cut_for_room_say_which_events_they_skip(db):
     session = db.session("s", context_window=6000, retain_tokens=0)
-    session.extend(turns(10))
+    session.extend(speaker(prose(turn, 100)) for turn in range(10) for speaker in (user, assistant))
     session.compact()
     last_skipped, first_shown = re.search(r"#0-#(\d+) skipped.*\n#(\d+) ", checkpoint_of(session.context())).groups()
     assert int(last_skipped) + 1 == int(first_shown)
