@@ -114,3 +114,9 @@ def test_bad_input_names_its_cause(run, tmp_path, arguments, cause):
     log = claude_log(tmp_path / "log.jsonl", turns(1)[:1])
     done = run("replay", *(log if one == "LOG" else one for one in arguments))
     assert done.code == 2 and cause in done.err
+
+
+def test_plain_list_with_no_times_is_replayed_and_says_so(run, tmp_path):
+    (file := tmp_path / "list.json").write_text(json.dumps(turns(3)), encoding="utf-8-sig")
+    done = run("replay", file, "--context-window", 32_000)
+    assert done.code == 0 and "1 of the logs have no times" in done.out

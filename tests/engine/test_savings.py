@@ -104,3 +104,25 @@ def test_early_clearing_goes_by_the_price_of_a_cached_token(db, options, pays):
     session = db.session("s", context_window=1_000_000, clearing="early", **options)
     session.extend([*reads(22), user("Go on.")])
     assert ("[Cleared" in str(session.context())) == pays
+
+
+def test_saving_that_failed_does_not_cost_an_emergency_its_summary(db, model, server):
+    session = db.session("s", context_window=16_000, working_tokens=4000, summary_model=model)
+    server.on_summary, working = lambda request: Reply(status=402, error="Insufficient Balance"), server.on_summary
+    session.extend(turns(14))
+    assert CHECKPOINT not in str(session.context()) and session.backoff()
+    server.on_summary = working
+    session.extend(turns(40, start=14))
+    assert CHECKPOINT in (view := str(session.context())) and "DIGEST" not in view
+
+
+def test_request_that_clearing_can_fit_waits_for_no_saving(db, model, server):
+    server.on_summary = lambda request: Reply("Notes.", hold=threading.Event())
+    settings = {"working_tokens": 4000, "request_timeout": 5, "transport_retries": 0}
+    session = db.session("s", context_window=32_000, summary_model=model, **settings)
+    session.extend(turns(14))
+    session.context(background=True)
+    server.wait_until(lambda: server.summaries)
+    session.extend([*reads(26), user("Go on.")])
+    assert "[Cleared" in str(session.context(background=True))
+    assert session.backoff() is None  # as there would be, had it waited for the timeout

@@ -63,3 +63,15 @@ def test_no_other_table_can_be_read(run, log):
     )
     done = run("import", log)
     assert done.code == 2 and "prohibited" in done.err
+
+
+def test_result_has_the_time_at_which_its_tool_ended_and_a_reply_its_usage(run, log):
+    tokens = {"input": 100, "output": 5, "cache": {"read": 900, "write": 0}}
+    reply = json.dumps({"role": "assistant", "time": {"created": 1_700_000_001_000, "completed": 1}, "tokens": tokens})
+    state = {"status": "completed", "input": {}, "output": "Built.", "time": {"end": 1_700_000_600_000}}
+    part = json.dumps({"type": "tool", "tool": "bash", "callID": "c", "state": state})
+    execute(log, "INSERT INTO message VALUES ('a2', 'a', 1700000001000, 0, ?)", reply)
+    execute(log, "INSERT INTO part VALUES ('pa2', 'a2', 0, ?)", part)
+    run("import", log)
+    assert run("search", "Built", "--json").json[0]["time"] == 1_700_000_600
+    assert run("replay", log, "--context-window", 32_000, "--json").json["usage"]["provider"]["tokens"] == 1000

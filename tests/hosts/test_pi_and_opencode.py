@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import subprocess
 import textwrap
+import threading
 import urllib.request
 from contextlib import closing
 from pathlib import Path
@@ -15,6 +16,7 @@ import pytest
 from tests.support import cases
 from tests.support.cases import FACT, RULE
 from tests.support.engine_agent import is_ours
+from tests.support.host import wait_until
 from tests.support.opencode import OpenCode
 from tests.support.pi import Pi
 from tests.support.server import Reply, plausible_summary
@@ -203,3 +205,52 @@ def test_hosts_own_installer_takes_the_repository(agent, server, tmp_path):
     agent.env["BACKSCROLL_PYTHON"] = str(agent.python)  # DSH's tests cover the environment that it would set up
     agent.start().say("Hello.")
     assert "of 32,000 tokens" in agent.command("status")
+
+
+def test_thinking_that_a_changed_view_has_made_stale_is_left_out(agent, server):
+    agent.on_turn = lambda request: Reply("ok", reasoning="I think.")
+    agent.install().start("large").say("Hello.")
+    agent.command("pin Ship on Fridays only.")
+    first = agent.attempt("Go on.")
+    assert first.finish_reason == "completed" or agent.name == "opencode"  # which cannot send a request again
+    agent.say("And on.")
+    agent.command("unpin 1")
+    agent.say("Once more.")
+    agent.say("And again.")
+    assert len(server.refused) == 1 and json.dumps(agent.turns[-1].body).count("I think.") == 1
+
+
+@only(Pi)
+def test_aborting_a_turn_that_waits_for_a_summary_leaves_us_in_charge(agent, server):
+    hold = threading.Event()
+    server.on_summary = lambda request: Reply(plausible_summary(request).text, hold=hold)
+    agent.install().start(stock={"reserveTokens": 8000, "keepRecentTokens": 4000}).say(RULE)
+    for turn in range(9):
+        agent.say(prose(turn, 1500))
+    agent.ask("prompt", message=prose(9, 2500))
+    wait_until(lambda: "Compacting" in agent.command("status"))
+    agent.ask("abort")
+    hold.set()
+    agent.say("Go on.")
+    assert RULE in agent.sent and all(map(is_ours, server.summaries))
+
+
+@only(OpenCode)
+def test_checkpoint_outlasts_an_empty_word_and_uninstall_outlasts_a_broken_project(agent):
+    agent.install().start("large").say(RULE)
+    agent.talk(range(6), 3000)
+    agent.on_turn = lambda request: Reply("ok" if request.body.get("tools") else "")
+    agent.compact()
+    agent.say("Go on.")
+    compacted, agent.session = agent.session, agent.new_session()
+    agent.talk(range(6), 3000)
+    agent.command("compact")
+    agent.say("Go on.")
+    agent.stop()
+    (broken := agent.project / "opencode.json").write_text("{ broken")
+    done = agent.backscroll("uninstall", "opencode")
+    assert done.returncode == 0 and agent.session in done.stderr
+    broken.unlink()
+    agent.session = compacted
+    agent.start("large").say("Are we stock again?")
+    assert RULE in agent.sent

@@ -61,7 +61,7 @@ def bodies(host):
 async def test_short_session_is_sent_as_it_is(host):
     edits = await host.call("beforeRequest")
     assert edits.pop("tokens") > 100
-    assert edits == {"pins": None, "checkpoint": None, "firstKept": "s1", "changed": {}}
+    assert edits == {"pins": None, "checkpoint": None, "firstKept": "s1", "changed": {}, "unsigned": []}
 
 
 async def test_summaries_are_written_between_turns_with_progress_and_outlive_a_restart(host, tmp_path):
@@ -296,3 +296,35 @@ async def test_request_after_a_pause_is_cleared_before_it_leaves(host, config):
     assert "[Cleared" not in await host.sent()
     host.write(host.row(user("Go on."), timestamp=1_800_000_900))
     assert "[Cleared" in await host.sent()
+
+
+async def test_usage_goes_with_its_own_request_when_the_next_follows_at_once(host):
+    host.say(turns(3, start=5))
+    estimated = (await host.call("beforeRequest"))["tokens"]
+    host.say(turns(6, start=10))
+    await asyncio.gather(host.call("afterReply", usage={"inputTokens": estimated}), host.call("beforeRequest"))
+    assert (await host.call("beforeRequest"))["tokens"] >= (await host.call("status"))["estimate"]
+
+
+async def test_request_that_clearing_can_fit_waits_for_no_summary(host, config):
+    config.write_text("working_tokens = 2000")
+    host.window, host.completion = 32_000, object()
+    host._send = lambda send=host._send, **message: message.get("result") is host.completion or send(**message)
+    host.say(turns(10, start=5))
+    await host.call("idle")
+    for step in range(26):
+        host.use_tool(prose(step, 600))
+    try:
+        assert "[Cleared" in await asyncio.wait_for(host.sent(), 20)
+    finally:
+        await host.call("close")
+
+
+async def test_working_size_holds_within_the_one_turn_of_a_subagent(host, config):
+    config.write_text("working_tokens = 4000")
+    host.window, host.facts["child"] = 100_000, True
+    for step in range(12):
+        host.use_tool(prose(step, 600))
+    await host.sent()
+    await host.settled()
+    assert len(await host.sent()) < 4 * 4000

@@ -279,12 +279,15 @@ class AsyncSession(SessionMessages):
         return messages
 
     async def _compact_for_context(self, log: StoredLog, background: bool) -> list[Message]:
-        if background and (now := await log.read()).fits:
+        now = await log.read() if background else None
+        if now and now.fits:
             if not self._session.scheduler.running and decide(now, Trigger.REQUEST) is not NOTHING:
                 await self._run(log, Order(Trigger.REQUEST))
             order = Order(Trigger.IDLE, on_compaction=self._on_compaction)
             self._session.scheduler.run_behind(order.trigger, lambda: driver.run(replace(log), order))
         else:
+            if now and decide(now, Trigger.TURN).batch:
+                self._session.scheduler.give_way()
             await self._run(log, Order(Trigger.TURN))
         messages = await self._session.read(lambda: self._send(log))
         await self._remember(log.shape)

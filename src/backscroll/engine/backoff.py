@@ -28,6 +28,7 @@ class Backoff:
     error: str
     failures: int
     until: float  # seconds since the epoch
+    was_saving: bool = False  # then it holds back further savings, but no request that must be made to fit
 
     @classmethod
     def after(cls, error: CompactionError, model: str, previous: Self | None) -> Self:

@@ -53,6 +53,11 @@ class Summariser:
     most_output: int | None = None  # a cap that not even a retry may raise
     is_awaited: bool = False  # a request waits for it, so it catches up on less of the backlog
     is_probe: bool = False
+    is_saving: bool = False
+
+    @property
+    def may_digest(self) -> bool:
+        return self.settings.last_resort and not self.is_saving
 
     @property
     def mask(self) -> Callable[[str], str]:
@@ -109,16 +114,19 @@ class Drafter:
         async with self._ahead(plan, summariser) as (tree, work):
             await tree.write_ahead(work)
 
-    async def back_off(self, error: CompactionError, model: str) -> None:
-        store = self._store
-        await self.worker.write(lambda: store.put(BACKOFF, Backoff.after(error, model, store.get(BACKOFF))))
+    async def back_off(self, error: CompactionError, model: str, *, was_saving: bool = False) -> None:
+        def note() -> None:
+            backoff = Backoff.after(error, model, self._store.get(BACKOFF))
+            self._store.put(BACKOFF, replace(backoff, was_saving=was_saving))
+
+        await self.worker.write(note)
 
     @asynccontextmanager
     async def _ahead(self, plan: Plan, summariser: Summariser) -> AsyncIterator[tuple[TreeWriter, Work]]:
         plan, notes = await self.worker.read(lambda: self._masked_with_notes(plan))
         async with self._writing(plan, summariser, notes) as tree:
             chunks = await self.worker.run(lambda: tree.cut(tree.units_of(masked_events(plan.span, summariser.mask))))
-            yield tree, Work(plan.view.roots, chunks, Digester(()).leaf if summariser.settings.last_resort else None)
+            yield tree, Work(plan.view.roots, chunks, Digester(()).leaf if summariser.may_digest else None)
 
     @asynccontextmanager
     async def _writing(self, plan: Plan, summariser: Summariser, notes: Notes) -> AsyncIterator[TreeWriter]:
@@ -144,7 +152,7 @@ class Drafter:
                 raise CompactionError(Failure.TIMEOUT, cause) from None
         except CompactionError as error:
             if error.code is not Failure.STALE:
-                await self.back_off(error, summariser.model.name)
+                await self.back_off(error, summariser.model.name, was_saving=summariser.is_saving)
             raise
         finally:
             await meter.settle()
@@ -183,7 +191,7 @@ class Drafter:
         for stretch in backlog.stretches:
             old += [stretch] if isinstance(stretch, Node) else tree.cut(stretch)
         new = tree.cut(tree.units_of(span))
-        if not summariser.settings.last_resort:
+        if not summariser.may_digest:
             return Work(old, new, is_redo=plan.is_redo)
         timeout = summariser.settings.job_timeout
         backlog_seconds = timeout * _AWAITED_BACKLOG_TIME if summariser.is_awaited else math.inf

@@ -166,10 +166,8 @@ async def _draft(log: Log, order: Order, decision: Decision) -> Draft | None:
     if decision.action is not Action.DIGEST:
         summariser = replace(
             await log.summariser(), focus=order.focus, on_progress=order.on_progress,
-            is_awaited=order.trigger.must_fit, is_probe=decision.is_probe,
+            is_awaited=order.trigger.must_fit, is_probe=decision.is_probe, is_saving=decision.is_saving,
         )  # fmt: skip
-        if decision.is_saving:
-            summariser = replace(summariser, settings=summariser.settings.model_copy(update={"last_resort": False}))
         if decision.action is Action.WRITE_AHEAD:
             await log.drafter.write_ahead(plan, summariser)
             return None

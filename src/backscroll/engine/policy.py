@@ -240,7 +240,7 @@ def _make_fit(now: Reading, tried: Tried) -> Decision:
 def _best_means(now: Reading, plan: Plan, tried: Tried) -> Decision:
     """Our model, then the host's own engine, then a digest."""
     if tried.failure is None or is_stale(tried.failure):
-        if _may_call(now):
+        if _may_call(now) or (now.backoff and now.backoff.was_saving):
             return Decision(Action.SUMMARISE, plan)
         if now.backoff and now.backoff.code in _WORTH_PROBING and not now.host:
             return Decision(Action.SUMMARISE, plan, is_probe=True)

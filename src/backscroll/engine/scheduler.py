@@ -88,6 +88,11 @@ class Scheduler:
         if job := self.running:
             job.task.cancel()
 
+    def give_way(self) -> None:
+        """Cancel work in the background, for a request that a clearing can make fit at once. Its leaves are kept."""
+        if (job := self.running) and job.trigger in (Trigger.IDLE, Trigger.PREPARE):
+            job.task.cancel()
+
     async def stop(self) -> None:
         """Cancel the running job, and wait until it has ended."""
         if job := self.running:

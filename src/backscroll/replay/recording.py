@@ -16,6 +16,8 @@ from backscroll.history.times import plausible
 from backscroll.store.events import State
 from backscroll.store.session import SessionStore
 
+_ANY_TIME = 1e9  # for a log that has none
+
 
 @dataclass(frozen=True)
 class Step:
@@ -40,8 +42,7 @@ def recordings_in(path: Path, format: str | None = None, warnings: list[str] | N
     if format in (None, opencode.OpenCode.name) and opencode.is_database(path):
         for session in opencode.sessions_in(path):
             entries = opencode.Conversation(path, session.id).branch()
-            replies = [{"message": {"model": one.get("modelID")}} for one in opencode.messages_in(path, session.id)]
-            yield _recorded(session.id, opencode.OpenCode(), entries, replies)
+            yield _recorded(session.id, opencode.OpenCode(), entries, opencode.usage_rows(path, session.id))
         return
     with open_transcript(path, format) as file:
         entries = list(file.entries())
@@ -74,7 +75,7 @@ def _recorded(name: str, format: Format, entries: Iterable[Entry], rows: Iterabl
         writer.add(format.read(entry.message))
         if 0 < at < len(writer.messages) and writer.messages[at]["role"] == "assistant":
             replies.append((at, before or now, now))
-    messages, first = writer.messages, next((time for _, time, _ in replies if time), 1.0)
+    messages, first = writer.messages, next((time for _, time, _ in replies if time), _ANY_TIME)
     starts = [0, *(at for at, _, _ in replies)]
     steps = [
         Step(messages[start:at], messages[at], time or first)

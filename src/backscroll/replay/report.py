@@ -68,10 +68,9 @@ def notes(found: Comparison) -> Iterator[str]:
             f"{check['error']:+.0%}{money}. The counts suggest --overhead {check['overhead']}."
         )
         if abs(check["error"]) > _LARGE_ERROR:
-            yield (
-                f"So take each bill as about {1 / (1 + check['error']):.1f} times what is shown. Some models count "
-                "far more tokens for the same text, and keep their reasoning in view."
-            )
+            is_undercounted = ours["tokens"] < (1 - _LARGE_ERROR) * theirs["tokens"]
+            why = " Some models count far more tokens for a text, and keep their reasoning in view." * is_undercounted
+            yield f"So take each bill as about {1 / (1 + check['error']):.1f} times what is shown.{why}"
     yield CAVEAT
     yield advice(found)
 

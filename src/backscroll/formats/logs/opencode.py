@@ -149,6 +149,15 @@ def messages_in(log: Path, session: str) -> list[Message]:
         return [_object(data) | {"id": id} for id, data in rows]
 
 
+def usage_rows(log: Path, session: str) -> Iterator[Message]:
+    """Yield each reply's time, model and usage, spelt as pi's log has them."""
+    for info in messages_in(log, session):
+        cache = mapping(tokens := mapping(info, "tokens"), "cache")
+        usage = {"input": tokens.get("input"), "cacheRead": cache.get("read"), "cacheWrite": cache.get("write")}
+        reply = {"model": info.get("modelID"), "usage": usage}
+        yield {"timestamp": mapping(info, "time").get("created"), "message": reply}
+
+
 @contextmanager
 def _reading(log: Path) -> Iterator[sqlite3.Connection]:
     def authorize(action: int, table: str | None, *_: object) -> int:
@@ -184,7 +193,7 @@ def _logged(db: sqlite3.Connection, id: str, time: int) -> _Logged:
     parts = [_object(data) | {"id": part} for part, data in rows]
     entries = []
     for event in _events(id, info, parts):
-        event["timestamp"] = time
+        event["timestamp"] = event.get("timestamp") or time
         frame = time << _ID_BITS | zlib.crc32(event["id"].encode()) % (1 << _ID_BITS)
         summary = event["content"] if event["role"] == "summary" else None
         entries.append(Entry(event, summary=summary, frame=frame, time=seconds(event, "timestamp")))
@@ -239,6 +248,7 @@ def _result(part: Message) -> Message:
     return {
         "id": part["id"],
         "role": "toolResult",
+        "timestamp": mapping(state, "time").get("end"),
         "toolCallId": string(part, "callID"),
         "toolName": string(part, "tool"),
         "content": [{"type": "text", "text": text}, *media],

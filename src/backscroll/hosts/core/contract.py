@@ -105,6 +105,7 @@ class Edits(TypedDict):
     checkpoint: str | None  # a message to put in the place of all before `firstKept`; with None, nothing is left out
     firstKept: str | None
     changed: dict[str, dict[str, Any]]  # the messages that have stubs or folds in them
+    unsigned: list[str]  # the replies whose thinking is to be left out
     tokens: int  # the whole request, as the model is expected to count it
 
 

@@ -159,7 +159,7 @@ class HostedLog(ABC):
             can_clear=can.writes_request or (can.edits and not state.refuses_edits),
             pinned_seqs=self.kept_whole(now),
             is_automatic=now.settings.automatic,
-            ends_when_idle=reader.facts.child,
+            ends_when_idle=reader.facts.child and reader.facts.idle,
             resent=frozenset([Topic.INSTRUCTIONS] if can.resends_instructions else []),
             ended=frozenset([Topic.GOAL] if reader.header.is_goal_over else []),
             host_count=HostCount(can.chars_per_token, can.wrapper_tokens) if can.chars_per_token else None,

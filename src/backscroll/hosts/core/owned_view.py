@@ -17,6 +17,7 @@ from backscroll.errors import CompactionError, Failure
 from backscroll.history.quoting import well_formed
 from backscroll.history.tokens import estimate
 from backscroll.history.view import View
+from backscroll.hosts.core.bound_thinking import BoundThinking, is_about_stale_thinking
 from backscroll.hosts.core.contract import AfterReply, Edits, ModelInfo, phrase
 from backscroll.hosts.core.log import HostedLog
 from backscroll.hosts.core.reader import NextRequest, SessionReader
@@ -146,6 +147,7 @@ class OwnedSession(HostedSession):
     def __init__(self, reader: BranchReader) -> None:
         super().__init__(reader, OwnedLog)
         self._sent: View | None = None
+        self._thinking = BoundThinking(self.store)
 
     async def before_request(self) -> dict[str, Any]:
         """Answer with the view. The request waits only if it cannot fit, and any other work goes on behind it."""
@@ -155,7 +157,7 @@ class OwnedSession(HostedSession):
         reader.sent = replace(log.request, view=view) if now else None
         if now:
             asyncio.get_running_loop().call_soon(self.look_ahead, now)  # once the answer has left
-        return {**await self.worker.read(lambda: self._edits(view, now.budget.scale if now else 1.0))}
+        return {**await self.worker.run(lambda: self._edits(view, now.budget.scale if now else 1.0))}
 
     async def after_reply(self, reply: AfterReply) -> dict[str, Any]:
         """Calibrate on a reply's usage. After a refusal for size, say whether a smaller request is ready."""
@@ -163,6 +165,8 @@ class OwnedSession(HostedSession):
         if not (failure := reply.failure):
             await self.worker.write(lambda: reader.note_reply(reply.usage.request_tokens if reply.usage else 0))
             return {"retry": False}
+        if is_about_stale_thinking(failure.message):
+            return {"retry": await self.worker.write(lambda: self._thinking.note_refusal(reader.working_model))}
         is_overflow = reader.host.error_of(failure).code is Failure.OVERFLOW
         if not (is_overflow and refused and may_act(Trigger.REQUEST, tried, is_automatic=reader.settings.automatic)):
             return {"retry": False}
@@ -172,7 +176,10 @@ class OwnedSession(HostedSession):
 
     def look_ahead(self, now: Reading) -> None:
         if not self.jobs.running and (action := decide(now, Trigger.IDLE).action) is not Action.NOTHING:
-            self.start(Trigger.PREPARE if action is Action.WRITE_AHEAD else Trigger.IDLE)
+            if action is not Action.WRITE_AHEAD:
+                self.start(Trigger.IDLE)
+            elif not self.reader.facts.child:  # which may well end before it would be used
+                self.start(Trigger.PREPARE)
 
     async def extra_status(self) -> dict[str, Any]:
         if not (model := self.reader.unlisted):
@@ -184,7 +191,7 @@ class OwnedSession(HostedSession):
         log = self.log()
         assert isinstance(log, OwnedLog)
         if (now := await self._read(log)) and not now.fits and self.jobs.running:
-            await self.finish_job()  # what is under way may be all that it takes
+            await self._await_help()
             now = await self._read(log)
         if self._before_request(now, UNTRIED) is not Action.NOTHING:
             self.start(Trigger.REQUEST)
@@ -202,11 +209,13 @@ class OwnedSession(HostedSession):
     def _edits(self, view: View, scale: float) -> Edits:
         id_of, checkpoint = self.store.format.entry_id, view.checkpoint
         whole = {event.seq: event.message for event in self.reader.record.view().live}
-        changed = (event for event in view.live if event.is_cleared or event.message != whole.get(event.seq))
+        changed = [event for event in view.live if event.is_cleared or event.message != whole.get(event.seq)]
+        stale = self._thinking.stale(self.reader.working_model, view, changed)
         return {
             "pins": next((well_formed(event.parts[0].text) for event in view.pinned if event.seq < 0), None),
             "checkpoint": checkpoint.text if checkpoint and checkpoint.seq is None else None,  # or the host has it
             "firstKept": id_of(view.live[0].message) if view.live else None,
             "changed": {id_of(event.message): event.copy_message() for event in changed},
+            "unsigned": [id_of(event.message) for event in stale],
             "tokens": round(scale * (view.tokens + self.reader.header.tools)),
         }

@@ -77,7 +77,7 @@ class HostedSession:
                 log.window = await reader.note_refusal(failure.message)
             return await self._run(log, job, tried)
 
-        await self.finish_job()  # what is under way may be all that it takes
+        await self._await_help()
         if not await has_shrunk() or await self.next_action(Trigger.REQUEST) is not Action.NOTHING:
             self.jobs.start(Trigger.REQUEST, make_it_fit)
             await self.finish_job()
@@ -165,6 +165,12 @@ class HostedSession:
     def _tried(self) -> Tried:
         replies, tried = self._tried_since
         return tried if replies == self.reader.replies else UNTRIED
+
+    async def _await_help(self) -> None:
+        """For a request that does not fit, the job under way may be all that it takes. A clearing need not wait."""
+        if self.jobs.running and await self.next_action(Trigger.REQUEST) is Action.CLEAR:
+            self.jobs.give_way()
+        await self.finish_job()
 
     def _before_request(self, now: Reading | None, tried: Tried) -> Action:
         """A request that fits never waits for a job that is under way."""

@@ -92,7 +92,6 @@ class Sidecar(ABC):
             case "beforeRequest":
                 return await session.before_request()
             case "afterReply":
-                await self.worker.read(session.store.row)  # it keeps the host's engine out, so must still be ours
                 return await session.after_reply(AfterReply.model_validate(params))
             case "idle":
                 await session.idle()

@@ -35,6 +35,7 @@ export const TOOL = CONTRACT.tool;
  * @property {string | null} checkpoint a message in the place of all before `firstKept`; with null, nothing is left out
  * @property {string | null} firstKept
  * @property {Record<string, any>} changed by entry id, the messages that have stubs or folds in them
+ * @property {string[]} unsigned the replies whose thinking is to be left out
  * @property {number} tokens the whole request, as the model is expected to count it
  */
 
@@ -93,7 +94,7 @@ export class Engine {
    * @param {Session} session
    * @param {{ usage?: object, failure?: { message: string, status?: number, code?: string } }} reply
    * @param {AbortSignal} [signal]
-   * @returns {Promise<{ retry: boolean }>} whether the request overflowed, and a smaller one is ready
+   * @returns {Promise<{ retry: boolean }>} whether the request was refused, and a better one is ready
    */
   async afterReply(session, reply, signal) {
     return (await this.#call("afterReply", session, reply, signal)) ?? { retry: false };

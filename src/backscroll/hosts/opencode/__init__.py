@@ -1,15 +1,23 @@
 """OpenCode. Its own command adds the plugin to its settings, but it has none that takes one out."""
 
 import json
+import logging
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from backscroll.errors import BackscrollError
 from backscroll.formats.logs.opencode import sessions_in
 from backscroll.hosts.opencode.handover import compaction_for
 from backscroll.hosts.plugin import EngineHost, Json
 
+logger = logging.getLogger("backscroll")
+
+_NOT_HANDED_OVER = (
+    "warning: OpenCode cannot run in %r, so session %r did not get its checkpoint. If that session is too long for "
+    "OpenCode, mend the project's settings, and then install and uninstall once more."
+)
 _HALVES = ("opencode", "tui")  # each has a file of settings by this name
 
 
@@ -35,7 +43,9 @@ class OpenCode(EngineHost):
         self._hand_over()
         for path in (path for half in _HALVES for path in self._settings_naming_us(half)):
             entry = re.escape(self._entry)
-            path.write_bytes(re.sub(rb"\s*%s\s*,|,?\s*%s" % (entry, entry), b"", path.read_bytes()))
+            # It goes with one comma. Line ends stay, since one may close a comment.
+            with_comma = rb"%s\s*,|,(\s*)%s(?!\s*,)|%s" % (entry, entry, entry)
+            path.write_bytes(re.sub(with_comma, rb"\1", path.read_bytes()))
 
     def is_enabled(self) -> bool:
         return all(any(self._settings_naming_us(half)) for half in _HALVES)
@@ -45,7 +55,8 @@ class OpenCode(EngineHost):
         return json.dumps(str(self.folder), ensure_ascii=False).encode()
 
     def _settings_naming_us(self, half: str) -> Iterator[Path]:
-        return (path for path in self.home.glob(f"{half}.json*") if self._entry in path.read_bytes())
+        paths = (self.home / f"{half}.{suffix}" for suffix in ("json", "jsonc"))
+        return (path for path in paths if path.is_file() and self._entry in path.read_bytes())
 
     def _hand_over(self) -> None:
         """Have the host record each session's checkpoint, since it cannot summarise a log that is past its window."""
@@ -53,4 +64,7 @@ class OpenCode(EngineHost):
             # The host moves an imported session to the folder in which the command runs.
             if (project := Path(session.labels.project)).is_dir() and (rows := compaction_for(self.log, session)):
                 (file := self.folder / "handover.json").write_text(json.dumps(rows))
-                self.run("import", str(file), "--pure", cwd=project)
+                try:
+                    self.run("import", str(file), "--pure", cwd=project)
+                except BackscrollError:
+                    logger.warning(_NOT_HANDED_OVER, str(project), session.id)

@@ -196,6 +196,23 @@ class Plugin {
     output.prompt = "Reply with the one word OK.";
   }
 
+  /**
+   * If the model has not even given the one word, no hook has put our checkpoint in its place.
+   * @param {any} reply
+   */
+  async fillIn({ id: messageID, sessionID }) {
+    const text = this.summaries.get(sessionID);
+    if (!this.summaries.delete(sessionID)) return;
+    const id = messageID.replace("msg", "prt");
+    await this.ask("PATCH", `/session/${sessionID}/message/${messageID}/part/${id}`, {
+      id,
+      messageID,
+      sessionID,
+      type: "text",
+      text,
+    });
+  }
+
   /** @param {any} event */
   async notice(event) {
     const { info, sessionID, error } = event.properties ?? {};
@@ -205,10 +222,13 @@ class Plugin {
     if (!state) return;
     switch (event.type) {
       case "message.updated":
+        if (info.summary === true && info.time.completed) return this.fillIn(info);
         return info.role === "assistant" && this.count(state, info);
       case "session.error":
         state.failure = error && failureOf(error);
-        return;
+        // An overflow comes back as a compaction. Any other failure ends the turn, but may teach the engine something.
+        if (error?.name !== "APIError") return;
+        return (await this.engine()).afterReply(this.facts(state), { failure: state.failure });
       case "session.idle":
         this.onStock.delete(sessionID);
         this.summaries.delete(sessionID);

@@ -16,12 +16,12 @@ const isCompaction = ({ info, parts }) =>
  * @param {any[]} messages
  * @param {any} edits
  */
-export function edited(messages, { pins, checkpoint, firstKept, changed }) {
+export function edited(messages, { pins, checkpoint, firstKept, changed, unsigned }) {
   const start = firstKept ? messages.findIndex(({ info }) => info.id === firstKept) : messages.length;
   const isCut = checkpoint && start >= 0;
   const kept = isCut ? messages.slice(start).filter((message) => !isCompaction(message)) : messages;
   const head = [pins, checkpoint].filter(Boolean).map((text, at) => userMessage(messages[0], text, at));
-  return [...head, ...kept.map((message) => withChanges(message, changed))];
+  return [...head, ...kept.map((message) => withChanges(message, changed, unsigned))];
 }
 
 /**
@@ -89,8 +89,10 @@ const holds = (event, file) => blocksOf(event).some((block) => block.url === fil
 /**
  * @param {{ info: any, parts: any[] }} message
  * @param {Record<string, any>} changed a result goes by the id of its part, and all else by that of its message
+ * @param {string[]} unsigned
  */
-function withChanges({ info, parts }, changed) {
+function withChanges({ info, parts: all }, changed, unsigned) {
+  const parts = unsigned.includes(info.id) ? all.filter((part) => part.type !== "reasoning") : all;
   const own = changed[info.id];
   const changedParts = own ? withContent(parts, own) : parts;
   return { info, parts: changedParts.map((part) => (changed[part.id] ? withResult(part, changed[part.id]) : part)) };

@@ -1,13 +1,6 @@
 // The engine's edits, as the messages of a request and as entries for pi's log.
 
-/**
- * @typedef {object} Edits
- * @property {string | null} pins
- * @property {string | null} checkpoint
- * @property {string | null} firstKept
- * @property {Record<string, any>} changed rows of the log, by their ids
- * @property {number} tokens
- */
+/** @typedef {import("../../js/index.js").Edits} Edits */
 
 const PI_CHARS_PER_TOKEN = 3.5;
 
@@ -31,7 +24,9 @@ export function edited(messages, projected, edits) {
     if (place < cut) return [];
     const { sourceEntry } = projected[place];
     const row = edits.changed[sourceEntry.id] ?? (isOurFold(message) ? sourceEntry : undefined);
-    return [row ? withContentOf(row, message) : message];
+    const shown = row ? withContentOf(row, message) : message;
+    if (!edits.unsigned.includes(sourceEntry.id)) return [shown];
+    return [{ ...shown, content: shown.content.filter((/** @type {any} */ block) => block.type !== "thinking") }];
   });
   const opening = [edits.pins, checkpoint].filter(Boolean).map((text) => userMessage(text));
   const isSame = !opening.length && kept.every((message, index) => message === messages[index]);

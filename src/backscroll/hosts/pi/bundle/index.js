@@ -84,7 +84,7 @@ export default function backscroll(pi) {
   on("agent_settled", (_, ctx) => void engine.idle({ ...sessionOf(ctx), idle: true }));
 
   on("session_before_compact", async ({ reason, customInstructions, preparation, signal }, ctx) => {
-    if ((lastRequest && !lastRequest.edits) || !(await engine.start())) return;
+    if ((engine.off && lastRequest && !lastRequest.edits) || !(await engine.start())) return;
     if (reason === "threshold" || toRetry) return { cancel: true };
     const { ok, text } = await engine.compact(sessionOf(ctx), customInstructions ?? "", signal);
     tell(ctx, text, ok ? "info" : "error");
