@@ -14,11 +14,12 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 BIN = ROOT / ".venv" / ("Scripts" if os.name == "nt" else "bin")
+WORKERS = str((os.cpu_count() or 1) + 1)  # one more than the cores, since many tests wait for a host or a server
 
 # For each task, what to install and what to run.
 TASKS = {
     "demo": (".", [["python", "examples/demo.py"]]),
-    "test": (".[dev]", [["python", "-m", "pytest", "-q", "-n", "auto", "--dist", "worksteal"]]),
+    "test": (".[dev]", [["python", "-m", "pytest", "-q", "-n", WORKERS, "--dist", "worksteal"]]),
     "lint": (".[dev]", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]]),
 }
 

@@ -206,7 +206,7 @@ def test_linked_session_stays_linked_and_goes_on_following_its_log(stores, run, 
     ]
     with closing(connect_to(location_of(stores[0]))) as db:
         catch_up(link(db, "s", log := write(tmp_path / "session.v4.jsonl", logged[:1]), format="dsh"))
-    assert "1 linked session stays in DSH's logs" in run("copy", *stores).err
+    assert "1 linked session stays in the hosts' logs" in run("copy", *stores).err
     write(log, logged)
     for word, text in (("zebra", "painted"), ("okapi", "striped")):
         assert text in run("--db", stores[1], "search", word, "--session", "s").out
