@@ -4,7 +4,7 @@ import pytest
 import Stemmer
 
 from backscroll.recall import languages
-from tests.support.talk import assistant, prose, tool_step, user
+from tests.support.talk import assistant, prose, tool_step, turns, user
 
 RECEIPT = "Todos have been modified successfully. Ensure that you continue to use the todo list to track your progress."
 
@@ -149,6 +149,15 @@ def test_quoted_phrase_is_found_among_many_that_are_alike(session):
     seq = session.append(user(f"{prose(1, 100)} Painted\n  zebras {prose(2, 100)}"))
     session.extend(user("paint zebra") for _ in range(400))
     assert [hit.seq for hit in session.search('"painted zebras"') if hit.exact] == [seq]
+
+
+@pytest.mark.parametrize("query", ["release called", "What was the release called again?", "release codename"])
+def test_huge_event_with_the_words_goes_before_events_with_none(session, query):
+    huge = session.append(user(f"The release is called Kestrel.\n{prose(0, 50_000)}"))
+    for n, text in enumerate(["A tool is called twice.", "The release ships today."]):
+        session.extend([*turns(3, start=3 * n), user(text)])
+    session.extend(turns(3, start=6))
+    assert huge in [hit.seq for hit in session.search(query, limit=3)]
 
 
 def test_neighbour_follows_the_event_whose_words_it_borrows(session):

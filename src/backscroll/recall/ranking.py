@@ -129,6 +129,8 @@ def rank(
         for number, score in lookup.phrase(phrase).items():
             totals[number] += 2 * score
     loose = _weighted(_without(totals, exact), weights, len(totals) if newest else most)
+    if neighbours:
+        loose = _with_whole_matches_ahead(loose, neighbours, clauses, weights)
     if not newest and (nearly := _without(_nearly(lookup, query, weights, limit), exact)):
         best = max(loose.values(), default=0)
         lifted = {number: best + score for number, score in nearly.items()}
@@ -217,6 +219,17 @@ def _read_in_context(clauses: list[Scores], totals: Scores, weights: Weights, st
             lenders = [found[s] * weights.of(s) for s in seqs[max(0, at - 2) : at + 3] if s in totals and s in found]
             found[seq] = min(found[seq], _BEHIND * max(lenders, default=math.inf) / weights.of(seq))
     return found
+
+
+def _with_whole_matches_ahead(
+    scores: Scores, neighbours: frozenset[int], clauses: list[Scores], weights: Weights
+) -> Scores:
+    """An event with every word that the session has goes before those with none, though its length sinks its score."""
+    floor = max((scores[seq] for seq in neighbours & scores.keys()), default=0) / _BEHIND
+    rows = (row for seq in scores if (row := weights.rows.get(seq)) and not weights.is_acknowledgement(row))
+    whole = [row.seq for row in rows if all(row.seq in clause for clause in clauses if clause)]
+    lifted = scores | {seq: max(scores[seq], floor) for seq in whole}
+    return dict(sorted(lifted.items(), key=lambda item: -item[1]))
 
 
 def _without(scores: Scores, others: Scores) -> Scores:
