@@ -69,7 +69,7 @@ def test_ledger_never_passes_off_an_unflagged_failure_as_a_success(session):
     ]
     assert part(compacted(session, messages), "ledger").split("\n")[2:-1] == [
         "#0 ran ./load → …KeyError: 'sku'",
-        "#2 changed tax.py → FAILED: Error: the text to replace was not found",
+        "#2 tried to change tax.py → FAILED: Error: the text to replace was not found",
         "#4 ran pytest → …12 passed in 0.3s",
     ]
 

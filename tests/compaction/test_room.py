@@ -72,6 +72,19 @@ def test_half_that_comes_back_as_a_stub_gives_way_to_its_own_lines(db):
     assert leaves_missing(model, session) == []
 
 
+@pytest.mark.parametrize("step", [100, 10], ids=["at once", "bit by bit"])
+def test_merge_of_one_line_does_not_replace_all_that_it_was_given(db, step):
+    model = reader(lambda parts: [["hello"]] if 'origin="summary"' in model.prompts[-1] else parts)
+    session = db.session("s", context_window=8000, summary_model=model, leaf_tokens=4000)
+    for start in range(0, 100, step):
+        session.extend(turns(step, start=start))
+        session.compact()
+        if any('origin="summary"' in prompt for prompt in model.prompts):
+            break
+    assert 'origin="summary"' in "".join(model.prompts)
+    assert leaves_missing(model, session) == []
+
+
 def test_new_work_does_not_push_out_the_summary_that_it_is_read_with(db):
     model = reader(lambda parts: parts[-1:])
     session = db.session("s", context_window=8000, summary_model=model)

@@ -24,6 +24,7 @@ from backscroll.history.tokens import estimate
 _LATER_WORK, _MERGE, _MERGE_OF_ALL = 0.4, 0.45, 0.7
 _SHORTEST, _SHORTEST_OF_FULL_LEAF = 120, 400
 _SHORTEST_PART = 60  # of a merge that is written in parts
+_STUB = 0.1  # of the length that a merge could have had
 _NOT_WORTH_A_CALL = 150
 _MOST_STAGES = 4
 _MOST_SHORTENINGS = 2  # of one summary that is too long by itself
@@ -106,7 +107,8 @@ class TreeWriter:
             if error.code not in _FAULTS_OF_THE_TASK and not isinstance(error, TextRefused):
                 raise
             return None
-        if self._is_lopsided(text, [*(root.text for root in roots[start:]), chunk.verbatim]):
+        parts = [*(root.text for root in roots[start:]), chunk.verbatim]
+        if self._falls_short(text, parts, min(length, weigh_summaries(roots[start:]))):
             return None
         return [*roots[:start], self._keep(node_from(NodeKind.BRANCH, text, both, roots[start:]))]
 
@@ -222,7 +224,9 @@ class TreeWriter:
             middle = pieces[0].text.find("\n", len(pieces[0].text) // 2)
             parts = pieces[0].cut(middle) if middle > 0 and not stage else pieces
             halves = [[part] for part in parts]
-        if not self._is_lopsided(text, [part.text for part in parts]):
+        if not self._falls_short(
+            text, [part.text for part in parts], min(length, sum(estimate(p.text) for p in parts))
+        ):
             return text
 
         async def shortened(half: Sequence[Piece]) -> str:
@@ -235,9 +239,12 @@ class TreeWriter:
 
         return "\n".join(await all_of(map(shortened, halves)))
 
-    def _is_lopsided(self, reply: str, parts: Sequence[str]) -> bool:
-        """Whether a merge neglects one of its parts, when no focus asked it to."""
-        return not self._focus and leaves_out_a_part(without_marks(reply), parts)
+    def _falls_short(self, reply: str, parts: Sequence[str], length: int) -> bool:
+        """Whether a merge neglects one of its parts, or is too short to cover any, when no focus asked it to."""
+        if self._focus or len(parts) < 2:
+            return False
+        notes = without_marks(reply)
+        return estimate(notes) < length * _STUB or leaves_out_a_part(notes, parts)
 
     def _first_to_merge(self, roots: Sequence[Node], *, for_focus: bool) -> int:
         """Where the run of newest roots begins that must become one: whole levels, so that few are merged often."""

@@ -252,6 +252,8 @@ def _line(deed: Deed, root: str, say: Phrases) -> str:
     if deed.action not in FILE_ACTIONS:
         subject = one_line(subject, _SHOWN_CHARS)
     verb = say.ran if deed.action == "called" else getattr(say, deed.action)
+    if deed.action == "changed" and deed.status != "done":
+        verb = say.tried_to_change
     line, outcome = f"#{deed.seq} {verb} {subject}", _shortened(deed.outcome, root)
     if deed.status != "done":
         return f"{line} → " + ": ".join(filter(None, [getattr(say, deed.status), outcome]))

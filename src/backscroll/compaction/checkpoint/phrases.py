@@ -24,6 +24,7 @@ class Phrases(NamedTuple):
     pins_left_out: str
     more: str
     changed: str
+    tried_to_change: str
     read: str
     searched: str
     viewed: str
@@ -59,6 +60,7 @@ ENGLISH = Phrases(
     pins_left_out="Also pinned, but too large for this window: {names}. lcm_recall returns an event by its seq.",
     more="({count} more: use lcm_recall)",
     changed="changed",
+    tried_to_change="tried to change",
     read="read",
     searched="searched",
     viewed="viewed",
@@ -93,6 +95,7 @@ CHINESE = Phrases(
     pins_left_out="另有固定内容因窗口太小未显示：{names}。可用 lcm_recall 按 seq 取回事件。",
     more="（另有 {count} 项，请用 lcm_recall）",
     changed="修改",
+    tried_to_change="尝试修改",
     read="读取",
     searched="搜索",
     viewed="查看",
