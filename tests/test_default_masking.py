@@ -14,6 +14,7 @@ def noise(seed, length, alphabet=string.ascii_letters + string.digits):
     return "".join(random.Random(seed).choices(alphabet, k=length))
 
 
+SECRET = "Zq8vT3mLx9Rk2Wp7"
 TOKEN = "ghp_" + noise(0, 36)
 KEY_BODY = "\n".join(noise(line, 64) for line in range(1, 26))
 # Each is a text and the part of it that is secret.
@@ -32,6 +33,19 @@ SHAPES = {
     "env": (f"export MISTRAL_API_KEY='{noise(41, 32)}'", noise(41, 32)),
     "after an escape": (json.dumps(f"line\n{TOKEN}"), TOKEN[4:]),
     "after chinese": (f"令牌是{TOKEN}。", TOKEN[4:]),
+    "after a colour": (f"GH=\x1b[01;31m\x1b[K{TOKEN}\x1b[m", TOKEN[4:]),
+    "after an escaped colour": (json.dumps(f"\x1b[32m{TOKEN}"), TOKEN[4:]),
+    "in an encoded url": (f"next=%2Fx%3Ftoken%3D{TOKEN}", TOKEN[4:]),
+    **{
+        form: (form.replace("…", SECRET), SECRET)
+        for form in (
+            *("jdbc:postgresql://db/app?user=app&password=…", "postgres://u:…/x@h/db", r"postgres:\/\/u:…@h\/db"),
+            *("https://a.blob.core.windows.net/c?sv=2020&sig=…", "Server=db;Pwd=…;", "//registry/:_authToken=…"),
+            *("PGPASSWORD=… psql", "DB_PASS=…", "AZURE_OPENAI_KEY=…", "SECRET_KEY_BASE=…", 'X_API_KEY = "…"'),
+            *('DB_PASSWORD="ab;…"', "SECRET_KEY='django-ab(c…'", "DB_PASSWORD='$…'", "POSTGRES_PASSWORD: …"),
+            *('"SecretAccessKey": "…"', "aws_session_token = …", "authorization: bearer …", "x-api-key: …"),
+        )
+    },
     "private key": (f"-----BEGIN RSA PRIVATE KEY-----\n{KEY_BODY}\n-----END RSA PRIVATE KEY-----", KEY_BODY),
     "encrypted key": (
         f"-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,0F\n\n{KEY_BODY}\n-----END",
@@ -49,6 +63,10 @@ ORDINARY = [
     "the task-runner-for-long-background-jobs uses sk-learn-compatible-estimators",
     'if line == "-----BEGIN PRIVATE KEY-----": return parse(line)',
     "Bearer authentication_is_required_here",
+    "http://localhost:8080/node_modules/@types/node and https://example.com:443/a?to=me@example.com",
+    "password = hashlib.sha256digest(raw); api_key: settings.oauth2_client_key; secret=base64Secret",
+    'cache_key = "9f86d081884c7d65" "key": "a1B2c3D4e5F6g7H8" max_tokens: 1234567890123',
+    'API_KEY="${OPENAI_API_KEY}" TOKEN="$(cat /run/token)" OLDPWD=/home/dev/project2024',
 ]
 
 

@@ -20,20 +20,36 @@ _PREFIXES = (
 )
 _LOOKS_RANDOM = r"(?=[\w.~+/-]{0,80}?(?:\d|[a-z][A-Z][a-z]{0,3}[A-Z]))"  # as the words of a name do not
 _NOT_A_BOUNDARY, _BASE64_LINE = "(?:(?!-----).)", "[A-Za-z0-9+/=]{20,}+"
+_SECRET_NAME = r"(?:api|access|secret|private|account)[_-]?key|secret|pass(?:word|wd)|token"
+_BARE_VALUE = r"[!#-&*+\--:=?-Z^_a-z~]"
+# Letters and digits, or the two cases, take turns in it more quickly than in a name that code would put there.
+_RANDOM_VALUE = (
+    r"(?=[\w+/-]{0,60}?(?:\d[A-Za-z]++\d|[a-z][A-Z]++[a-z]{1,2}[A-Z]++[a-z]{1,2}[A-Z\d]))([\w+/%-]{12,}+=*+)(?![.(]\w)"
+)
 _AT_A_WORD = "|".join((
     rf"(?:{_PREFIXES}){_LOOKS_RANDOM}(?=[\w-]{{0,40}}?[A-Za-z0-9]{{10}})[\w-]{{12,}}+(?:\.[\w-]{{12,}}+)*+",
     r"A[KS]IA[A-Z0-9]{16}|dapi[0-9a-f]{32}|SG\.[\w-]{20,30}\.[\w-]++|\d{8,10}:AA[\w-]{30,}+",
     r"eyJ[\w-]{10,400}+\.eyJ[\w.-]{10,}+",
-    rf"(?:Bearer|Authorization: Basic) {_LOOKS_RANDOM}([\w.~+/-]{{16,}}+=*+)",
+    rf"(?i:Bearer|Authorization: Basic) {_LOOKS_RANDOM}([\w.~+/-]{{16,}}+=*+)",
     r"(?:aws_secret_access_key|AccountKey) ?= ?([A-Za-z0-9+/]{20,}+=*+)",
     r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/([\w/-]{20,}+)",
-    # A line of a .env file, for the keys that have no prefix.
-    r"(?:(?:API|ACCESS|SECRET|PRIVATE)_KEY|SECRET|TOKEN|PASSWORD)=\\?[\"']?(?![$<{%]|\w+\()([!#-&*+\--:=?-Z^_a-z~]{8,}+)",
 ))  # fmt: skip
-# A group is the secret part. With none, the whole match is.
+_ESCAPES = r"(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?:\x1b|\\u001b)\[[\d;]{0,20}+[mK]"  # which end in a letter or a digit
+# The secret part is the group that starts last.
 _SHAPES = [
-    re.compile(rf"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))(?:{_AT_A_WORD})", re.ASCII),
-    re.compile(r"://[^\s/:@\"']{0,100}+:(?![$<{])([^\s/\"\\]{1,300}(?=@)|(?!\d*…)[^\s/]{1,300}(?=…))"),
+    re.compile(rf"(?:(?<![A-Za-z0-9])|{_ESCAPES})({_AT_A_WORD})", re.ASCII),
+    # A line of a .env file, whatever its value, for the keys that have no prefix.
+    re.compile(
+        r"(?:(?:API|ACCESS|SECRET|PRIVATE)_KEY|SECRET|TOKEN|PASSWORD|_PASS)="
+        rf"""(?:\\?"(?![$<{{%])([^\s"\\]{{8,}}+)|'(?![<{{%]|\$[{{A-Z_]++[}}'])([^\s'\\]{{8,}}+)"""
+        rf"|(?![$<{{%]|\w+\()({_BARE_VALUE}{{8,}}+))"
+    ),
+    # Any other setting with such a name, if its value is random.
+    re.compile(rf"""(?:(?i:{_SECRET_NAME})|_KEY(?:_BASE)?|[?&]sig)\\?["']? ?[=:] ?\\?["']?{_RANDOM_VALUE}""", re.ASCII),
+    re.compile(r"[?&;](?i:password|pwd)=(?![$<{%])([^\s&;\"'\\]{4,}+)"),
+    re.compile(
+        r":\\?/\\?/[^\s/:@\"']{0,100}+:(?![$<{]|\d++\\?[/?])([^\s\"\\]{1,300}?(?=@[^@\s\"/]*+(?!@))|(?!\d*…)[^\s/]{1,300}(?=…))"
+    ),
     re.compile(
         r"PRIVATE KEY(?: BLOCK)?-----([A-Za-z0-9+/=\s]{40,}+(?=-----END)"  # or with headers, escapes or line numbers:
         rf"|{_NOT_A_BOUNDARY}{{0,120}}?{_BASE64_LINE}"
@@ -136,7 +152,8 @@ def _apart(spans: Iterable[Span]) -> Iterator[Span]:
 
 
 def _shapes_in(text: str) -> Iterator[Span]:
-    return (match.span(match.lastindex or 0) for shape in _SHAPES for match in shape.finditer(text))
+    matches = (match for shape in _SHAPES for match in shape.finditer(text))
+    return (max(map(match.span, range(match.re.groups + 1))) for match in matches)
 
 
 def _matches(text: str) -> Iterator[Span]:
