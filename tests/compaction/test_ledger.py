@@ -74,6 +74,24 @@ FAILS = "1 failed\n[exit code: 1]"
         ("go vet ./... && go test -run TestVat ./tax/", "CI=1 go test ./... -count=1", False),
         ("npm run test", "npm test", False),
         ("gh pr create --title Tax", "gh pr create --repo ada/shop --title Tax", False),
+        ("mvn test", "mvn -q test", False),
+        ("make test", "make -j4 test", False),
+        ("cargo test vat", "cargo test", False),
+        ("./gradlew test", "./gradlew clean test", False),
+        ("python tests/test_tax.py", "python3 tests/test_tax.py", False),
+        ("python manage.py test shop", "python manage.py test", False),
+        ("go test .", "go test ./...", False),
+        ("make lint test", "make lint", True),
+        ("cargo test", "cargo test vat", True),
+        ("go test ./...", "go test .", True),
+        ("npm test --prefix api", "npm test --prefix web", True),
+        ("npm test -w api", "npm test -w web", True),
+        ("pytest", "pytest --collect-only -q", True),
+        ("pytest", "pytest --ignore=tests/test_tax.py", True),
+        ("pytest -q", "pytest -q unit", True),
+        ("mvn test", "mvn test -Dtest=OtherTest", True),
+        ("mvn test", "mvn test -DskipTests", True),
+        ("git push origin main", "git push origin main --dry-run", True),
         ("pytest", "pytest tests/test_tax.py", True),
         ("pytest tests/test_tax.py", "pytest tests/test_tax.py -k other", True),
         ("pytest tests/test_tax.py", "pytest tests/test_cart.py", True),
@@ -87,6 +105,51 @@ def test_a_failure_stays_until_a_run_that_covers_it_passes(failed, passed, is_op
     deeds = ledger.collect(ledger.collect([], events[:2]), events[2:])
     assert any("FAILED" in line for line in lines(deeds)) == is_open
     assert bool(ledger.standing(events).failures) == is_open
+
+
+@pytest.mark.parametrize(("folder", "is_open"), [("/my shop/api", False), ("/my shop/web", True)])
+def test_a_run_in_another_working_folder_mends_nothing(folder, is_open):
+    failed = "exec_command", {"cmd": "npm test", "workdir": "/my shop/api"}, FAILS
+    events = events_of(failed, ("exec_command", {"cmd": "npm test", "workdir": folder}, "3 passed"))
+    assert bool(ledger.standing(events).failures) == is_open
+    assert ("cd " in lines(ledger.collect([], events))[-1]) == is_open
+
+
+def test_a_commit_mends_one_that_a_hook_refused():
+    events = events_of(shell("git commit -m Tax", FAILS), shell("git commit -m Levy", "[main 1a2b3c4] Levy"))
+    assert lines(ledger.collect([], events)) == ["#2 commit 1a2b3c4 Levy"]
+
+
+@pytest.mark.parametrize(
+    ("again", "is_open"),
+    [({"id": 7, "sum": 5}, False), ({"id": 7, "sum": "5", "why": "late"}, False), ({"id": 8}, True)],,
+)
+def test_a_call_is_mended_by_one_with_the_same_values(again, is_open):
+    refused = "issue_refund", {"id": 7, "sum": "5"}, "bad call\n[exit code: 1]"
+    assert bool(ledger.standing(events_of(refused, ("issue_refund", again, "refunded"))).failures) == is_open
+
+
+def test_an_action_that_was_taken_twice_is_listed_twice():
+    outcomes = ["refund re_1", "refund re_2", "over the limit\n[exit code: 1]"]
+    shown = lines(ledger.collect([], events_of(*(("issue_refund", {"id": 7}, outcome) for outcome in outcomes))))
+    assert [line.partition("→ ")[2] for line in shown] == ["refund re_1", "refund re_2", "FAILED: over the limit"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "result", "is_changed"),
+    [
+        ("write_file", "[Errno 13] Permission denied: 'a.py'", False),
+        ("edit_file", "String not found in file", False),
+        ("write_file", '{"ok": false, "error": "disk full"}', False),
+        ("write_file", '{"ok": true, "error": null}', True),
+        ("write_file", "Wrote src/errors/cannot_pay.py", True),
+        ("mcp__github__create_review_comment", "ok", False),
+        ("mcp__github__create_or_update_file", "ok", True),
+        ("delete", "ok", True),
+    ],
+)
+def test_a_file_is_listed_as_changed_only_if_it_was(tool, result, is_changed):
+    assert bool(ledger.standing(events_of((tool, {"path": "a.py"}, result))).changed) == is_changed
 
 
 def test_a_pipe_does_not_hide_a_failing_test():

@@ -14,6 +14,12 @@ from backscroll.history.events import RECALL_TOOL, Message
 from backscroll.history.quoting import well_formed
 
 _ERROR = re.compile(r"rror|RROR|xception|[Ff]ail|FAIL|[Ff]atal|FATAL|panic|Traceback|denied|错误|失败|异常")
+_REFUSAL = re.compile(
+    r"\W*+(?:error\b|errno|an error occurred|failed\b|traceback|ran into|apply_patch verif|could not|cannot|unable to)"
+    r"|[^{\n]{0,200}?(?: not found|permission denied|no such file)"
+    r'|\{.{0,200}?(?:"error": ?["{][^"}]|"(?:ok|success)": ?false)',
+    re.IGNORECASE,
+)
 _LINE_CHARS = 160
 
 # Providers verify signed reasoning, and media is useless once cut.
@@ -32,6 +38,11 @@ _STUB = re.compile(
 _NOTE = re.compile(
     rf"\[Cleared arguments? [^,]{{1,200}} of this call, .{{0,1300}} {RECALL_TOOL} expand seq=(\d{{1,10}})\]"
 )
+
+
+def is_refusal(verdict: str) -> bool:
+    """Whether a result that is only a tool's verdict says no. OpenAI's formats have no flag for that."""
+    return bool(_REFUSAL.match(verdict))
 
 
 def pointer(seq: int) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from typing import Any, Literal, NamedTuple
 
 from backscroll.compaction.calls import shell
@@ -11,8 +12,10 @@ Action = Literal["changed", "read", "searched", "viewed", "ran", "called"]
 
 _PATH_KEYS = ("file_path", "path", "filename", "file", "notebook_path", "filePath", "target_file")
 _JOB_KEYS = ("session_id", "bash_id", "shell_id", "task_id", "job_id")
-_WRITES = re.compile(r"write|edit|patch|creat|replace|insert|delete|remove|save", re.IGNORECASE)
-_READS = re.compile(r"read|view|open|cat", re.IGNORECASE)
+# A comment or a ticket may have a path too, so the verbs that fit those count only alone, or for a file.
+_OF_A_FILE = r"(?:$|.*(?:file|dir|folder|path))"
+_WRITES = re.compile(rf"write|edit|patch|replace|insert|save|(?:create|delete|remove){_OF_A_FILE}", re.IGNORECASE)
+_READS = re.compile(rf"read|view|(?:open|cat){_OF_A_FILE}", re.IGNORECASE)
 _PATCHED = re.compile(r"\*\*\* (?:Add|Update|Delete) File: ([^\n\\]+)")
 _PAGING = re.compile(r"(?: 2>&1)?(?: \| (?:head|tail)(?: -n)?(?: -?\d{1,6})?)?\Z")
 # Tools go by their names in lower case, without underscores.
@@ -81,7 +84,7 @@ def _by_shell(command: str | list[str], folder: str) -> list[Attempt]:
     # How much of the output was asked for does not make it another command.
     subject = _PAGING.sub("", line)
     if not look:
-        return [Attempt("ran", subject)]
+        return [Attempt("ran", f"cd {shlex.quote(folder)} && {subject}" if folder else subject)]
     reads = [Attempt("read", file) for file in look.files]
     return reads if look.action == "read" else [*reads, Attempt(look.action, subject)]
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from backscroll.compaction.calls.actions import Action, attempts_of
 from backscroll.history.events import Part
-from backscroll.history.fold import error_lines, one_line
+from backscroll.history.fold import error_lines, is_refusal, one_line
 from backscroll.history.quoting import well_formed
 
 Status = Literal["done", "failed", "declined", "no_match", "running"]
@@ -14,9 +14,6 @@ Status = Literal["done", "failed", "declined", "no_match", "running"]
 _CHARS = 100
 _LAST_LINES = 5
 _SCANNED_LINES = 400
-_REFUSED = re.compile(
-    r"\A\W*+(?:error\b|an error occurred|failed\b|traceback|ran into|apply_patch verif)", re.IGNORECASE
-)
 DECLINED = "The user doesn't want to "  # and what follows may be their words
 _NO_MATCH = re.compile(r"No (?:matches|files) found", re.IGNORECASE)
 _VERDICT = re.compile(
@@ -108,7 +105,7 @@ def _status(action: Action, output: Output, flagged: bool) -> Status:
         if is_silent or _NO_MATCH.match(first):
             return "no_match"
     # OpenAI's formats have no flag for a failure, but an editor's result is only its verdict.
-    return "failed" if flagged or output.code or (action == "changed" and _REFUSED.match(first)) else "done"
+    return "failed" if flagged or output.code or (action == "changed" and is_refusal(first)) else "done"
 
 
 def _line(action: Action, status: Status, lines: list[str]) -> str:

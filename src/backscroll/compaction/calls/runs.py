@@ -17,7 +17,7 @@ _TRIMMING = re.compile(r" 2>&1| \| (?:head|tail)(?: -n)?(?: -?\d{1,6})?\Z")
 _BANNER = re.compile(rf"#.*|(?:echo|printf)\b(?:{_QUOTED}|[^>|])*+", re.DOTALL)
 _LAUNCHER = re.compile(
     r"\A(?:(?:\w++=\S*+|env|time|sudo|timeout \w++|npx|bunx|uvx|(?:uv|poetry|pipenv|pdm) run|(?:bundle|pnpm) exec"
-    r"|\S*python[\d.]*+ -m) ++)++"
+    r"|\S*python[\d.]*+(?: -m|(?= \S*manage\.py))) ++)++"
 )
 _SUBCOMMAND = re.compile(r"[A-Za-z][\w:-]*+")
 _CHECK = re.compile(r"\b(?:\w*test|tests|\w*check|\w*lint|build|vet|tsc|mypy|pyright|ruff|jest|mocha|rspec|clippy)\b")
@@ -25,7 +25,31 @@ _INLINE_SCRIPT = re.compile(r"\b(?:python[\d.]*+|node|tsx|ruby|bun)(?: -[ce] | (
 _IMPLIED_BY = {"go build": "go test", "go vet": "go test", "cargo build": "cargo test", "cargo check": "cargo test"}
 _CHORES = ("cd", "pwd", "sleep", "mkdir", "chmod", "export", "set", "true", "git add", "git rev-parse")
 # The options by which a run is narrowed to some tests or packages, or is given a script.
-_SELECTORS = ("-k", "-m", "-t", "-p", "-c", "-C", "-e", "-run", "--filter", "--grep", "--tests", "--package")
+_SELECTORS = (
+    *(
+        "-k",
+        "-m",
+        "-t",
+        "-p",
+        "-c",
+        "-C",
+        "-e",
+        "-w",
+        "-pl",
+        "-run",
+        "-Dtest",
+        "--filter",
+        "--grep",
+        "--test",
+        "--tests",
+    ),
+    *("--package", "--prefix", "--cwd", "--dir", "--workspace", "--project", "--ignore", "--deselect", "--exclude"),
+)
+# The options with no value by which it does less, or nothing.
+_HOLDS_BACK = re.compile(r"--(?:co|collect-only|version|help|no-run|dry-run|list\w*+|lib|doc)|-short|-DskipTests")
+_SWITCH = re.compile(r"-[qvxs]++|--")  # what follows one is no value of its own
+# The programs that run any of several tasks, named anywhere among their options.
+_TASK_RUNNERS = ("make", "just", "mvn", "mvnw", "gradle", "gradlew", "cargo", "npm", "pnpm", "yarn", "manage.py")
 # The runners whose bare operands are folders, not subcommands.
 _TAKE_FOLDERS = ("pytest", "mypy", "jest", "eslint", "rspec", "mocha")
 
@@ -87,22 +111,40 @@ def runs_of(command: str) -> tuple[Run, ...]:
     for _, text in _PIPELINE.findall(command):
         words = _WORD.findall(_LAUNCHER.sub("", text))
         program, *rest = [word.strip("'\"") for word in takewhile(lambda word: word != "|", words)] or [""]
-        program = posixpath.basename(program)
+        program = re.sub(r"(?<=^python)[\d.]++", "", posixpath.basename(program))
         if program == "cd" and rest:
             folder = posixpath.normpath(posixpath.join(folder, rest[0]))
-        subcommands = [] if program in _TAKE_FOLDERS else list(takewhile(_SUBCOMMAND.fullmatch, rest))
-        rest = [half for word in rest[len(subcommands) :] for half in _option_and_value(word)]
-        pairs = [(before, word) for before, word in pairwise(["", *rest]) if not word.startswith(("-", ">", "2>"))]
-        selectors = {word for before, word in pairs if before in _SELECTORS}
-        targets = {
-            posixpath.normpath(word.removesuffix("..."))
-            for before, word in pairs
-            if before not in (*_SELECTORS, ">") and (not before.startswith("-") or re.search(r"[./]|^test", word))
-        }
-        name = " ".join([program, *subcommands]).replace(" run ", " ")
+        name, rest = _named(program, [half for word in rest for half in _option_and_value(word)])
         only_looks = look_of(text) is not None or (program == "gh" and name.endswith((" view", " list", " diff")))
-        runs.append(Run(text.strip(), name, folder, frozenset(targets), frozenset(selectors), only_looks))
+        runs.append(Run(text.strip(), name, folder, *_reach(name, rest), only_looks))
     return tuple(runs)
+
+
+def _named(program: str, words: list[str]) -> tuple[str, list[str]]:
+    """The program with its subcommands, and the words that are left."""
+    bare = [at for at, word in enumerate(words) if _SUBCOMMAND.fullmatch(word) and ["", *words][at] not in _SELECTORS]
+    if program in _TASK_RUNNERS and (checks := [at for at in bare if _CHECK.search(words[at])]):
+        left = [word for at, word in enumerate(words) if at > checks[-1] or at not in bare]
+        return " ".join([program, *(words[at] for at in checks)]), left
+    subcommands = [] if program in _TAKE_FOLDERS else list(takewhile(_SUBCOMMAND.fullmatch, words))
+    return " ".join([program, *subcommands]).replace(" run ", " "), words[len(subcommands) :]
+
+
+def _reach(name: str, words: list[str]) -> tuple[frozenset[str], frozenset[str]]:
+    """A run's targets, and what narrows it within them."""
+    if name == "git commit":  # with another message, it is still the same commit
+        return frozenset(), frozenset()
+    pairs = [(before, word) for before, word in pairwise(["", *words]) if not word.startswith(("-", ">", "2>"))]
+    selectors = {word for before, word in pairs if before in _SELECTORS} | set(filter(_HOLDS_BACK.fullmatch, words))
+    if name.startswith("go ") and "." in words:  # one package, where other programs take all that is under it
+        selectors.add(".")
+    targets = {
+        posixpath.normpath(word.removesuffix("..."))
+        for before, word in pairs
+        if before not in (*_SELECTORS, ">")
+        and (not before.startswith("-") or _SWITCH.fullmatch(before) or re.search(r"[./]|^test", word))
+    }
+    return frozenset(targets), frozenset(selectors)
 
 
 def _flattened(heredoc: re.Match[str]) -> str:

@@ -41,7 +41,8 @@ _ROOT_LINE = re.compile(r"^ROOT=(/.*)", re.MULTILINE)
 _ABSOLUTE_PATH = re.compile(r"(?<![^\s\"'])(?:/[\w.@-]++)++")
 _COMMIT_REPORT = re.compile(r"files? changed|^…?\[?(?:\S++ )?[0-9a-f]{7,40}\]? ")
 _FAILED_TEST = re.compile(r"FAIL|\d failed|\d failing")
-_FIRST_CD = re.compile(r"\Acd (/\S+?)(?:;| &&) ")
+_FIRST_CD = re.compile(r"\Acd (/\S+?|'[^']++')(?:;| &&) ")
+_ARGUMENT = re.compile(r'"(\w++)": "?([^",}]*+)')
 
 
 class Deed(NamedTuple):
@@ -167,19 +168,20 @@ def _with_commits(deed: Deed, command: str, result: Part, earlier: list[Deed]) -
 
 def _not_superseded(deeds: Sequence[Deed]) -> Iterator[Deed]:
     """A check gives way to a later one that covers it, and any other failure to a later try at the same thing."""
-    seen: set[tuple[str, str, bool]] = set()
-    edited: set[tuple[str, ...]] = set()
+    seen: set[tuple[str, str, str | None]] = set()
+    succeeded: dict[str, list[set[str]]] = {}
     later: dict[str, set[Run]] = {}
     for deed in reversed(deeds):
-        is_edit = deed.action == "changed" and deed.status == "done"
-        if {(deed.action, deed.subject, is_edit), (deed.action, deed.subject, True)} & seen:
+        # What took effect gives way only to the same effect: neither a failure nor a second refund undoes a refund.
+        effect = {"changed": "", "called": deed.outcome}.get(deed.sort) if deed.status == "done" else None
+        if (deed.action, deed.subject, effect) in seen:
             continue
-        seen.add((deed.action, deed.subject, is_edit))
-        if deed.action == "changed":  # an edit often fails for a slip near the start of its path
-            file = tuple(deed.subject.split("/")[-2:])
-            if is_edit:
-                edited.add(file)
-            elif file in edited:
+        seen |= {(deed.action, deed.subject, effect), (deed.action, deed.subject, None)}
+        if deed.action in ("changed", "called"):
+            aim, values = _aim(deed)
+            if deed.status == "done":
+                succeeded.setdefault(aim, []).append(values)
+            elif any(values <= others for others in succeeded.get(aim, ())):
                 continue
         runs = deed.runs
         tests = [run for run in runs if "test" in run.name] if _FAILED_TEST.search(deed.outcome) else []
@@ -191,8 +193,16 @@ def _not_superseded(deeds: Sequence[Deed]) -> Iterator[Deed]:
         else:
             yield deed
         if deed.status in ("done", "failed", "no_match"):
-            for run in runs:
+            for run in runs_of("git commit") if deed.action == "committed" else runs:
                 later.setdefault(run.program, set()).add(run)
+
+
+def _aim(deed: Deed) -> tuple[str, set[str]]:
+    """What a second try shares with an edit or a call: the end of its path, or its tool and its values of any type."""
+    if deed.action == "changed":
+        return "/".join(deed.subject.split("/")[-2:]), set()
+    tool, _, arguments = deed.subject.partition(" ")
+    return tool, {f"{name}={value}" for name, value in _ARGUMENT.findall(arguments)} or {arguments} - {"{}"}
 
 
 def _ranked(deeds: Sequence[Deed]) -> list[tuple[int, Deed]]:
