@@ -312,6 +312,25 @@ def test_mode_that_was_left_and_an_old_interruption_are_not_state(start):
     assert re.findall("Plan|Default|Stopped", state) == ["Default"]
 
 
+@pytest.mark.parametrize("stop", ["[Request interrupted by user]", "<turn_aborted>\nStopped.</turn_aborted>"])
+def test_request_that_was_interrupted_gives_way_to_the_next(start, stop):
+    begun = [user("Delete the bucket."), *work(1, start=900), user(stop)]
+    assert "Delete" not in state_of(start([*begun, user("Write the README instead.")]))
+    assert "Delete" in state_of(start([*begun, user("continue")], name="resumed"))
+
+
+def test_offer_that_the_user_took_is_the_latest_request(start):
+    offers = [assistant("Pushed.\nWant a changelog?"), user("yes"), assistant("Written.\nAnd the docs?"), user("ok")]
+    state = state_of(start([user("Push the hotfix."), *offers]))
+    assert '<said seq="0">' in state
+    assert re.findall('<state [^>]*origin="assistant" note="latest request: [^>]*>(.*?)<', state) == ["And the docs?"]
+
+
+def test_todo_list_that_was_refused_in_words_alone_replaces_nothing(start):
+    refused = tool_step("u", "write_todos", {"todos": [{"content": "Other", "status": "x"}]}, "Error: bad status")
+    assert re.findall("Backfill|Other", state_of(start([user("Go."), *todos("Backfill"), *refused]))) == ["Backfill"]
+
+
 def test_command_without_arguments_replaces_the_request(start):
     review = user("<command-message>review</command-message>\n<command-name>/review</command-name>")
     state = state_of(start([user("Old job."), assistant("Done."), review]))

@@ -38,6 +38,15 @@ def test_brief_holds_what_the_agent_needs(db):
     assert "port 8443" in pinned and "Understood." in pinned
 
 
+def test_subagent_has_its_parents_latest_prompt_as_its_task(db):
+    talk = [user("Audit billing."), assistant("Done."), user("Now audit tax."), assistant("Reading.")]
+    rows = [{"type": m["role"], "message": m, "isSidechain": True, "uuid": str(n)} for n, m in enumerate(talk)]
+    session = db.session("s", format="claude-code")
+    session.extend(rows)
+    assert '<state topic="request" seq="2" origin="host">Now audit tax.</state>' in session.brief()
+    assert "billing" not in session.brief()
+
+
 def test_brief_is_the_same_after_a_compaction_and_when_awaited(db, location):
     session = db.session("s", context_window=4000)
     session.extend(work())

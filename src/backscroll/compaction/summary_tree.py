@@ -224,9 +224,8 @@ class TreeWriter:
             middle = pieces[0].text.find("\n", len(pieces[0].text) // 2)
             parts = pieces[0].cut(middle) if middle > 0 and not stage else pieces
             halves = [[part] for part in parts]
-        if not self._falls_short(
-            text, [part.text for part in parts], min(length, sum(estimate(p.text) for p in parts))
-        ):
+        texts = [part.text for part in parts]
+        if not self._falls_short(text, texts, min(length, sum(map(estimate, texts)))):
             return text
 
         async def shortened(half: Sequence[Piece]) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from backscroll.history.events import Event, Kind, Origin, Part
+from backscroll.history.fold import is_refusal
 from backscroll.history.quoting import well_formed
 from backscroll.history.working_state import Topic, carrier_of, message_topics
 
@@ -30,6 +31,7 @@ _PAGE_LINES = re.compile(r'(?:"limit": ?|sed -n \'1,)(\d{1,9})')
 _OPENING_TAG = re.compile(r"<([\w -]{1,60})(?<!reminder)>[\n#]")
 _SKILL_NAME = re.compile(r'<skill_content name="([^"]{1,80})')
 _COMMAND_FIELD = re.compile(r"<command-(name|args)>(.*?)(?:</command-\1>|\Z)", re.DOTALL)
+_VERDICT_CHARS = 20  # after these, a result may repeat the words of a plan or a to-do
 _SHORTEST_ORDER = 12  # characters; a shorter one may be among a skill's own words by chance
 _CARRIED = re.compile(
     r'^<state topic="(\w+)"(?: name="([^"<>]*+)")? seq="\d+" origin="(\w+)"(?: requests-since="\d+")?>'
@@ -62,6 +64,7 @@ class WorkingState(NamedTuple):
     order: str = ""  # the arguments of the last command, for the skill that it loads
     is_plan_done: bool = False  # the to-dos that were written after the plan are all finished
     command: int | None = None  # the seq of the last event, if that was a slash command
+    offer: int | None = None  # the seq of the agent's last reply, if that ended in a question
 
     @classmethod
     def from_json(cls, fields: Sequence[Any]) -> "WorkingState":
@@ -95,12 +98,14 @@ class _Follower:
 
     def __init__(self, state: WorkingState) -> None:
         self.held = {(value.topic, value.name): value for value in state.values}
-        _, self.is_mid_turn, self.turn, self.order, self.is_plan_done, self.command = state
+        _, self.is_mid_turn, self.turn, self.order, self.is_plan_done, self.command, self.offer = state
         self._calls: dict[str, tuple[Event, int]] = {}
 
     def state(self) -> WorkingState:
         values = tuple(self.held.values())
-        return WorkingState(values, self.is_mid_turn, self.turn, self.order, self.is_plan_done, self.command)
+        return WorkingState(
+            values, self.is_mid_turn, self.turn, self.order, self.is_plan_done, self.command, self.offer
+        )
 
     def read(self, event: Event) -> None:
         self._follow_requests(event)
@@ -122,14 +127,27 @@ class _Follower:
         self.command = None
         if event.origin is Origin.ASSISTANT:
             self.is_mid_turn = bool(event.calls)
-        elif event.origin is Origin.USER:
-            text, self.order = _request(event), _command(event).get("args", "")
-            if _GO_ON.fullmatch(text) and self._of(Topic.REQUEST):
-                self.is_mid_turn = True
-            else:
-                self._take_request(_fingerprint(text), event.seq)
+            self.offer = event.seq if not event.calls and _request(event).endswith(("?", "？")) else None
+            return
+        if any(_is_interruption(event, part) for part in event.parts):
+            self.is_mid_turn = False
+        if event.origin is Origin.USER:
+            self._follow_user(event)
         elif (command := _command(event)) and not is_local:
             self.command, self.order = event.seq, command.get("args", "")
+        elif event.origin is Origin.HOST and not self.turn and not event.content.source and _request(event):
+            # A subagent has no user, and its parent's prompt is its task.
+            self._put(Value(Topic.REQUEST, "#task", event.seq, 0, Origin.HOST))
+
+    def _follow_user(self, event: Event) -> None:
+        text, self.order = _request(event), _command(event).get("args", "")
+        if _GO_ON.fullmatch(text) and self._of(Topic.REQUEST):
+            self.is_mid_turn = True
+            if self.offer is not None and not re.search(r"\d", text):
+                self._put(Value(Topic.REQUEST, "#offer", self.offer, 0, Origin.ASSISTANT))
+        else:
+            self._take_request(_fingerprint(text), event.seq)
+        self.offer = None
 
     def _take_request(self, name: str, seq: int) -> None:
         self._begin_request()
@@ -138,7 +156,7 @@ class _Follower:
             self._put(Value(Topic.REQUEST, name, seq, 0, Origin.USER))
 
     def _begin_request(self) -> None:
-        if self.is_mid_turn:
+        if self.is_mid_turn and self.turn:
             return
         self.turn += 1
         self._end(Topic.REQUEST)
@@ -150,6 +168,8 @@ class _Follower:
         self._put(Value(Topic.KEPT, well_formed(call.tool), event.seq, at, Origin.TOOL))
         carrier = carrier_of(call)
         if not (carrier and carrier.topic.is_state and re.search(carrier.if_result, result)):
+            return
+        if carrier.value_in is Kind.CALL and is_refusal(result[:_VERDICT_CHARS]):
             return
         found = carrier.name and (re.search(carrier.name, call.text) or re.search(carrier.name, result[:200]))
         name = well_formed(found[1]) if found else ""
@@ -220,7 +240,7 @@ class _Follower:
 
 def _written(value: Value, event: Event) -> str:
     if value.topic == Topic.REQUEST:
-        return _request(event)
+        return _request(event).rpartition("\n")[2] if value.origin == Origin.ASSISTANT else _request(event)
     part = event.parts[min(value.part, len(event.parts) - 1)]  # a host's pruned copy can have other parts
     if part.kind is Kind.CHECKPOINT:
         return next((text for topic, name, _, text in _carried(part) if (topic, name) == value[:2]), "")
@@ -231,6 +251,11 @@ def _request(event: Event) -> str:
     typed = "\n".join(part.text for part in event.parts if part.kind is Kind.TEXT).strip()
     command = _command(event)
     return typed or f"{command.get('name', '')} {command.get('args', '')}".strip()
+
+
+def _is_interruption(event: Event, part: Part) -> bool:
+    is_hosts = part.kind is Kind.REMINDER or event.origin is Origin.SYSTEM
+    return is_hosts and part.text.startswith(("[Request interrupted", "<turn_aborted>"))
 
 
 def _command(event: Event) -> dict[str, str]:

@@ -244,7 +244,7 @@ def _is_request(event: Event, after: Event | None) -> bool:
     if event.origin is Origin.USER:
         return True
     state = WorkingState().after(filter(None, [event, after]))
-    is_taken = any(value.topic == Topic.REQUEST and value.seq == event.seq for value in state.values)
+    is_taken = any((one.topic, one.seq, one.origin) == (Topic.REQUEST, event.seq, Origin.USER) for one in state.values)
     return is_taken or state.command == event.seq
 
 

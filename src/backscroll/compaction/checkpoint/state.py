@@ -7,7 +7,7 @@ from functools import cache
 from backscroll.compaction.checkpoint.notes import Notes
 from backscroll.compaction.checkpoint.phrases import Phrases, phrases_for
 from backscroll.compaction.plan import Plan, StateSection
-from backscroll.history.events import Event
+from backscroll.history.events import Event, Origin
 from backscroll.history.fold import fold, pointer
 from backscroll.history.quoting import tagged
 from backscroll.history.state_values import Value, WorkingState
@@ -68,7 +68,10 @@ def write(texts: dict[Value, str], room: int, notes: Notes, state: WorkingState)
 
     def take(value: Value, text: str, most: int) -> bool:
         nonlocal left
-        if value.topic == Topic.REQUEST:
+        if value.topic == Topic.REQUEST and value.origin == Origin.ASSISTANT:
+            agreed = f"{say.current}: {say.agreed}" if value.seq == latest else say.agreed
+            line = tagged("state", text, topic=value.topic, seq=value.seq, origin=value.origin, note=agreed)
+        elif value.topic == Topic.REQUEST and value.origin == Origin.USER:
             note = {"note": say.current} if value.seq == latest else {}
             line = tagged("said", text, seq=value.seq, **note, **notes.date_label(value.seq))
         else:
