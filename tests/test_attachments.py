@@ -202,3 +202,28 @@ def test_the_first_page_of_a_long_pdf_comes_with_the_words_before_it(db):
     session.append(said("anthropic", "Read this.", document(written_pdf(CLAUSE + " 1,2;3" * 20, repeat=600))))
     assert "Read this." in (reply := session.recall({"seq": 0}))
     assert CLAUSE in reply
+
+
+def test_the_model_can_page_through_all_of_a_messages_images(db):
+    pictures = [png(300, 200 + n) for n in range(10)]
+    session = db.session("s", format="anthropic")
+    session.append(said("anthropic", "Compare these.", *map(claude_block, pictures)))
+    seen, call = [], '{"seq":0}'
+    while call:
+        reply = session.recall_with_media(call)
+        seen += [attachment.data for attachment in reply.attachments]
+        call = reply.text.partition("More attachments: ")[2]
+    assert seen == pictures
+    assert "outside the text" in session.recall_with_media({"seq": 0, "offset": 10_000}).text
+
+
+def test_an_image_that_the_model_drew_is_an_attachment(db):
+    picture = png(300, 200) + bytes(range(256)) * 40
+    drawn = {"type": "image_generation_call", "id": "ig_1", "status": "completed", "result": encoded(picture)}
+    session = compacted(db, "openai-responses", user("Draw a logo."), drawn)
+    assert "#1 " in listing(session)
+    assert [(one.media_type, one.data) for one in session.recall_with_media({"seq": 1}).attachments] == [
+        ("image/png", picture)
+    ]
+    session.pin(seq=1)
+    assert f'"image_url": "data:image/png;base64,{encoded(picture)}"' in json.dumps(session.context())

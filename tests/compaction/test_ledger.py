@@ -122,7 +122,7 @@ def test_a_commit_mends_one_that_a_hook_refused():
 
 @pytest.mark.parametrize(
     ("again", "is_open"),
-    [({"id": 7, "sum": 5}, False), ({"id": 7, "sum": "5", "why": "late"}, False), ({"id": 8}, True)],,
+    [({"id": 7, "sum": 5}, False), ({"id": 7, "sum": "5", "why": "late"}, False), ({"id": 8}, True)],
 )
 def test_a_call_is_mended_by_one_with_the_same_values(again, is_open):
     refused = "issue_refund", {"id": 7, "sum": "5"}, "bad call\n[exit code: 1]"

@@ -48,6 +48,7 @@ def test_context_errors_are_overflows(status, text):
         (429, "You exceeded your current quota. Please retry in 20s.", Failure.RATE_LIMIT),
         (429, '{"error": {"code": "insufficient_quota"}}', Failure.QUOTA),
         (400, "Your credit balance is too low", Failure.QUOTA),
+        (400, "Monthly token limit exceeded for this key", Failure.QUOTA),
         (402, "", Failure.QUOTA),
         (401, "", Failure.AUTH),
         (403, "", Failure.AUTH),

@@ -59,6 +59,7 @@ RULES = (
     Rule(Failure.OVERFLOW, (429,), _any_of("request too large for")),  # OpenAI: more than a whole minute's allowance
     Rule(Failure.RATE_LIMIT, None, _any_of("#token-limit", "throttl")),  # Qwen calls it a quota; Bedrock, many tokens
     Rule(Failure.QUOTA, (402,)),
+    Rule(Failure.QUOTA, (400,), _any_of(r"(daily|weekly|monthly) [\w ]{0,20}limit")),  # even of tokens, it is no window
     Rule(Failure.OVERFLOW, _MAY_BE_FOR_SIZE, _OVERFLOW),
     Rule(Failure.OVERFLOW, _MAY_BE_FOR_SIZE, TOO_MANY_IMAGES),
     Rule(Failure.QUOTA, None, _QUOTA),

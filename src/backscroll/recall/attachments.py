@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from backscroll.history.media import Media
 from backscroll.history.quoting import well_formed
 from backscroll.masking import Mask, Reader
+from backscroll.recall.expand import expand
 from backscroll.store.session import SessionStore
 
 _MOST_RETURNED = 4
@@ -55,17 +56,37 @@ def attachments_of(store: SessionStore, seq: int) -> list[Attachment]:
     return [_attachment(seq, media) for media in _held(store, seq)]
 
 
-def with_attachments(text: str, store: SessionStore, seq: int, window: int | None, reader: Reader) -> Recalled:
-    """Add as many of the event's attachments as one reply may carry, and say how many it does not."""
+def with_attachments(
+    text: str, store: SessionStore, seq: int, window: int | None, reader: Reader, first: int = 0
+) -> Recalled:
+    """Add as many of the event's attachments as one reply may carry, and say what has become of the others."""
     held, given = _held(store, seq), list[Attachment]()
     tokens, size = (window or _ASSUMED_WINDOW) // _WINDOW_SHARE, _MOST_BYTES
-    for media in _permitted(held, store, reader):
-        if len(given) < _MOST_RETURNED and media.tokens <= tokens and len(media.encoded) <= size:
-            given.append(_attachment(seq, media))
-            tokens, size = tokens - media.tokens, size - len(media.encoded)
-    if missing := len(held) - len(given):
+    able = [one for one in _permitted(held, store, reader) if one.tokens <= tokens and len(one.encoded) <= size]
+    for media in able[first : first + _MOST_RETURNED]:
+        tokens, size = tokens - media.tokens, size - len(media.encoded)
+        if tokens < 0 or size < 0:
+            break
+        given.append(_attachment(seq, media))
+    if missing := len(held) - len(able):
         text += f"\nAttachments that cannot be shown here: {missing} of {len(held)}."
+    if (following := first + len(given)) < len(able):
+        offset = expand(store, seq=seq, chars=1, reader=reader).total + following
+        text += f'\nMore attachments: {{"action":"expand","seq":{seq},"offset":{offset}}}'
     return Recalled(text, tuple(given))
+
+
+def later_attachments(
+    store: SessionStore, seq: int, offset: int, window: int | None, reader: Reader
+) -> Recalled | None:
+    """The reply for an offset past an event's text, where each attachment counts as one more character."""
+    page = expand(store, seq=seq, chars=1, reader=reader)
+    if page.seq is None or offset <= page.total:
+        return None
+    reply = with_attachments(
+        f"Attachments of #{page.seq}, continued.", store, page.seq, window, reader, offset - page.total
+    )
+    return reply if reply.attachments else None
 
 
 def _held(store: SessionStore, seq: int) -> list[Media]:

@@ -18,7 +18,7 @@ from backscroll.history.times import day, minute, parse_bound, seconds_of
 from backscroll.history.tokens import estimate, head
 from backscroll.masking import OWN_READER, Reader
 from backscroll.recall.across import search_across
-from backscroll.recall.attachments import Recalled, with_attachments
+from backscroll.recall.attachments import Recalled, later_attachments, with_attachments
 from backscroll.recall.describe import describe
 from backscroll.recall.expand import Page, expand
 from backscroll.recall.search import Hit, Hits, Listing, find
@@ -157,6 +157,13 @@ def answer_with_media(
     store: SessionStore, arguments: Mapping[str, Any] | str, window: int | None, reader: Reader = OWN_READER
 ) -> Recalled:
     """The reply to one call. An event's attachments come when it is expanded with no offset."""
+    call = Arguments.of(arguments)
+    if (
+        call.seq is not None
+        and call.offset
+        and (later := later_attachments(store, call.seq, call.offset, window, reader))
+    ):
+        return later
     text, seq = _answer(store, arguments, reply_tokens(window), reader)
     return Recalled(text) if seq is None else with_attachments(text, store, seq, window, reader)
 

@@ -10,6 +10,7 @@ from backscroll.formats.wire import blocks
 from backscroll.formats.wire.blocks import readable_json, with_unread
 from backscroll.formats.wire.openai_chat import refuse_chat_calls
 from backscroll.history.events import Content, Kind, Message, Origin, Part
+from backscroll.history.media import Media
 
 _OWN_BLOCKS = ("input_text", "output_text", "input_image", "input_file")
 _ENVELOPE = ("type", "id", "call_id", "status")
@@ -100,9 +101,17 @@ def _call(kind: str, item: Message) -> list[Part]:
         parts = blocks.call(tool, item.get("arguments"), call_id)
     else:
         text, *encoded = readable_json(_body(item))
+        if kind == "image_generation_call" and len(encoded) == 1:
+            encoded = [encoded[0]._replace(media=_drawn(item))]
         parts = [Part(Kind.CALL, text.text, tool, call_id), *encoded]
     needs = blocks.caller_of(item) or string(item, "approval_request_id")
     return blocks.linked(parts, deferred=_is_deferred(item), needs=needs)
+
+
+def _drawn(item: Message) -> Media:
+    """The image that the model made, as it would be shown to it again."""
+    url = f"data:image/{string(item, 'output_format') or 'png'};base64,{string(item, 'result')}"
+    return blocks.read_media({"type": "input_image", "image_url": url}).media
 
 
 def _result(kind: str, item: Message) -> list[Part]:
