@@ -1,6 +1,7 @@
 """No text makes the work grow faster than its length. Times are CPU times, compared only with each other."""
 
 import itertools
+import re
 import time
 import tracemalloc
 from collections import deque
@@ -62,6 +63,12 @@ def slowest_of_each():
 def test_pattern_is_linear(name):
     for repetition in slowest(PATTERNS[name]):
         assert_linear(scan(PATTERNS[name]), repetition, floor=0.01)
+
+
+def test_no_pattern_repeats_a_group_possessively():
+    """Before 3.11.5, and so on Debian 12, Python gets `(?:…)*+` wrong. `(?>(?:…)*)` means the same."""
+    possessive = re.compile(r"(?<!\\)\)(?:[*+?]|\{[\d,]*\})\+")
+    assert [name for name, pattern in PATTERNS.items() if possessive.search(str(pattern.pattern))] == []
 
 
 def test_patterns_are_found_in_modules_and_in_their_collections():

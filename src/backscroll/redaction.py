@@ -27,7 +27,7 @@ _RANDOM_VALUE = (
     r"(?=[\w+/-]{0,60}?(?:\d[A-Za-z]++\d|[a-z][A-Z]++[a-z]{1,2}[A-Z]++[a-z]{1,2}[A-Z\d]))([\w+/%-]{12,}+=*+)(?![.(]\w)"
 )
 _AT_A_WORD = "|".join((
-    rf"(?:{_PREFIXES}){_LOOKS_RANDOM}(?=[\w-]{{0,40}}?[A-Za-z0-9]{{10}})[\w-]{{12,}}+(?:\.[\w-]{{12,}}+)*+",
+    rf"(?:{_PREFIXES}){_LOOKS_RANDOM}(?=[\w-]{{0,40}}?[A-Za-z0-9]{{10}})[\w-]{{12,}}+(?>(?:\.[\w-]{{12,}}+)*)",
     r"A[KS]IA[A-Z0-9]{16}|dapi[0-9a-f]{32}|SG\.[\w-]{20,30}\.[\w-]++|\d{8,10}:AA[\w-]{30,}+",
     r"eyJ[\w-]{10,400}+\.eyJ[\w.-]{10,}+",
     rf"(?i:Bearer|Authorization: Basic) {_LOOKS_RANDOM}([\w.~+/-]{{16,}}+=*+)",
@@ -53,12 +53,12 @@ _SHAPES = [
     re.compile(
         r"PRIVATE KEY(?: BLOCK)?-----([A-Za-z0-9+/=\s]{40,}+(?=-----END)"  # or with headers, escapes or line numbers:
         rf"|{_NOT_A_BOUNDARY}{{0,120}}?{_BASE64_LINE}"
-        rf"(?:{_NOT_A_BOUNDARY}{{0,40}}?{_BASE64_LINE})*+(?:{_NOT_A_BOUNDARY}{{0,100}}+(?=-----END))?)",
+        rf"(?>(?:{_NOT_A_BOUNDARY}{{0,40}}?{_BASE64_LINE})*)(?:(?>{_NOT_A_BOUNDARY}{{0,100}})(?=-----END))?)",
         re.DOTALL,
     ),
 ]
 _WINDOW, _OVERLAP = 2000, 400  # some of the detector's patterns are quadratic on a long line
-_TOKEN_END = re.compile(r"(?:[\w+/=]|-(?!----END))*+")  # short of a private key's last line
+_TOKEN_END = re.compile(r"(?>(?:[\w+/=]++|-(?!----END))*)")  # short of a private key's last line
 _ANY_LONG_TOKEN = r"(?:(?<![A-Za-z0-9_])|(?<=\\[nrt]))(?:sk-[\w-]{20,}|github_pat_\w{20,}|Bearer ([\w.~+/-]{16,}=*))"
 # The detector's way to write an assignment is cubic in a run of spaces. The second matches the same text.
 _SLOW_ASSIGNMENT, _QUICK_ASSIGNMENT = "(?: *)(?:=|:|:=|=>| +|::)(?: *)", " *+(?:=|:|:=|=>|::|(?<= )) *+"

@@ -42,7 +42,7 @@ from backscroll.store.state import TOOL_TOKENS
 _MOST_BARS = 240
 _MOST_ANCESTORS = 8
 _PIN_CHARS = 400
-_PINNED = re.compile(r"<pinned [^<>]*+>((?:(?!</?pinned[ >]).)*+)</pinned>", re.DOTALL)
+_PINNED = re.compile(r"<pinned [^<>]*+>((?>(?:[^<]++|<(?!/?pinned[ >]))*))</pinned>")
 _MOST_EVENTS = 1500
 _MOST_CHARS = 3_000_000
 _MOST_NAMES = 80

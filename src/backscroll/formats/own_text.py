@@ -24,8 +24,8 @@ _OWN_TEXT = re.compile(
     rf"|{_DSH_PREAMBLE}<compacted-summary>.*?(?:</compacted-summary>|\Z)"
     rf"|{_PINS}"
     rf"|{re.escape(NEW_TURN)}|{re.escape(STILL_LOADED)}"
-    rf"|{re.escape(_STRAY_RESULT)}[^\n]{{0,60}}\n(?:<event seq=.*?(?:</event>|\Z))++"
-    rf"|{re.escape(QUOTED_RESULT)}(?:\n>[^\n]*+)++",
+    rf"|{re.escape(_STRAY_RESULT)}[^\n]{{0,60}}\n(?>(?:<event seq=.*?(?:</event>|\Z))+)"
+    rf"|{re.escape(QUOTED_RESULT)}(?>(?:\n>[^\n]*+)+)",
     re.DOTALL,
 )
 

@@ -15,9 +15,9 @@ from backscroll.history.quoting import well_formed
 
 _ERROR = re.compile(r"rror|RROR|xception|[Ff]ail|FAIL|[Ff]atal|FATAL|panic|Traceback|denied|错误|失败|异常")
 _REFUSAL = re.compile(
-    r"\W*+(?:error\b|errno|an error occurred|failed\b|traceback|ran into|apply_patch verif|could not|cannot|unable to)"
-    r"|[^{\n]{0,200}?(?: not found|permission denied|no such file)"
-    r'|\{.{0,200}?(?:"error": ?["{][^"}]|"(?:ok|success)": ?false)',
+    r"\A\W*+(?:error\b|errno|an error occurred|failed\b|traceback|ran into|apply_patch verif|could not|cannot|unable to)"
+    r"|\A[^{\n]{0,200}?(?: not found|permission denied|no such file)"
+    r'|\A\{.{0,200}?(?:"error": ?["{][^"}]|"(?:ok|success)": ?false)',
     re.IGNORECASE,
 )
 _LINE_CHARS = 160

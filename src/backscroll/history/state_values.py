@@ -20,8 +20,8 @@ _OPEN_TODO = re.compile(rf"^(?:\[(?!(?:{'|'.join(_FINISHED)})\])\w+\] |\{{)", re
 _TASK = re.compile(r"(?:Updated t|T)ask (#\d+)")
 # Bare assent, or the number of an option, carries on the request in hand and means nothing without it.
 _GO_ON = re.compile(
-    r"(?:(?:ok(?:ay)?|yes|please|continue|proceed|resume|go (?:on|ahead)|keep going|carry on|try again"
-    r"|\d|好的?|请?继续吧?)[\s,.!，。！]*+)++",
+    r"(?>(?:(?:ok(?:ay)?|yes|please|continue|proceed|resume|go (?:on|ahead)|keep going|carry on|try again"
+    r"|\d|好的?|请?继续吧?)[\s,.!，。！]*+)+)",
     re.IGNORECASE,
 )
 _NO_GOAL = re.compile(r'"goal": ?null|(?<!\\)"(?:phase|status)": ?"complete"')
@@ -35,7 +35,7 @@ _VERDICT_CHARS = 20  # after these, a result may repeat the words of a plan or a
 _SHORTEST_ORDER = 12  # characters; a shorter one may be among a skill's own words by chance
 _CARRIED = re.compile(
     r'^<state topic="(\w+)"(?: name="([^"<>]*+)")? seq="\d+" origin="(\w+)"(?: requests-since="\d+")?>'
-    r"((?:[^<]|<(?!/?state[ >]))*+)</state>$",
+    r"((?>(?:[^<]++|<(?!/?state[ >]))*))</state>$",
     re.MULTILINE,
 )
 _OLD_POINTER = re.compile(r"folded; [^\n]{0,60}\]$", re.MULTILINE)

@@ -13,7 +13,7 @@ _SAFE = re.compile(rf'\\++({_CODE}|["/])?')
 _ALL = re.compile(rf'\\++({_CODE}|["/nrt])?')
 # A string where JSON or code would have one, perhaps cut short. One that starts as a Windows path is not escaped.
 _STRING = re.compile(
-    rf'((?:\A|[\[\]{{(:,=])\s*+")((?:[^"\\\n]++|\\["\\/bfnrt]|\\u{_HEX}{{4}})*+)("|\\?$)',
+    rf'((?:\A|[\[\]{{(:,=])\s*+")((?>(?:[^"\\\n]++|\\["\\/bfnrt]|\\u{_HEX}{{4}})*))("|\\?$)',
     re.MULTILINE,
 )
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:\\[^\\]")

@@ -9,9 +9,9 @@ from typing import Self
 from backscroll.errors import InvalidInput
 
 _SCHEME = re.compile(r"\A\s*postgres(?:ql)?(?:\+\w+)?:/", re.IGNORECASE)  # SQLAlchemy's URLs name a driver too
-_MISTYPED = re.compile(r"\A(?:post[\w+]*+:/|[\w+:]{2,40}+//[^/]*@|(?:\w++=\S*+ )*+password=)")
+_MISTYPED = re.compile(r"\A(?:post[\w+]*+:/|[\w+:]{2,40}+//[^/]*@|(?>(?:\w++=\S*+ )*)password=)")
 _AFTER_SCHEME = re.compile(
-    r"/(?:(?P<user>[^:@/]*+)(?::[^@/]*+)?@)?(?P<hosts>(?:[\w.%,-]|\[[^\]@]*+\]|:\d++)*+)(?P<name>/[^?@]*+)?(?:\?.*)?"
+    r"/(?:(?P<user>[^:@/]*+)(?::[^@/]*+)?@)?(?P<hosts>(?>(?:[\w.%,-]|\[[^\]@]*+\]|:\d++)*))(?P<name>/[^?@]*+)?(?:\?.*)?"
 )
 
 

@@ -13,7 +13,7 @@ Action = Literal["changed", "read", "searched", "viewed", "ran", "called"]
 _PATH_KEYS = ("file_path", "path", "filename", "file", "notebook_path", "filePath", "target_file")
 _JOB_KEYS = ("session_id", "bash_id", "shell_id", "task_id", "job_id")
 # A comment or a ticket may have a path too, so the verbs that fit those count only alone, or for a file.
-_OF_A_FILE = r"(?:$|.*(?:file|dir|folder|path))"
+_OF_A_FILE = r"(?:$|.{0,30}(?:file|dir|folder|path))"
 _WRITES = re.compile(rf"write|edit|patch|replace|insert|save|(?:create|delete|remove){_OF_A_FILE}", re.IGNORECASE)
 _READS = re.compile(rf"read|view|(?:open|cat){_OF_A_FILE}", re.IGNORECASE)
 _PATCHED = re.compile(r"\*\*\* (?:Add|Update|Delete) File: ([^\n\\]+)")

@@ -10,14 +10,14 @@ from backscroll.compaction.calls.shell import look_of
 
 _SCANNED_CHARS = 8000
 _HEREDOC = re.compile(r"<<-? ?['\"]?(\w++)['\"]?([^\n]{0,500}+)\n(.*?)(?:\n[ \t]*+\1$|\Z)", re.DOTALL | re.MULTILINE)
-_QUOTED = r"""'[^']*+'|"(?:\\.|[^"\\])*+\""""
-_PIPELINE = re.compile(rf"(&&|\|\|)?\s*+((?:#[^\n]*+|{_QUOTED}|\\.|>&|&>|\|(?!\|)|[^;&|\n])++)", re.DOTALL)
-_WORD = re.compile(rf"(?:{_QUOTED}|\S)++")
+_QUOTED = r"""'[^']*+'|"(?>(?:\\.|[^"\\])*)\""""
+_PIPELINE = re.compile(rf"(&&|\|\|)?\s*+((?>(?:#[^\n]*+|{_QUOTED}|\\.|>&|&>|\|(?!\|)|[^;&|\n])+))", re.DOTALL)
+_WORD = re.compile(rf"(?>(?:{_QUOTED}|\S)+)")
 _TRIMMING = re.compile(r" 2>&1| \| (?:head|tail)(?: -n)?(?: -?\d{1,6})?\Z")
-_BANNER = re.compile(rf"#.*|(?:echo|printf)\b(?:{_QUOTED}|[^>|])*+", re.DOTALL)
+_BANNER = re.compile(rf"#.*|(?:echo|printf)\b(?>(?:{_QUOTED}|[^>|])*)", re.DOTALL)
 _LAUNCHER = re.compile(
-    r"\A(?:(?:\w++=\S*+|env|time|sudo|timeout \w++|npx|bunx|uvx|(?:uv|poetry|pipenv|pdm) run|(?:bundle|pnpm) exec"
-    r"|\S*python[\d.]*+(?: -m|(?= \S*manage\.py))) ++)++"
+    r"\A(?>(?:(?:\w++=\S*+|env|time|sudo|timeout \w++|npx|bunx|uvx|(?:uv|poetry|pipenv|pdm) run|(?:bundle|pnpm) exec"
+    r"|\S*python[\d.]*+(?: -m|(?= \S*manage\.py))) ++)+)"
 )
 _SUBCOMMAND = re.compile(r"[A-Za-z][\w:-]*+")
 _CHECK = re.compile(r"\b(?:\w*test|tests|\w*check|\w*lint|build|vet|tsc|mypy|pyright|ruff|jest|mocha|rspec|clippy)\b")

@@ -29,7 +29,7 @@ _LISTERS = (
 )
 _FILTERS = (*_READERS, *_SEARCHERS, "wc", "sort", "uniq", "cut", "tr")
 _ACTING_OPTIONS = {"find": ("-exec", "-ok", "-delete"), "fd": ("-x", "-X", "--exec"), "sort": ("-o", "--output")}
-_SED_PRINT = re.compile(r"\A(?:(?:[\d$,+ ]++p;?)++|\d++q|/[^/]*+/(?:,/[^/]*+/|,\+?\d++)?p)")
+_SED_PRINT = re.compile(r"\A(?:(?>(?:[\d$,+ ]++p;?)+)|\d++q|/[^/]*+/(?:,/[^/]*+/|,\+?\d++)?p)")
 
 
 class Look(NamedTuple):

@@ -38,7 +38,7 @@ _KEPT_PER_SORT = 80
 _MOST_KEPT = 500
 _ROOT = "$ROOT"
 _ROOT_LINE = re.compile(r"^ROOT=(/.*)", re.MULTILINE)
-_ABSOLUTE_PATH = re.compile(r"(?<![^\s\"'])(?:/[\w.@-]++)++")
+_ABSOLUTE_PATH = re.compile(r"(?<![^\s\"'])(?>(?:/[\w.@-]++)+)")
 _COMMIT_REPORT = re.compile(r"files? changed|^…?\[?(?:\S++ )?[0-9a-f]{7,40}\]? ")
 _FAILED_TEST = re.compile(r"FAIL|\d failed|\d failing")
 _FIRST_CD = re.compile(r"\Acd (/\S+?|'[^']++')(?:;| &&) ")

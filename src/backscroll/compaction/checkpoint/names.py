@@ -19,7 +19,7 @@ _MOST_FILES_IN_A_RESULT = 50
 _SCANNED_CHARS = 60_000
 # Words joined by dots and dashes, as far as their last extension. With none, they are taken whole, and so scanned once.
 _TOKEN = re.compile(
-    r"[A-Za-z_][A-Za-z0-9_]*+(?:(?:[-.][A-Za-z0-9_]++)*(\.[a-z][a-z0-9]{0,4})\b(?!\()|(?:[-.][A-Za-z0-9_]++)*+)"
+    r"[A-Za-z_][A-Za-z0-9_]*+(?:(?:[-.][A-Za-z0-9_]++)*(\.[a-z][a-z0-9]{0,4})\b(?!\()|(?>(?:[-.][A-Za-z0-9_]++)*))"
 )
 _WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _UNQUALIFIED = re.compile(r"(?<![\w.])\w++")

@@ -24,7 +24,7 @@ _REPEATED_LINE_CHARS = 24
 _EXCERPTS_PER_MESSAGE = 24
 _OPENING_WEIGHT, _ANSWER_WEIGHT, _RULE_WEIGHT, _PASSING_WEIGHT = 2, 1.5, 3, -0.25
 
-_SAID = re.compile(r'^<said seq="\d+"([^<>]*)>((?:[^<]|<(?!/?said))*+)</said>$', re.MULTILINE)
+_SAID = re.compile(r'^<said seq="\d+"([^<>]*)>((?>(?:[^<]++|<(?!/?said))*))</said>$', re.MULTILINE)
 _QUESTION = re.compile(r' agent-asked="([^"]*+)')
 _VARYING = re.compile(r"\b\d++\.\d++m?s\b|\d\d:\d\d:\d\d\S*+|\b[0-9a-f]{12,}+\b|\s++")
 _RELEASED_RULES_HEADING = re.compile("read as rules|像是规则")

@@ -24,7 +24,7 @@ _TEXT_TYPES = ("text/", "application/json", "application/xml")
 # A payload of under 16 characters is someone writing about data URLs. JSON may escape the slashes.
 _DATA_URL = re.compile(
     r"(?P<head>data:(?P<type>[\w.+\\/-]{0,100})(?:;[\w.+=-]{1,100}){0,4};base64,)"
-    r"(?=[\w+/\\-]{16})(?P<data>(?:[\w+/-]++|\\/)++=*)",
+    r"(?=[\w+/\\-]{16})(?P<data>(?>(?:[\w+/-]++|\\/)+)=*)",
     re.ASCII,
 )
 # In JSON of unknown shape: any long run of base64, or a shorter one under a telling key.
