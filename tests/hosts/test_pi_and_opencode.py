@@ -194,17 +194,45 @@ def test_session_that_is_not_saved_is_left_to_pi(agent):
     assert "not saved" in agent.command("status")
 
 
-def test_hosts_own_installer_takes_the_repository(agent, server, tmp_path):
+def install_by_host(agent, source):
+    subprocess.run(
+        [agent.program, *agent.own_installer, source], env=agent.env, cwd=agent.project, check=True, timeout=60
+    )
+    agent.env["BACKSCROLL_PYTHON"] = str(agent.python)  # DSH's tests cover the environment that it would set up
+
+
+def test_hosts_own_installer_takes_the_repository_and_a_second_copy_stands_down(agent, server, tmp_path):
     clone = tmp_path / "clone"
     shutil.copytree(ROOT / "src", clone / "src", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("package.json", "pyproject.toml"):
         shutil.copy(ROOT / name, clone)
-    subprocess.run(
-        [agent.program, *agent.own_installer, clone], env=agent.env, cwd=agent.project, check=True, timeout=60
-    )
-    agent.env["BACKSCROLL_PYTHON"] = str(agent.python)  # DSH's tests cover the environment that it would set up
+    install_by_host(agent, clone)
     agent.start().say("Hello.")
     assert "of 32,000 tokens" in agent.command("status")
+    agent.stop()
+    agent.install().start().command("pin Ship on Fridays only.")
+    agent.say("Go on.")
+    assert agent.sent.count("Ship on Fridays only.") == 1
+    assert agent.command("status").count("Ship on Fridays only.") == 1
+
+
+@only(OpenCode)
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_terminal_has_the_menu_however_it_was_installed(agent, tmp_path, is_packed):
+    if is_packed:
+        packing = ["npm", "pack", "--silent", "--pack-destination", tmp_path]
+        file = tmp_path / subprocess.check_output(packing, cwd=ROOT, text=True).strip()
+        install_by_host(agent, f"dsh-backscroll@file:{file}")
+    else:
+        agent.install()
+    agent.on_turn = lambda request: Reply("Greetings.")
+    with agent.terminal() as press:
+        press("", until="Ask anything")
+        press("Hello.", until=".")
+        press("\r", until="Greetings.")
+        press("/backscroll", until="explorer")
+        press("\r", until="Remove a pin")
+        press("\r", until="32,000")
 
 
 def test_thinking_that_a_changed_view_has_made_stale_is_left_out(agent, server):

@@ -5,13 +5,15 @@ import os
 import platform
 import queue
 import re
+import select
 import signal
 import subprocess
 import sys
 import threading
+import time
 import urllib.request
 import uuid
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from tests.support.cases import MODELS
 from tests.support.engine_agent import EngineAgent, Turn
@@ -46,6 +48,29 @@ class OpenCode(EngineAgent):
         settings = {"provider": {"scripted": provider}, "enabled_providers": ["scripted"], "model": "scripted/small"}
         self.settings.write_text(json.dumps(settings | {"snapshot": False, "permission": "allow"}, indent=2))
         self.session = self._process = None
+
+    @contextmanager
+    def terminal(self):
+        """The host's own screen. It gives a function that types keys, and waits for some text to be drawn."""
+        import pty
+
+        ours, its = pty.openpty()
+
+        def press(keys, until):
+            os.write(ours, keys.encode())
+            drawn, deadline = b"", time.monotonic() + 90
+            while until.encode() not in drawn:
+                assert select.select([ours], [], [], max(0, deadline - time.monotonic()))[0], drawn[-2000:]
+                drawn += os.read(ours, 65536)
+
+        streams = {"stdin": its, "stdout": its, "stderr": its, "start_new_session": True}
+        with subprocess.Popen([self.program], env=self.env | {"TERM": "xterm"}, cwd=self.project, **streams) as process:
+            try:
+                yield press
+            finally:
+                os.killpg(process.pid, signal.SIGKILL)
+                os.close(ours)
+                os.close(its)
 
     def is_stock_summary(self, request):
         return not request.body.get("tools") and "the one word OK" not in request.text

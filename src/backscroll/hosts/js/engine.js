@@ -50,6 +50,17 @@ export const TOOL = CONTRACT.tool;
  * @property {(message: string) => unknown} [onOff] told once of each new reason why the host's own engine is in charge
  */
 
+/**
+ * Whether this copy of an adapter is the one to run. The host's own installer and ours can each have added one.
+ * @param {string} part
+ */
+export function isFirstCopy(part) {
+  const shared = /** @type {Record<symbol, string>} */ (/** @type {unknown} */ (globalThis));
+  const key = Symbol.for(`backscroll.${part}`);
+  shared[key] ??= SETUP.href;
+  return shared[key] === SETUP.href;
+}
+
 export class Engine {
   /**
    * A sentence on why the host's own engine is in charge, as of the last call.

@@ -1,6 +1,6 @@
 // What every host's adapter runs on: a Python environment, the sidecar in it, and calls in both directions.
 
-export { CONTRACT, Engine, TOOL } from "./engine.js";
+export { CONTRACT, Engine, isFirstCopy, TOOL } from "./engine.js";
 export { Environment } from "./environment.js";
 export { CodedError, messageOf, phraseOf } from "./peer.js";
 export { Sidecar } from "./sidecar.js";

@@ -2,7 +2,7 @@
 
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import { Engine, messageOf, TOOL } from "../../js/index.js";
+import { Engine, isFirstCopy, messageOf, TOOL } from "../../js/index.js";
 import { EVENT, eventOf, noteIn } from "./channel.js";
 import { AGENT, failureOf, Models, usageOf } from "./models.js";
 import { edited, OWN_SUMMARY, spareOf, withSpare } from "./view.js";
@@ -266,6 +266,7 @@ const isRequestToCompact = (part) => part.type === "compaction";
 
 /** @param {{ client: any }} input */
 async function server({ client }) {
+  if (!isFirstCopy("server")) return {};
   const plugin = new Plugin(client);
   /** @type {Record<string, (input: any, output: any) => unknown>} */
   const hooks = {

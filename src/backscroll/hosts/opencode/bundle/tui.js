@@ -1,7 +1,9 @@
 // The half of the plugin that runs in OpenCode's terminal: the commands and the status line.
 
-import { createElement, insert, setProp } from "@opentui/solid";
-import { createSignal } from "solid-js";
+// The host lends these under such ids. Their plain names are not found when it has installed us from a packed file.
+import { createElement, insert, setProp } from "opentui:runtime-module:%40opentui%2Fsolid";
+import { createSignal } from "opentui:runtime-module:solid-js";
+import { isFirstCopy } from "../../js/index.js";
 import { EVENT, eventOf, noteIn } from "./channel.js";
 
 // A slash command takes no arguments here, so a menu and a prompt ask for them.
@@ -15,6 +17,7 @@ const MENU = [
 
 /** @param {any} api */
 async function tui(api) {
+  if (!isFirstCopy("tui")) return;
   const { dialog, toast, DialogAlert, DialogPrompt, DialogSelect } = api.ui;
   const [statuses, setStatuses] = createSignal({});
   const session = () => api.route.current.params?.sessionID;

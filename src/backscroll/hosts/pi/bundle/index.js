@@ -2,7 +2,7 @@
 
 import { basename } from "node:path";
 import { VERSION } from "@earendil-works/pi-coding-agent";
-import { Engine, TOOL } from "../../js/index.js";
+import { Engine, isFirstCopy, TOOL } from "../../js/index.js";
 import { compactionOf, copies, edited } from "./edits.js";
 import { complete, failureOf, modelInfo, usageOf } from "./models.js";
 
@@ -10,6 +10,7 @@ const NAME = "backscroll";
 
 /** @param {any} pi */
 export default function backscroll(pi) {
+  if (!isFirstCopy("extension")) return;
   /** @type {Context | undefined} that of the open session; one that has ended throws when it is read */
   let current;
   /** @type {{ edits?: import("./edits.js").Edits, tip: string | null } | undefined} */
