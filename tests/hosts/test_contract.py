@@ -136,3 +136,29 @@ async def test_working_size_is_kept_between_turns_even_beside_the_hosts_own_engi
     await host.call("idle")
     await host.settled()
     assert len(host.asked("commit")) == 1
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+async def test_job_that_its_host_did_not_outlive_is_reported_by_the_next_sidecar(tmp_path, is_cancelled):
+    async with fake_host(tmp_path) as host:
+        host.facts["idle"] = False
+        assert (await host.call("compactInBackground", once=False))["job"]["queued"]
+        await host.call("cancelJob" if is_cancelled else "status")
+    async with fake_host(tmp_path) as host:
+        assert bool((await host.call("status"))["error"]) != is_cancelled
+
+
+async def test_output_reserve_that_leaves_no_room_gives_way_to_the_hosts_own(host):
+    host.settings["max_output_tokens"] = host.window - 1
+    host.say(turns(60, start=5))
+    assert (await host.call("compact"))["kind"] == "success"
+    assert CHECKPOINT in host.text
+
+
+async def test_failure_of_a_summary_model_is_no_news_once_another_is_chosen(host):
+    host.say(turns(12, start=5))
+    host.settings["summary_model"], host.completion = "fake/wrong", {"failure": {"message": "no", "status": 402}}
+    assert (await host.call("compact"))["kind"] == "error"
+    assert not (await host.call("status"))["error"]["dismissed"]
+    host.settings["summary_model"] = "fake/right"
+    assert (await host.call("status"))["error"]["dismissed"]

@@ -123,7 +123,10 @@ def settings_are_called_by_their_labels(web, server):  # noqa: F811
     wait_until(lambda: web.saved_settings().get("request_timeout"))
     web.ring.click(delay=800)
     expect(web.control("error")).to_contain_text("within “Call timeout”")
-    web.control("cancel").click()
+    web.control("cancel").press("Enter")
+    expect(web.control("compact")).not_to_be_focused()  # or a second Enter would compact
+    type_command(web, "/compact the refunds")
+    expect(last_reply(web)).to_contain_text("within “Call timeout”")
     web.install(request_timeout=None)
     wait_until(lambda: "request_timeout" not in web.saved_settings())
 
@@ -151,3 +154,11 @@ def cancelled_and_interrupted_compactions_say_so(web, server):  # noqa: F811
     web.page.get_by_role("tab", name="Chat").click()
     expect(last_reply(web)).to_contain_text("DSH stopped before this compaction ended")
     web.say("Still here.")
+
+    server.on_summary = lambda request: Reply("Late.", hold=threading.Event())
+    begin()
+    web.page.reload()
+    wait_until(lambda: "goes on" in str(web.rows("command/done", web.session)[-1]))
+    os.kill(web.process.pid, signal.SIGKILL)
+    web.start(web.page).page.get_by_role("treeitem").filter(has_text="Hello.").click()
+    expect(last_reply(web)).to_contain_text("DSH stopped before this compaction ended")

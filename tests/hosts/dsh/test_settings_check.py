@@ -19,7 +19,7 @@ def found(values):
     ("second", "key", "code"),
     [
         (policy(context_window=128), "context_window", "small_window"),
-        (policy(context_window="8K", max_output_tokens=8000), "max_output_tokens", "less_than"),
+        (policy(context_window="8K", max_output_tokens=7999), "max_output_tokens", "less_than_equal"),
         (policy(model=""), "model", "missing"),
         (policy(provider=""), "provider", "missing"),
         (policy(model="first"), "model", "repeated_policy"),

@@ -272,7 +272,7 @@ def test_cap_beyond_the_model_is_refused_until_its_cause_is_mended(web):
     expect(form.get_by_role("alert")).to_have_count(0)
     add_policy(form, "small", "")
     (reserve := form.get_by_role("group").get_by_label("Output reserve")).fill("32000")
-    assert_refused(form, reserve, "The model's window has room for at most 31999.")
+    assert_refused(form, reserve, "The model's window has room for at most 28000.")
 
 
 @pytest.mark.slow

@@ -61,7 +61,7 @@ def _outcome(job: Compaction) -> tuple[str, CodedText]:
     if error := job.task.exception():
         cause = phrase_of(error)
         code, means = ("reply.model_failed", f" with {job.model}") if job.model else ("reply.failed", "")
-        message = f"Compaction{means} failed: {cause['message']}\nNothing changed."
+        message = f"Compaction{means} failed: {cause['message'].rstrip('.')}.\nNothing changed."
         return "error", phrase(code, message, model=job.model, cause=cause)
     if report := job.task.result():
         told = report_phrase(report)

@@ -77,6 +77,10 @@ class Jobs(Scheduler):
 
         return self.replace(job, recorded)
 
+    async def stop(self) -> None:
+        await super().stop()
+        await self.put(_UNFINISHED, {})
+
     def move_on(self) -> None:
         """The conversation has gone on, so "nothing to compact" and "cancelled" are no longer news."""
         if self.last and not self.last.report:
@@ -120,11 +124,15 @@ class Jobs(Scheduler):
         await self._worker.write(lambda: self._store.put(key, value))
 
     async def _asked_for(self, job: Compaction, work: Work) -> Report | None:
+        """One that is cancelled stays unfinished, as when the host ends, unless `stop` did it."""
+        await self.put(_UNFINISHED, {"focus": job.focus})
         try:
-            await self.put(_UNFINISHED, {"focus": job.focus})
-            return await work(job)
-        finally:
+            report = await work(job)
+        except Exception:
             await self.put(_UNFINISHED, {})
+            raise
+        await self.put(_UNFINISHED, {})
+        return report
 
     def _ended(self, job: Compaction, outcome: Outcome) -> None:
         if job.trigger is not Trigger.PREPARE:

@@ -67,6 +67,13 @@ class Previews:
             job.task.cancel()
         self._job = self._preview = None
 
+    async def give_up(self) -> None:
+        """The user's Cancel, which is for whatever is shown: a preview, a job or a failure."""
+        if self.writing:
+            self._jobs.last = Outcome(time.time(), is_cancelled=True)
+        self.discard()
+        await self._jobs.give_up()
+
     async def apply(self) -> None:
         preview = self._preview
         if not (preview and await preview.still_applies() and self._is_free and preview is self._preview):

@@ -30,6 +30,12 @@ class Header:
 
 
 _HEADER = StateKey("header", Header, Header())
+_LEAST_INPUT = 4000  # a host's prompt and tools alone take about as much
+
+
+def most_reserve(window: int) -> int:
+    """A larger `max_output_tokens` leaves no room to work in. It was meant for another model."""
+    return window - min(_LEAST_INPUT, window // 2)
 
 
 @dataclass(frozen=True)
@@ -115,7 +121,8 @@ class SessionReader(ABC):
                 f"{self.host.name} does not list the model {model}, so its window is unknown: add the model to its "
                 "provider's list, or set context_window in model_policies"
             ).worded_as("error.no_window", model=model)
-        reserve = settings.max_output_tokens or header.max_tokens or info.max_tokens or window
+        chosen = settings.max_output_tokens or 0
+        reserve = (chosen if chosen <= most_reserve(window) else 0) or header.max_tokens or info.max_tokens or window
         if reserve >= window:  # no provider could hold that much back
             reserve = default_output(window)
         if margin := window - info.usable(window):

@@ -121,8 +121,7 @@ class Sidecar(ABC):
                 await session.jobs.dismiss_error()
                 session.compact(params.get("focus", ""))
             case "cancelJob":
-                session.previews.discard()
-                await session.jobs.give_up()
+                await session.previews.give_up()
             case "preview" | "redo":
                 await session.previews.begin(method, params["focus"])
             case "discardPreview":

@@ -30,8 +30,11 @@ async def status_of(session: HostedSession) -> dict[str, Any]:
         problem = phrase_of(error) if reader.header.model else None
     stored = await session.worker.read(lambda: _stored(session.store, now.budget if now else None))
     extra, preview = await session.extra_status(), await session.previews.state()
-    if reader.summary_model and stored["error"] and stored["error"]["cause"]["code"] == "failure.no_model":
-        stored["error"] = None  # one has been chosen since
+    if reader.summary_model and (failure := stored["error"]):
+        if failure["cause"]["code"] == "failure.no_model":
+            stored["error"] = None  # one has been chosen since
+        elif failure["model"] not in (None, reader.summary_model, reader.working_model):
+            failure["dismissed"] = True
     job = jobs.running if jobs.running and jobs.running.trigger is not Trigger.PREPARE else session.previews.writing
     status = {
         "mode": reader.settings.mode,

@@ -10,6 +10,7 @@ from pydantic_core import PydanticCustomError
 from backscroll import redaction
 from backscroll.errors import InvalidInput
 from backscroll.hosts.core.contract import HostSettings
+from backscroll.hosts.core.reader import most_reserve
 from backscroll.hosts.dsh.packaging import install_command
 from backscroll.recall.semantic.loading import has_extra
 from backscroll.settings import OLD_KEYS, problems
@@ -132,8 +133,8 @@ def _unusable(settings: PluginSettings) -> Iterator[Problem]:
     if window := settings.context_window:
         if window < _SMALLEST_WINDOW:
             yield _problem("context_window", "small_window", _SMALLEST_WINDOW)
-        elif (settings.max_output_tokens or 0) >= window:
-            yield _problem("max_output_tokens", "less_than", window)
+        elif (settings.max_output_tokens or 0) > (most := most_reserve(window)):
+            yield _problem("max_output_tokens", "less_than_equal", most)
     if settings.redact:
         try:
             redaction.patterns()
@@ -154,8 +155,8 @@ def _too_large(settings: PluginSettings, models: Mapping[str, Values], model: st
         listed = [models.get(name, {})] if name else models.values()
         return max((one.get("window") or 0 for one in listed), default=0)
 
-    if not settings.context_window and (settings.max_output_tokens or 0) >= (window := window_of(model)) > 0:
-        yield _problem("max_output_tokens", "over_the_model", window - 1)
+    if not settings.context_window and (settings.max_output_tokens or 0) > (most := most_reserve(window_of(model))) > 0:
+        yield _problem("max_output_tokens", "over_the_model", most)
     window = settings.summary_window or window_of(settings.summary_model or model)
     if (settings.summary_tokens or 0) > (most := int(window * _MOST_OUTPUT_SHARE)) > 0:
         yield _problem("summary_tokens", "over_the_model", most)

@@ -30,8 +30,9 @@ export function endInterrupted(agent, { language }) {
   for (let seq = 0; seq < agent.session.seq; seq++) {
     const { type, data } = agent.session.eventAt(seq);
     if (type === "command/run" && data.name === "compact") open.add(data.commandId);
-    if (type === "command/done" && !PROVISIONAL.some((start) => data.text?.startsWith(start)))
-      open.delete(data.commandId);
+    // After a reload, the host's own answer comes first, and then a provisional one of ours.
+    if (type === "command/done")
+      open[PROVISIONAL.some((start) => data.text?.startsWith(start)) ? "add" : "delete"](data.commandId);
     if (type === "compaction/end" && !data.error) open.delete(data.sourceCommandId);
   }
   for (const commandId of open) amend({ agent, commandId }, language.reply("error", INTERRUPTED));

@@ -1,17 +1,20 @@
 // The language of the user's page. The host's server does not know it, so the page tells us with each call.
 
 import { worded } from "../page/phrases.js";
+import { withLabels } from "../page/strings.js";
 
 const ALWAYS_FITS = 40; // bytes, which follow a text's width better than characters do
 
 export class Language {
   #id = "en";
+  #hasPage = false;
   /** @type {Set<() => void>} */
   #watchers = new Set();
 
   /** @param {string | null} tag as in `<html lang>` */
   set(tag) {
     const id = tag?.split("-")[0];
+    this.#hasPage = true;
     if (!id || id === this.#id) return;
     this.#id = id;
     for (const watcher of this.#watchers) watcher();
@@ -38,7 +41,12 @@ export class Language {
 
   /** @param {import("../page/phrases.js").Phrase[]} lines */
   tell(...lines) {
-    return lines.map((line) => worded(line, this.#id)).join("\n");
+    // Only a cause names settings; another line may quote the user. With no page, the keys are what they edit.
+    const told = lines.map((line) => {
+      const text = worded(line, this.#id);
+      return this.#hasPage && line.values?.cause ? withLabels(text, this.#id) : text;
+    });
+    return told.join("\n");
   }
 
   /**

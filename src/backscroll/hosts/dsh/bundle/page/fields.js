@@ -2,7 +2,7 @@
 
 import { h, React, ui } from "./host.js";
 import { worded } from "./phrases.js";
-import { SETTING_KEYS } from "./strings.js";
+import { withLabels } from "./strings.js";
 
 /**
  * @typedef {{ id: string, provider: string, name: string, efforts: { id: string, name?: string }[] }} Model
@@ -34,9 +34,10 @@ export function alertOf(text) {
  * @param {Problem} problem
  * @param {Translate} t
  */
-export function explain({ type, limit, ours, command, theirs }, t) {
+export function explain({ field, type, limit, ours, command, theirs }, t) {
   const key = `problem.${type}`;
-  const text = t(key, { limit, ours, command, theirs: shown(theirs, t) });
+  const choice = `${field}.${theirs}`;
+  const text = t(key, { limit, ours, command, theirs: t(choice) === choice ? shown(theirs, t) : t(choice) });
   return text === key ? t("problem.other") : text;
 }
 
@@ -63,7 +64,7 @@ function shown(value, t) {
  */
 export function reasonOf(phrase, t) {
   const text = worded(phrase, t("lang"));
-  return phrase.code === "off.wrong_setting" ? text : text.replace(SETTING_KEYS, (key) => `“${t(key)}”`);
+  return phrase.code === "off.wrong_setting" ? text : withLabels(text, t("lang"));
 }
 
 /**

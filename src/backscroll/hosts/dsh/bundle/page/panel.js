@@ -7,6 +7,7 @@ import { short } from "./status.js";
 
 const CAPTION_MS = 6000;
 const CAPTIONS = 3; // for each phase
+const REFUSALS = ["cancel", "discard"];
 const NO_MODEL = "failure.no_model";
 
 /** @typedef {import("./status.js").Status} Status */
@@ -37,7 +38,8 @@ export function Panel(props) {
   const button = (name, act, more) => {
     const onClick = (/** @type {MouseEvent} */ event) => {
       if (event.detail > 1) return; // by a double click's second half, another button may be under the pointer
-      row.current?.querySelector("button")?.focus(); // the first one stays, whatever it comes to say
+      // The first button stays, whatever it comes to say. After a refusal it would start what was just refused.
+      (REFUSALS.includes(name) ? row.current : row.current?.querySelector("button"))?.focus();
       act();
     };
     return h(ui.Button, {
@@ -67,7 +69,7 @@ export function Panel(props) {
       "div",
       { className: "bs-panel" },
       h("div", { className: "bs-state" }, ...body),
-      h("div", { className: error ? "bs-choices" : "bs-actions", ref: row }, ...actions),
+      h("div", { className: error ? "bs-choices" : "bs-actions", ref: row, tabIndex: -1 }, ...actions),
     ),
   );
 }

@@ -198,8 +198,7 @@ const WORDS = {
 const inLanguage = (/** @type {0 | 1} */ column) =>
   Object.fromEntries(Object.entries(WORDS).map(([key, words]) => [key, words[column]]));
 
-/** The settings that have a label, by which the page names them. */
-export const SETTING_KEYS = new RegExp(
+const SETTING_KEYS = new RegExp(
   `\\b(${Object.keys(WORDS)
     .filter((key) => /^\w+_\w+$/.test(key))
     .join("|")})\\b`,
@@ -207,3 +206,12 @@ export const SETTING_KEYS = new RegExp(
 );
 
 export const STRINGS = { en: inLanguage(0), zh: inLanguage(1) };
+
+/**
+ * Call each setting in a message by the label that the settings page gives it.
+ * @param {string} text
+ * @param {string} language
+ */
+export function withLabels(text, language) {
+  return text.replace(SETTING_KEYS, (key) => `“${STRINGS[language === "zh" ? "zh" : "en"][key]}”`);
+}
