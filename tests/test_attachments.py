@@ -227,3 +227,14 @@ def test_an_image_that_the_model_drew_is_an_attachment(db):
     ]
     session.pin(seq=1)
     assert f'"image_url": "data:image/png;base64,{encoded(picture)}"' in json.dumps(session.context())
+
+
+@pytest.mark.parametrize(
+    "source", [{"type": "text", "data": CLAUSE}, {"type": "content", "content": [{"type": "text", "text": CLAUSE}] * 2}]
+)
+def test_document_that_was_sent_as_text_is_listed_once(db, source):
+    lease = {"type": "document", "source": source, "title": "lease.txt"}
+    wrapper = {"type": "document", "source": {"type": "content", "content": "Try again."}}
+    session = compacted(db, "anthropic", said("anthropic", "Read this.", lease), assistant("Read."), user([wrapper]))
+    assert listing(session).endswith(":\\n#0 text/plain lease.txt (user)\\n")
+    assert CLAUSE in session.expand(seq=0).text

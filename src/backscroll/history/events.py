@@ -54,7 +54,7 @@ class Part(NamedTuple):
     relays_user: bool = False  # a host's wrapper around a command that the user typed, or an answer that they gave
     deferred: bool = False  # a call that the next message need not answer, as the provider runs it; or its own result
     needs: str = ""  # the id of an earlier call that must be sent with it, such as the program that made this one
-    media: Media = Media()  # what a media part is priced by
+    media: Media = Media()  # what a media part is priced by; or the name of a document that is sent as text
 
     @property
     def is_recall(self) -> bool:

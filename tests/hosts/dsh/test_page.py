@@ -100,6 +100,14 @@ def test_failure_shows_its_cause_and_once_uses_the_sessions_model(web, server):
     assert [request.model for request in server.summaries] == ["aux", "aux", "small"]
     assert web.saved_settings()["summary_model"] == AUX
 
+    server.on_summary = lambda request: broke
+    web.say(prose(8, 1200))
+    web.say(prose(9, 1200))
+    web.ring.click(delay=800)
+    web.control("once").click()
+    expect(web.control("error")).to_contain_text("small")
+    expect(web.control("once")).to_have_count(0)  # it has just failed
+
 
 @pytest.mark.slow
 def test_no_model_offers_the_same_choice_in_chinese(web, server):

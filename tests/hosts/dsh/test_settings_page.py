@@ -261,6 +261,14 @@ def test_conflict_shows_the_other_value_and_two_edits_of_a_policy_stay_one(web):
     save(form)
     assert web.saved_settings()["model_policies"] == [policy | {"context_window": 31_000, "max_output_tokens": 1000}]
 
+    form.get_by_role("group").get_by_label("Output reserve").fill("2000")
+    renamed = policy | {"model": "aux", "max_output_tokens": 1000}
+    web.inside(_SET_ROW, id="backscroll", config={"model_policies": [renamed]})
+    press_save(form)
+    expect(form.get_by_role("alert")).to_contain_text("aux")
+    save(form)
+    assert web.saved_settings()["model_policies"] == [renamed | {"max_output_tokens": 2000}]
+
 
 @pytest.mark.slow
 def test_cap_beyond_the_model_is_refused_until_its_cause_is_mended(web):

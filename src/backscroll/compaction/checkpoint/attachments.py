@@ -66,6 +66,8 @@ def _listed(events: Iterable[Event]) -> Iterator[Listed]:
                 call = calls.pop(part.call_id, Part(Kind.CALL, tool=part.tool))
             elif part.media.block and not (origin is Origin.TOOL and call.is_recall):
                 media.append((_source(call) if origin is Origin.TOOL else origin, part))
+            elif part.kind is Kind.REMINDER and part.media.is_text:
+                media.append((Origin.USER, part._replace(text=f"{part.media.type} {part.media.name}")))
         if media and not (event.origin is Origin.HOST and event.parts[0].text.startswith(f"<{PINS_TAG}>")):
             has_document = not all(part.media.is_image for _, part in media)
             yield Listed(event.seq, _description(media), media[0][0] is Origin.USER, has_document)

@@ -119,6 +119,14 @@ def _attached(parts: list[Part]) -> list[Part]:
     return [part._replace(kind=Kind.REMINDER) if part.kind is Kind.TEXT else part for part in parts]
 
 
+def _text_document(source: Message, title: str) -> list[Part]:
+    """Its first part names it. Blocks with no title are no file: adapters wrap what is not the user's so."""
+    parts = _attached(read_blocks(source.get("data", source.get("content"))))
+    if parts and parts[0].kind is Kind.REMINDER and (title or "data" in source):
+        parts[0] = parts[0]._replace(media=Media(is_text=True, type="text/plain", name=title))
+    return parts
+
+
 def _read_block(block: Message) -> list[Part]:
     match kind := string(block, "type"):
         case "text" | "input_text" | "output_text" | "summary_text" | "reasoning_text" if "text" in block:
@@ -145,7 +153,7 @@ def _read_block(block: Message) -> list[Part]:
             tool, call_id = kind.removesuffix("_tool_result"), string(block, "tool_use_id")
             return linked(result(block.get("content"), call_id, tool=tool, failed=failed), deferred=True)
         case "document" if string(source := mapping(block, "source"), "type") in ("text", "content"):
-            return _attached(read_blocks(source.get("data", source.get("content"))))
+            return _text_document(source, string(block, "title"))
         case "search_result":
             return _attached(readable_json(block))
         case _ if kind in _MEDIA_BLOCKS:

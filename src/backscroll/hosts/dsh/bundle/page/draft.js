@@ -104,11 +104,26 @@ function rebased(changes, before, after) {
   const lists = Object.entries(LISTS)
     .filter(([name]) => name in changes)
     .map(([name, keyOf]) => {
-      const keyed = (/** @type {Values} */ values) =>
-        Object.fromEntries((values[name] ?? []).map((/** @type {unknown} */ item) => [keyOf(item), item]));
-      return [name, Object.values(merged(keyed(changes), keyed(before), keyed(after)))];
+      const [ours, base, theirs] = [changes, before, after].map((one) => keyed(one[name], before[name], keyOf));
+      return [name, Object.values(merged(ours, base, theirs))];
     });
   return { ...changes, ...Object.fromEntries(lists) };
+}
+
+/**
+ * A policy that has been given another model in its place keeps its key, so that it is still one policy.
+ * @param {any[] | undefined} items
+ * @param {any[] | undefined} before
+ * @param {(item: any) => string} keyOf
+ */
+function keyed(items, before, keyOf) {
+  const [keys, earlier] = [items, before].map((list) => (list ?? []).map(keyOf));
+  const entries = (items ?? []).map((item, at) => {
+    const isRenamed =
+      item instanceof Object && earlier[at] && !keys.includes(earlier[at]) && !earlier.includes(keys[at]);
+    return [isRenamed ? earlier[at] : keys[at], item];
+  });
+  return Object.fromEntries(entries);
 }
 
 /**

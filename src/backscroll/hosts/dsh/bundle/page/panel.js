@@ -89,7 +89,7 @@ function working({ status, isVisible, send, t }, button) {
 }
 
 /** @type {(props: Props, button: Button) => State} */
-function failed({ error, send, t }, button) {
+function failed({ status, error, send, t }, button) {
   const { cause, model, job } = /** @type {NonNullable<Props["error"]>} */ (error);
   const lacksModel = cause.code === NO_MODEL; // then a retry could only fail
   const why = { job: t(`job.${job}`), model, cause: reasonOf(cause, t) };
@@ -103,7 +103,7 @@ function failed({ error, send, t }, button) {
       ...(lacksModel
         ? []
         : [button("retry", () => send("compactInBackground", { again: true }), { variant: "primary" })]),
-      button("once", () => send("compactInBackground", { again: true, once: true })),
+      model !== status.model && button("once", () => send("compactInBackground", { again: true, once: true })),
       button("cancel", () => send("cancelJob")),
     ],
   };

@@ -12,6 +12,7 @@ const QUIET_MS = 1500;
  * @property {Phrase} [off] why Backscroll is not in charge; then nothing else is set
  * @property {{ trigger: string, queued: boolean, done: number, total: number, phase: string } | null} [job]
  * @property {{ ended: number, trigger: string, is_cancelled: boolean, report: Record<string, any> | null } | null} [last]
+ * @property {string} [model] the session's own
  * @property {{ cause: Phrase, job: string, model?: string | null, dismissed?: boolean } | null} [error]
  * @property {Phrase | null} [problem]
  * @property {boolean} [implausible]
