@@ -23,6 +23,12 @@ def test_a_turn_keeps_its_conclusion_and_not_its_announcements():
     ]
 
 
+def test_words_announce_a_call_even_if_the_host_speaks_before_it():
+    late = user("<system-reminder>A file has changed.</system-reminder>")
+    messages = [user("Fix it."), assistant("Now update tax.py:"), late, *step(None), assistant("Fixed.")]
+    assert digest(messages) == ["#0 user: Fix it.", "#5 assistant: Fixed."]
+
+
 def test_a_turn_with_no_conclusion_keeps_its_last_words():
     messages = [user("Fix it."), *step("Looking."), *step("Found it."), user("Stop."), assistant("Stopped.")]
     assert digest(messages) == [

@@ -214,3 +214,13 @@ def test_failure_from_before_a_change_says_so(db):
     session.compact()
     failures = [line for line in checkpoint_of(session.context()).split("\n") if "FAILED" in line]
     assert ["not run again" in line for line in failures] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("tool", "task"), [("spawn_agent", {"message": "Review tax.go"}), ("Agent", {"description": "Review tax.go"})]
+)
+def test_a_subagent_is_listed_by_its_task(tool, task):
+    arguments = {"agent_type": "explorer", "model": "small", "reasoning_effort": "high", "fork_context": True} | task
+    assert lines(ledger.collect([], events_of((tool, arguments, "Sound.")))) == [
+        f"#0 ran {tool} Review tax.go → Sound."
+    ]

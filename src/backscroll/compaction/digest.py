@@ -15,6 +15,7 @@ _LINES = 24
 _CHARS = 160
 _CONCLUSION_CHARS = 300
 _SKIPPED = " skipped, and may change what came before: use lcm_recall"
+_COLONS = (":", "\N{FULLWIDTH COLON}")
 _SEQ = re.compile(r"#(\d++)")
 _LINK_TARGET = re.compile(r"\]\(/[^\s()\]]++\)")  # a file's whole path, after its name
 
@@ -69,7 +70,7 @@ def _lines(events: Iterable[Event]) -> dict[int, str]:
         for event in run:
             if text := " ".join(part.text for part in event.parts if part.kind is Kind.TEXT).strip():
                 said.append((event.seq, text))
-            leads_to_call = bool(event.calls) or (leads_to_call and not text)
+            leads_to_call = bool(event.calls) or text.endswith(_COLONS) or (leads_to_call and not text)
         if origin is Origin.USER:
             lines |= {seq: f"#{seq} {origin}: {one_line(text, _CHARS)}" for seq, text in said}
             remark = None

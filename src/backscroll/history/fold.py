@@ -59,7 +59,7 @@ def fold(text: str, seq: int, chars: int) -> str:
     if not errors:
         start += chars // 5
     marker = f"[{end - start:,} characters folded; {pointer(seq)}"
-    return "\n".join([text[:start], marker, *errors, text[end:]])
+    return "\n".join([text[:start], marker, *(f"…{line}…" for line in errors), text[end:]])
 
 
 def error_lines(text: str, most: int) -> list[str]:

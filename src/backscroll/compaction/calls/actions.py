@@ -30,11 +30,12 @@ _TOOL_WORD = re.compile(r"[A-Z]?[a-z]++")
 _VERBS = {"get", "search", "find", "lookup", "fetch", "describe"}
 _FIRST_VERBS = ("list", "look", "read", "query", "view", "wait")  # later in a name, as in `delete_list`, they are nouns
 _HELPERS = ("agent", "task", "spawnagent", "skill")
+_TASK_KEYS = ("description", "message", "prompt")
 
 
 class Attempt(NamedTuple):
     action: Action  # "ran" is for a shell command, and "called" for any tool that is not otherwise known
-    subject: str  # a path, a command, or a tool with its arguments
+    subject: str  # a path, a command, or a tool with its arguments or its subagent's task
 
 
 def attempts_of(call: Part) -> list[Attempt]:
@@ -59,7 +60,8 @@ def attempts_of(call: Part) -> list[Attempt]:
         return [Attempt("changed", shell.resolved(name, folder)) for name in patched]
     if command:
         return _by_shell(list(map(str, command)) if isinstance(command, list) else str(command), folder)
-    return [Attempt("called", f"{call.tool} {call.text}")]
+    task = _first_text(arguments, _TASK_KEYS) if tool in _HELPERS else ""
+    return [Attempt("called", f"{call.tool} {task or call.text}")]
 
 
 def patched_files(text: str) -> list[str]:
