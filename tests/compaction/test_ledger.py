@@ -224,3 +224,20 @@ def test_a_subagent_is_listed_by_its_task(tool, task):
     assert lines(ledger.collect([], events_of((tool, arguments, "Sound.")))) == [
         f"#0 ran {tool} Review tax.go → Sound."
     ]
+
+
+@pytest.mark.parametrize(
+    ("tool", "result", "line"),
+    [
+        ("read", "File does not exist.", None),
+        ("read", 'Error: cannot read "a.py"', None),
+        ("read", "1\tprint('File does not exist.')", "read a.py"),
+        ("read", "error: the disk is full", "read a.py"),
+        ("edit", "File does not exist.", "tried to change a.py → FAILED: File does not exist."),
+        ("edit", "Found 2 matches of it.", "tried to change a.py → FAILED: Found 2 matches of it."),
+        ("edit", "No changes made to a.py.", "tried to change a.py → FAILED: No changes made to a.py."),
+        ("edit", "The user doesn't want to go on.", "tried to change a.py → declined by the user"),
+    ],
+)
+def test_file_that_was_not_read_or_changed_is_known_without_a_flag(tool, result, line):
+    assert lines(ledger.collect([], events_of((tool, {"path": "a.py"}, result)))) == ([f"#0 {line}"] if line else [])

@@ -13,6 +13,12 @@ _LARGEST_WITH_STATE = 48_000
 # Shares of `working_tokens`. On real logs a shorter tail saved little more, and caused more rereads.
 _WORKING_TAIL, _WORKING_CHECKPOINT = 0.4, 0.08
 _SOON_DUE = 2 / 3  # of the threshold; a lower share saves more after a pause, and causes more rereads
+_LEAST_INPUT = 4000  # a host's prompt and tools alone take about as much
+
+
+def most_reserve(window: int) -> int:
+    """A larger `max_output_tokens` leaves no room to work in. It was meant for another model."""
+    return window - min(_LEAST_INPUT, window // 2)
 
 
 def default_output(window: int) -> int:

@@ -16,8 +16,8 @@ from backscroll.history.quoting import well_formed
 _ERROR = re.compile(r"rror|RROR|xception|[Ff]ail|FAIL|[Ff]atal|FATAL|panic|Traceback|denied|错误|失败|异常")
 _REFUSAL = re.compile(
     r"\A\W*+(?:error\b|errno|an error occurred|failed\b|traceback|ran into|apply_patch verif"
-    r"|could not|cannot|unable to)"
-    r"|\A[^{\n]{0,200}?(?: not found|permission denied|no such file)"
+    r"|could not|cannot|unable to|invalid\b|no changes (?:were )?made|found \d+ (?:matches|occurrences))"
+    r"|\A[^{\n]{0,200}?(?: not found|permission denied|no such file|does not exist)"
     r'|\A\{.{0,200}?(?:"error": ?["{][^"}]|"(?:ok|success)": ?false)',
     re.IGNORECASE,
 )

@@ -16,6 +16,11 @@ _LAST_LINES = 5
 _SCANNED_LINES = 400
 DECLINED = "The user doesn't want to "  # and what follows may be their words
 _NO_MATCH = re.compile(r"No (?:matches|files) found", re.IGNORECASE)
+# A file may hold any error, so only one about the file itself shows that it was not read.
+_UNREAD = re.compile(
+    r"[a-z][^{]{0,200}?(?:does not exist|no such file|file not found|cannot read|exceeds max|is a directory)",
+    re.IGNORECASE,
+)
 _VERDICT = re.compile(
     r"\b\d{1,9} (?:passed|failed|passing|failing|deselected|errors?|problems?|examples?,|tests?,)(?!\w)"
     r"|no tests ran|^\d{1,9} files? changed"
@@ -97,7 +102,7 @@ def _status(action: Action, output: Output, flagged: bool) -> Status:
     if output.running:
         return "running"
     first = output.lines[0] if output.lines else ""
-    if flagged and first.startswith(DECLINED):
+    if (flagged or action == "changed") and first.startswith(DECLINED):
         return "declined"
     # A search exits with 1 when it finds nothing, and prints a message when it fails.
     if action == "searched" and output.code in (None, 0, 1):
@@ -105,7 +110,8 @@ def _status(action: Action, output: Output, flagged: bool) -> Status:
         if is_silent or _NO_MATCH.match(first):
             return "no_match"
     # OpenAI's formats have no flag for a failure, but an editor's result is only its verdict.
-    return "failed" if flagged or output.code or (action == "changed" and is_refusal(first)) else "done"
+    is_unread = action == "read" and len(output.lines) == 1 and _UNREAD.match(first)
+    return "failed" if flagged or output.code or is_unread or (action == "changed" and is_refusal(first)) else "done"
 
 
 def _line(action: Action, status: Status, lines: list[str]) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from backscroll.engine.calibration import Calibration, RequestShape
 from backscroll.errors import InvalidInput
-from backscroll.history.budget import Budget, default_output
+from backscroll.history.budget import Budget, default_output, most_reserve
 from backscroll.history.view import View
 from backscroll.hosts.core.contract import HostSettings, ModelInfo, SessionFacts
 from backscroll.hosts.core.host import Host
@@ -30,12 +30,6 @@ class Header:
 
 
 _HEADER = StateKey("header", Header, Header())
-_LEAST_INPUT = 4000  # a host's prompt and tools alone take about as much
-
-
-def most_reserve(window: int) -> int:
-    """A larger `max_output_tokens` leaves no room to work in. It was meant for another model."""
-    return window - min(_LEAST_INPUT, window // 2)
 
 
 @dataclass(frozen=True)

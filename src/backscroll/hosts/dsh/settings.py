@@ -9,8 +9,8 @@ from pydantic_core import PydanticCustomError
 
 from backscroll import redaction
 from backscroll.errors import InvalidInput
+from backscroll.history.budget import most_reserve
 from backscroll.hosts.core.contract import HostSettings
-from backscroll.hosts.core.reader import most_reserve
 from backscroll.hosts.dsh.packaging import install_command
 from backscroll.recall.semantic.loading import has_extra
 from backscroll.settings import OLD_KEYS, problems
