@@ -157,6 +157,20 @@ def test_truncation_retries_with_a_larger_cap_that_still_fits(open_session, serv
     assert not server.refused
 
 
+@pytest.mark.parametrize("needed", [3000, 8000])
+def test_text_is_halved_once_if_it_leaves_the_window_no_room_for_a_larger_cap(open_session, server, needed):
+    server.window = 8000
+    server.on_summary = lambda r: plausible_summary(r) if r.max_tokens > needed else Reply("Go", truncated=True)
+    session = open_session(turns(80), leaf_tokens="auto", concurrency=1)
+    if needed < server.window:
+        assert not session.compact().digest
+    else:
+        with pytest.raises(backscroll.CompactionError, match="truncated"):
+            session.compact()
+        assert len(server.summaries) <= 7
+    assert not server.refused
+
+
 def test_retry_after_is_honoured(open_session, server):
     times = []
 

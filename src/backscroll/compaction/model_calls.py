@@ -33,6 +33,10 @@ class TextRefused(ModelError):
     """The model refused one prompt and then answered a harmless one, so the cause is in that prompt's text."""
 
 
+class NoRoomToReply(ModelError):
+    """The reply was truncated, and the text leaves the window no room for a larger cap."""
+
+
 class Meter(Protocol):
     """Where a session's calls are recorded."""
 
@@ -94,8 +98,10 @@ class ModelCaller:
                         await self._wait(error, transient)
                         transient += 1
                     elif error.code is Failure.TRUNCATED and truncated < self.settings.truncation_retries:
-                        if cap >= ceiling:
+                        if cap >= self._most_output:
                             raise
+                        if cap >= ceiling:
+                            raise NoRoomToReply(error.code, str(error)) from error
                         cap = min(2 * cap, ceiling)
                         truncated += 1
                     elif error.code in _BAD_OUTPUT and refused < min(1, self.settings.transport_retries):

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 
 from backscroll.compaction import prompts
 from backscroll.compaction.chunks import Chunk
-from backscroll.compaction.model_calls import ModelCaller, TextRefused
+from backscroll.compaction.model_calls import ModelCaller, NoRoomToReply, TextRefused
 from backscroll.compaction.rule_marks import without_marks
 from backscroll.errors import Failure, ModelError
 from backscroll.history.tokens import estimate
@@ -86,6 +86,9 @@ class SummaryCalls:
             if len(chunk.pieces) == 1 or len(self.refusals) > _MOST_REFUSALS:
                 self.expect(-1)
                 return []
+        elif isinstance(error, NoRoomToReply):
+            if splits:  # half the window was not enough, so the model is not summarising
+                raise error
         elif error.code is not Failure.OVERFLOW or splits >= _MOST_SPLITS:
             raise error
         self.expect(1)

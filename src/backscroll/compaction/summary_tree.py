@@ -11,7 +11,7 @@ from backscroll.compaction.checkpoint.summary import joined, weigh_summaries
 from backscroll.compaction.checkpoint.writer import SummaryRoom
 from backscroll.compaction.chunks import Chunk, Piece, Unit, pack, units_of, within
 from backscroll.compaction.digest import merge_digests
-from backscroll.compaction.model_calls import TextRefused
+from backscroll.compaction.model_calls import NoRoomToReply, TextRefused
 from backscroll.compaction.prompts import leaves_out_a_part
 from backscroll.compaction.rule_marks import node_from, without_marks
 from backscroll.compaction.summary_calls import SummaryCalls, all_of
@@ -104,7 +104,7 @@ class TreeWriter:
             length = min(self._merge_length(roots[:start]), max(_SHORTEST, both.tokens // 2))
             text = await self.calls.summary(both, length, self._variant(length), most=self._longest)
         except ModelError as error:
-            if error.code not in _FAULTS_OF_THE_TASK and not isinstance(error, TextRefused):
+            if error.code not in _FAULTS_OF_THE_TASK and not isinstance(error, TextRefused | NoRoomToReply):
                 raise
             return None
         parts = [*(root.text for root in roots[start:]), chunk.verbatim]
@@ -144,7 +144,7 @@ class TreeWriter:
             halves = self.calls.halves_after(error, chunk, splits, may_narrow=bool(self._digest))
             if self._digest and not halves:  # where the search was cut short, a later job goes on with it
                 return [self._keep(replace(self._digest(chunk), refused=len(chunk.pieces) == 1))]
-            length, splits = max(length // 2, _SHORTEST), splits + (error.code is Failure.OVERFLOW)
+            length, splits = max(length // 2, _SHORTEST), splits + (not isinstance(error, TextRefused))
             parts = (self._leaves(half, length, must_call=True, splits=splits) for half in halves)
             # One half at a time, so that each job gets to the end of some of its searches.
             written = [await part for part in parts] if isinstance(error, TextRefused) else await all_of(parts)
