@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from backscroll import Failure, ModelError
 from backscroll.history.tokens import estimate
 from tests.compaction.test_reading_and_lengths import Obliging, words_asked
 from tests.support.talk import assert_covered, assistant, checkpoint_of, prose, tool_step, turns, user
@@ -64,6 +65,20 @@ def test_half_that_comes_back_as_a_stub_gives_way_to_its_own_lines(db):
     def kept(parts):
         is_leaf = parts[-1] in model.leaves.values() and 'origin="summary"' not in model.prompts[-1]
         return parts[-1:] if is_leaf or len(parts) > 2 else [["hello"]]
+
+    model = reader(kept)
+    session = db.session("s", context_window=8000, summary_model=model, leaf_tokens=4000)
+    session.extend(turns(100))
+    session.compact()
+    assert leaves_missing(model, session) == []
+
+
+def test_half_that_the_model_fails_at_does_not_fail_the_merge(db):
+    def kept(parts):
+        first = re.search(r'<event seq="[-\d]+" origin="summary">', model.prompts[-1])
+        if first and any(first[0] in earlier for earlier in model.prompts[:-1]):
+            raise ModelError(Failure.DEGENERATE, "it echoed a half")
+        return parts[:1]
 
     model = reader(kept)
     session = db.session("s", context_window=8000, summary_model=model, leaf_tokens=4000)
