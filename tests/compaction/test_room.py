@@ -84,6 +84,7 @@ def test_half_that_the_model_fails_at_does_not_fail_the_merge(db):
     session = db.session("s", context_window=8000, summary_model=model, leaf_tokens=4000)
     session.extend(turns(100))
     session.compact()
+    assert " branch #0-" in session.describe()
     assert leaves_missing(model, session) == []
 
 
