@@ -5,6 +5,7 @@ import pytest
 from backscroll.errors import InvalidInput
 from backscroll.formats import FORMATS, format_named
 from backscroll.history.events import Content, Kind, Origin, Part
+from backscroll.history.media import Media
 
 CHAT, RESPONSES, ANTHROPIC = WIRE = [FORMATS[name] for name in ("openai-chat", "openai-responses", "anthropic")]
 BASE64 = "QUJD" * 100
@@ -106,7 +107,8 @@ def test_media_has_a_size_and_stays_out_of_the_text(block):
 
 def test_a_plain_text_document_is_searchable_but_not_the_users_words():
     document = {"type": "document", "source": {"type": "text", "data": "Clause 4."}}
-    assert ANTHROPIC.read(user([document])).parts == (Part(Kind.REMINDER, "Clause 4."),)
+    named = Media(is_text=True, type="text/plain")
+    assert ANTHROPIC.read(user([document])).parts == (Part(Kind.REMINDER, "Clause 4.", media=named),)
 
 
 def test_encrypted_reasoning_has_a_size_and_no_text():
