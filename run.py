@@ -1,7 +1,7 @@
 """Run the demo or the tests from a fresh clone. It needs only Python, and keeps what it installs in .venv.
 
 python3 run.py demo
-python3 run.py test [--all] [pytest's arguments]    (--all adds the tests marked slow)
+python3 run.py test [--all] [pytest's arguments]    (--all adds the slow tests)
 python3 run.py lint
 """
 

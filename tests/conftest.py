@@ -10,13 +10,19 @@ from tests.support.traces import traces  # noqa: F401 (a fixture)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all", action="store_true", help="run the tests marked slow too, as CI does")
+    parser.addoption("--all", action="store_true", help="run the slow tests too, as CI does")
 
 
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("all"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+        config.hook.pytest_deselected(items=[item for item in items if is_slow(item)])
+        items[:] = [item for item in items if not is_slow(item)]
+
+
+def is_slow(item):
+    """Whether a test is marked so, or starts a browser or DSH. One file stays quick, to show that DSH works."""
+    starts_dsh = item.path.parent.name == "dsh" and "host" in item.fixturenames and item.path.name != "test_direct.py"
+    return starts_dsh or "browser" in item.fixturenames or bool(item.get_closest_marker("slow"))
 
 
 def pytest_generate_tests(metafunc):

@@ -85,6 +85,7 @@ def test_pop_retract_and_clear_remove_nothing(db):
     assert session.expand(seq=39).text == turns(20)[-1]["content"]
 
 
+@pytest.mark.slow
 async def test_fifty_sessions_leave_the_store_and_the_index_off_the_loop(tmp_path, model, monkeypatch):
     threads = set()
     cut = backscroll.recall.terms.cut

@@ -86,6 +86,7 @@ def test_sdk_loops_pass_mypy(tmp_path):
 
 
 @pytest.mark.parametrize("page", ["docs/reference/cli.md", "docs/hosts/dsh.md", "docs/getting-started.md"])
+@pytest.mark.slow
 def test_commands_print_what_is_shown(shell, page):
     steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks(page, "console")), re.MULTILINE)
     assert steps
@@ -116,6 +117,7 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("readme", ["README.md", "README.zh.md"])
+@pytest.mark.slow
 def test_readme_leads_to_every_page_and_its_install_lines_are_real_commands(shell, readme):
     text = (ROOT / readme).read_text()
     assert [page for page in ROOT.glob("docs/**/*.md") if f"({page.relative_to(ROOT).as_posix()})" not in text] == []

@@ -405,6 +405,7 @@ def test_promises_hold_whatever_the_agent_and_the_model_do(format, run):
 
 
 @pytest.mark.parametrize("format", slow_after(1, FORMATS))
+@pytest.mark.slow
 def test_promises_hold_on_postgresql(format, postgres):
     run_state_machine_as_test(seed(f"{format} server")(lambda: Agent(format, postgres.new_store())), settings=RUNS)
 

@@ -25,6 +25,7 @@ def with_model(server, api="openai"):
 @needs_data
 @pytest.mark.parametrize("name", slow_after(5, TRANSCRIPT_NAMES))
 @pytest.mark.parametrize("has_model", slow_after(1, [True, False]))
+@pytest.mark.slow
 def test_real_transcript_compacts_and_comes_back(run, server, location, name, has_model):
     server.window, server.count = 16_000, true_count
     flags = with_model(server) if has_model else ()

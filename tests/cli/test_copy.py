@@ -85,6 +85,7 @@ def held(where):
         return {info.id: db.session(info.id).messages() for info in db.sessions()}
 
 
+@pytest.mark.slow
 def test_copy_reads_and_carries_on_as_its_original(stores, run, model, monkeypatch):
     monkeypatch.setattr(rows, "_PAGE_ROWS", 50)
     monkeypatch.setattr(rows, "_PAGE_BYTES", 20_000)
@@ -227,6 +228,7 @@ def test_imports_and_forgettings_are_remembered(stores, run, tmp_path):
     assert run("copy", source, target, "--session", "later").out == "1 session: 1 copied\n"
 
 
+@pytest.mark.slow
 def test_spills_are_copied_in_bounded_memory(stores, run, monkeypatch):
     monkeypatch.setattr(rows, "_PAGE_BYTES", 100_000)
     monkeypatch.setattr(copying, "index_session", lambda store: None)

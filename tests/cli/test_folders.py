@@ -39,6 +39,7 @@ def test_bad_file_is_named_and_stops_nothing(run, logs):
 
 
 @needs_data
+@pytest.mark.slow
 def test_real_logs_of_four_agents_are_searched_together(run):
     assert run("import", *(TRANSCRIPTS / agent for agent in ("claude-code", "codex", "pi", "dsh"))).code == 0
     assert len(run("sessions", "--json").json) == 10

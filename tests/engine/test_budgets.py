@@ -52,6 +52,7 @@ def test_compaction_leaves_room_for_the_next_turn_and_a_useful_checkpoint(db, mo
     assert session.context(system=system)[: len(view)] == view
 
 
+@pytest.mark.slow
 def test_hundred_turns_change_the_start_of_the_view_only_a_few_times(db, model):
     session = db.session("s", context_window=16_000, summary_model=model, leaf_tokens=1000)
     view, changes = [], 0

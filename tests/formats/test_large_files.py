@@ -39,6 +39,7 @@ LAYOUTS = {
 
 @PACKINGS
 @pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.slow
 def test_a_huge_message_is_refused_unheld_and_the_folder_goes_on(run, tmp_path, layout, pack):
     (folder := tmp_path / "logs").mkdir()
     (folder / "a.json").write_bytes(pack(LAYOUTS[layout]("x" * HUGE).encode()))

@@ -29,6 +29,7 @@ LOGS = {
 
 @pytest.mark.parametrize("pack", slow_after(1, [zstandard.compress, bytes]), ids=["zstd", "plain"])
 @pytest.mark.parametrize("format", LOGS)
+@pytest.mark.slow
 def test_a_log_is_never_held_whole(format, pack, tmp_path):
     rows = ({**LOGS[format](n, f"row {n}"), "padding": "-" * 10_000} for n in range(ROWS))
     data = "\n".join(map(json.dumps, rows)).encode()

@@ -100,6 +100,7 @@ def test_killed_compaction_carries_on_with_what_it_paid_for(run, location, serve
 
 @pytest.mark.sqlite_only
 @needs_posix("a limit on the size of files")
+@pytest.mark.slow
 def test_full_disk_is_a_clear_failure_and_the_next_run_carries_on(run, transcript):
     import resource
 

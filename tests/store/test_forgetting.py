@@ -83,6 +83,7 @@ def test_second_forget_finishes_an_interrupted_one(way, interruption, tmp_path, 
 
 
 @needs_posix("cat")
+@pytest.mark.slow
 def test_no_copy_is_left_of_sessions_that_were_written_in_turns(tmp_path):
     """Rows that arrive out of order are moved between pages, which leaves copies that `secure_delete` misses."""
     rng, path = random.Random(0), tmp_path / "test.db"

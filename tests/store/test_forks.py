@@ -25,6 +25,7 @@ from tests.support.systems import needs_posix
     ),
 )
 @needs_posix("fork")
+@pytest.mark.slow
 def test_parent_and_child_both_work_after_a_fork(program, tmp_path, location, server, run):
     def slowly(request):
         time.sleep(0.3)

@@ -86,6 +86,7 @@ def test_a_search_is_not_cleared(db, format, by):
 
 
 @pytest.mark.parametrize(("format", "by"), FORMS)
+@pytest.mark.slow
 def test_four_hundred_tools_cost_only_as_they_are_loaded(db, format, by):
     tools = [definition(format, n) for n in range(400)]
     session = db.session("s", format=format, context_window=200_000)
