@@ -233,14 +233,15 @@ class TreeWriter:
             if estimate(whole := "\n".join(piece.text for piece in half)) <= share:
                 return whole
             self.calls.expect(1)
+            thinned = _thinned(whole, share)
             try:
                 merged = await self._merge(half, share, self._variant(share), stage + 1)
             except ModelError as error:  # mending a merge must not be what fails it
-                if error.code not in (*_FAULTS_OF_THE_TASK, Failure.TRUNCATED) or not _thinned(whole, share):
+                if error.code not in (*_FAULTS_OF_THE_TASK, Failure.TRUNCATED) or not thinned:
                     raise
                 self.calls.expect(-1)
-                merged = ""
-            return max(merged, _thinned(whole, share), key=len) if estimate(merged) < share / 4 else merged
+                return thinned
+            return max(merged, thinned, key=len) if estimate(merged) < share / 4 else merged
 
         return "\n".join(await all_of(map(shortened, halves)))
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from backscroll.history.events import Event, Kind, Origin, Part
-from backscroll.history.fold import is_refusal
+from backscroll.history.fold import arguments_in, is_refusal
 from backscroll.history.quoting import well_formed
 from backscroll.history.working_state import Topic, carrier_of, message_topics
 
@@ -84,11 +84,11 @@ class WorkingState(NamedTuple):
         text = _written(value, event_at(value.seq))
         if value.topic == Topic.SKILL and value.turn < self.turn:
             return _without_order(text, value.order)
-        if value.topic == Topic.TODOS and _TASK.fullmatch(value.name) and (fields := _object(text)):
+        if value.topic == Topic.TODOS and _TASK.fullmatch(value.name) and (fields := arguments_in(text)):
             merged = _merged({"status": "pending"}, fields)
             for seq, part in value.updates:
                 update = value._replace(name=f"Updated {value.name.lower()}", part=part)
-                merged = _merged(merged, _object(_written(update, event_at(seq))))
+                merged = _merged(merged, arguments_in(_written(update, event_at(seq))))
             return json.dumps(merged, ensure_ascii=False)
         return text
 
@@ -115,7 +115,7 @@ class _Follower:
             if part.kind is Kind.CALL:
                 self._calls[part.call_id] = event, at
                 if part.tool == "Skill":
-                    self.order = well_formed(str(_object(part.text).get("args") or ""))
+                    self.order = well_formed(str(arguments_in(part.text).get("args") or ""))
             elif part.kind is Kind.RESULT and (asked := self._calls.pop(part.call_id, None)) and not part.failed:
                 self._follow_tool(*asked, event, at)
 
@@ -209,7 +209,7 @@ class _Follower:
 
     def _take_todos(self, value: Value, text: str) -> None:
         if task := _TASK.fullmatch(value.name):
-            is_update, fields = value.name.startswith("Updated"), _object(text)
+            is_update, fields = value.name.startswith("Updated"), arguments_in(text)
             value = value._replace(name=f"Task {task[1]}")
             if is_update and (known := self.held.get((value.topic, value.name))):
                 value = known._replace(updates=(*known.updates, (value.seq, value.part)))
@@ -319,14 +319,6 @@ def _carried(checkpoint: Part) -> Iterator[tuple[str, str, str, str]]:
             yield topic, html.unescape(name) or unnamed, origin, _OLD_POINTER.sub("folded]", text)
 
 
-def _object(text: str) -> dict[str, Any]:
-    try:
-        found = json.loads(text)
-    except (ValueError, RecursionError):
-        return {}
-    return found if isinstance(found, dict) else {}
-
-
 def _merged(task: dict[str, Any], update: dict[str, Any]) -> dict[str, Any]:
     """A task's fields after an update, without those that only the host's display needs."""
     merged = task | {field: new for field, new in update.items() if new is not None}
@@ -341,7 +333,7 @@ def _merged(task: dict[str, Any], update: dict[str, Any]) -> dict[str, Any]:
 
 def _arguments(text: str) -> str:
     """A plan or a to-do list as it was written, without JSON's escapes."""
-    match arguments := _object(text):
+    match arguments := arguments_in(text):
         case {"plan": str(plan)}:
             return plan
         case {"todos": list(items)} | {"plan": list(items)}:

@@ -2,8 +2,8 @@
 
 import copy
 import json
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from itertools import pairwise, zip_longest
 from typing import Annotated, Any, Literal
@@ -140,7 +140,8 @@ def recall(store: SessionStore, arguments: Mapping[str, Any] | str, tokens: int,
 
 def answer(store: SessionStore, arguments: Mapping[str, Any] | str, tokens: int, reader: Reader = OWN_READER) -> str:
     """The reply to one call, in about `tokens` at most."""
-    return _answer(store, arguments, tokens, reader)[0]
+    with _traced_call(store, arguments) as call:
+        return _answer(store, call, tokens, reader)[0]
 
 
 def recall_with_media(
@@ -157,28 +158,29 @@ def answer_with_media(
     store: SessionStore, arguments: Mapping[str, Any] | str, window: int | None, reader: Reader = OWN_READER
 ) -> Recalled:
     """The reply to one call. An event's attachments come when it is expanded with no offset."""
-    call = Arguments.of(arguments)
-    if (
-        call.seq is not None
-        and call.offset
-        and (later := later_attachments(store, call.seq, call.offset, window, reader))
-    ):
-        return later
-    text, seq = _answer(store, arguments, reply_tokens(window), reader)
+    with _traced_call(store, arguments) as call:
+        if call.seq is not None and call.offset:
+            later = later_attachments(store, call.seq, call.offset, window, reader)
+            if later:
+                return later
+        text, seq = _answer(store, call, reply_tokens(window), reader)
     return Recalled(text) if seq is None else with_attachments(text, store, seq, window, reader)
 
 
-def _answer(
-    store: SessionStore, arguments: Mapping[str, Any] | str, tokens: int, reader: Reader
-) -> tuple[str, int | None]:
-    """The reply, and the seq of the event that it opens, if it does."""
+@contextmanager
+def _traced_call(store: SessionStore, arguments: Mapping[str, Any] | str) -> Iterator[Arguments]:
     with recall_span(store.name) as span:
         call = Arguments.of(arguments)
         span.set_attribute("backscroll.action", call.chosen_action)
-        if call.chosen_action != "expand":
-            return _reply(store, call, tokens, reader), None
-        page = page_asked_for(store, call, tokens, reader)
-        return _expand_with_neighbours(page, call, tokens), None if call.offset else page.seq
+        yield call
+
+
+def _answer(store: SessionStore, call: Arguments, tokens: int, reader: Reader) -> tuple[str, int | None]:
+    """The reply, and the seq of the event that it opens, if it does."""
+    if call.chosen_action != "expand":
+        return _reply(store, call, tokens, reader), None
+    page = page_asked_for(store, call, tokens, reader)
+    return _expand_with_neighbours(page, call, tokens), None if call.offset else page.seq
 
 
 def recall_span(session: str | None) -> AbstractContextManager[Span]:

@@ -1,12 +1,12 @@
 """What a call set out to do, read from its tool and arguments."""
 
-import json
 import re
 import shlex
 from typing import Any, Literal, NamedTuple
 
 from backscroll.compaction.calls import shell
 from backscroll.history.events import Part
+from backscroll.history.fold import arguments_in
 
 Action = Literal["changed", "read", "searched", "viewed", "ran", "called"]
 
@@ -43,7 +43,7 @@ def attempts_of(call: Part) -> list[Attempt]:
     tool = call.tool.rpartition("__")[2].lower().replace("_", "")
     if call.is_recall or tool in _BOOKKEEPING:
         return []
-    arguments = _arguments(call)
+    arguments = arguments_in(call.text)
     path = _first_text(arguments, _PATH_KEYS)
     folder = _first_text(arguments, ("workdir", "cwd"))
     command = arguments.get("command") or arguments.get("cmd")
@@ -76,7 +76,7 @@ def is_look_up(tool: str) -> bool:
 
 def polled_job(call: Part) -> str:
     """The id of the running command that this call may be asking about, or ""."""
-    arguments = _arguments(call)
+    arguments = arguments_in(call.text)
     return next((str(arguments[key]) for key in _JOB_KEYS if key in arguments), "")
 
 
@@ -89,14 +89,6 @@ def _by_shell(command: str | list[str], folder: str) -> list[Attempt]:
         return [Attempt("ran", f"cd {shlex.quote(folder)} && {subject}" if folder else subject)]
     reads = [Attempt("read", file) for file in look.files]
     return reads if look.action == "read" else [*reads, Attempt(look.action, subject)]
-
-
-def _arguments(call: Part) -> dict[str, Any]:
-    try:
-        arguments = json.loads(call.text)
-    except (ValueError, RecursionError):
-        return {}
-    return arguments if isinstance(arguments, dict) else {}
 
 
 def _first_text(arguments: dict[str, Any], keys: tuple[str, ...]) -> str:

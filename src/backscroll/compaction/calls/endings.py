@@ -109,8 +109,8 @@ def _status(action: Action, output: Output, flagged: bool) -> Status:
         is_silent = not first or (flagged and output.lines in (["Error"], ["0"]))
         if is_silent or _NO_MATCH.match(first):
             return "no_match"
-    # OpenAI's formats have no flag for a failure, but an editor's result is only its verdict.
     is_unread = action == "read" and len(output.lines) == 1 and _UNREAD.match(first)
+    # OpenAI's formats have no flag for a failure, but an editor's result is only its verdict.
     return "failed" if flagged or output.code or is_unread or (action == "changed" and is_refusal(first)) else "done"
 
 

@@ -26,25 +26,9 @@ _IMPLIED_BY = {"go build": "go test", "go vet": "go test", "cargo build": "cargo
 _CHORES = ("cd", "pwd", "sleep", "mkdir", "chmod", "export", "set", "true", "git add", "git rev-parse")
 # The options by which a run is narrowed to some tests or packages, or is given a script.
 _SELECTORS = (
-    *(
-        "-k",
-        "-m",
-        "-t",
-        "-p",
-        "-c",
-        "-C",
-        "-e",
-        "-w",
-        "-pl",
-        "-run",
-        "-Dtest",
-        "--filter",
-        "--grep",
-        "--test",
-        "--tests",
-    ),
-    *("--package", "--prefix", "--cwd", "--dir", "--workspace", "--project", "--ignore", "--deselect", "--exclude"),
-)
+    "-k", "-m", "-t", "-p", "-c", "-C", "-e", "-w", "-pl", "-run", "-Dtest", "--filter", "--grep", "--test", "--tests",
+    "--package", "--prefix", "--cwd", "--dir", "--workspace", "--project", "--ignore", "--deselect", "--exclude",
+)  # fmt: skip
 # The options with no value by which it does less, or nothing.
 _HOLDS_BACK = re.compile(r"--(?:co|collect-only|version|help|no-run|dry-run|list\w*+|lib|doc)|-short|-DskipTests")
 _SWITCH = re.compile(r"-[qvxs]++|--")  # what follows one is no value of its own
@@ -122,7 +106,8 @@ def runs_of(command: str) -> tuple[Run, ...]:
 
 def _named(program: str, words: list[str]) -> tuple[str, list[str]]:
     """The program with its subcommands, and the words that are left."""
-    bare = [at for at, word in enumerate(words) if _SUBCOMMAND.fullmatch(word) and ["", *words][at] not in _SELECTORS]
+    pairs = enumerate(pairwise(["", *words]))
+    bare = [at for at, (before, word) in pairs if _SUBCOMMAND.fullmatch(word) and before not in _SELECTORS]
     if program in _TASK_RUNNERS and (checks := [at for at in bare if _CHECK.search(words[at])]):
         left = [word for at, word in enumerate(words) if at > checks[-1] or at not in bare]
         return " ".join([program, *(words[at] for at in checks)]), left
